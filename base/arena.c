@@ -1,0 +1,54 @@
+#include "base/arena.h"
+
+#include "base/mem.h"
+#include "base/util.h"
+
+#include <stdalign.h>
+#include <string.h>
+
+enum { FIRST_CHUNK_BYTES = 4096, LARGEST_CHUNK_BYTES = 1 << 20 };
+
+struct arena_chunk {
+    struct arena_chunk *older;
+    size_t n_used, capacity;
+    alignas(max_align_t) char data[];
+};
+
+void *arena_array(struct arena *a, size_t n_items, size_t item_bytes, struct pawl_error *err) {
+    size_t n_bytes;
+    if (__builtin_mul_overflow(n_items, item_bytes, &n_bytes) || n_bytes > SIZE_MAX / 2) {
+        error_set(err, PAWL_NO_MEMORY, "out of memory: %zu items of %zu bytes", n_items,
+                  item_bytes);
+        return NULL;
+    }
+    n_bytes = round_up_size(n_bytes, alignof(max_align_t));
+
+    struct arena_chunk *chunk = a->newest;
+    if (!chunk || n_bytes > chunk->capacity - chunk->n_used) {
+        const size_t usual = min_size(max_size(a->n_bytes, FIRST_CHUNK_BYTES), LARGEST_CHUNK_BYTES);
+        const size_t capacity = max_size(n_bytes, usual);
+        chunk = mem_zalloc(sizeof *chunk + capacity, err);
+        if (!chunk) return NULL;
+        chunk->capacity = capacity;
+        chunk->older = a->newest;
+        a->newest = chunk;
+        a->n_bytes += capacity;
+    }
+    chunk->n_used += n_bytes;
+    return chunk->data + chunk->n_used - n_bytes;
+}
+
+void *arena_copy(struct arena *a, const void *data, size_t n_bytes, struct pawl_error *err) {
+    void *copy = arena_array(a, n_bytes + 1, 1, err);
+    if (copy && n_bytes) memcpy(copy, data, n_bytes);
+    return copy;
+}
+
+void arena_free(struct arena *a) {
+    while (a->newest) {
+        struct arena_chunk *older = a->newest->older;
+        mem_free(a->newest);
+        a->newest = older;
+    }
+    a->n_bytes = 0;
+}

@@ -1,0 +1,64 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool cannot_read(const char *path, struct pawl_error *err) {
+    return error_set(err, PAWL_IO, "cannot read %s: %s", path, strerror(errno));
+}
+
+bool file_exists(const char *path) { return access(path, F_OK) == 0; }
+
+bool file_is_folder(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+bool file_read(struct buf *out, const char *path, struct pawl_error *err) {
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return cannot_read(path, err);
+    char chunk[16384];
+    ssize_t n;
+    do {
+        n = read(fd, chunk, sizeof chunk);
+        if (n > 0) buf_add(out, chunk, (size_t)n);
+    } while (!out->failed && (n > 0 || (n < 0 && errno == EINTR)));
+    const bool ok = n < 0 ? cannot_read(path, err) : buf_check(out, err);
+    close(fd);
+    return ok;
+}
+
+static bool map_descriptor(struct file_map *map, int fd, const char *path, struct pawl_error *err) {
+    struct stat info;
+    if (fstat(fd, &info) != 0) return cannot_read(path, err);
+    if (!S_ISREG(info.st_mode))
+        return error_set(err, PAWL_IO, "cannot read %s: it is not a regular file", path);
+    if (info.st_size == 0) return true;
+    const void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (data == MAP_FAILED) return cannot_read(path, err);
+    *map = (struct file_map){data, (size_t)info.st_size};
+    return true;
+}
+
+bool file_map(struct file_map *map, const char *path, struct pawl_error *err) {
+    *map = (struct file_map){0};
+    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO must not hang us */
+    if (fd < 0) return cannot_read(path, err);
+    const bool ok = map_descriptor(map, fd, path, err);
+    close(fd);
+    return ok;
+}
+
+void file_unmap(struct file_map *map) {
+    if (map->data) munmap((void *)map->data, map->n_bytes);
+    *map = (struct file_map){0};
+}
+
+void file_drop_pages(const void *data, size_t n_bytes) {
+    const size_t n_before = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)data - n_before, n_before + n_bytes, MADV_DONTNEED);
+}

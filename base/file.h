@@ -1,0 +1,27 @@
+/* file.h: reading whole files. Errors name the path. */
+#ifndef BASE_FILE_H
+#define BASE_FILE_H
+
+#include "base/buf.h"
+
+#include <stdint.h>
+
+struct file_map {
+    const uint8_t *data; /* NULL for an empty file */
+    size_t n_bytes;
+};
+
+bool file_exists(const char *path);
+bool file_is_folder(const char *path);
+
+/* Appends the file's contents. Works on pipes and under /proc too. */
+bool file_read(struct buf *out, const char *path, struct pawl_error *err);
+
+/* Maps a regular file for reading. file_unmap accepts a zeroed struct. */
+bool file_map(struct file_map *map, const char *path, struct pawl_error *err);
+void file_unmap(struct file_map *map);
+
+/* Takes a range of a mapped file out of resident memory. It stays readable. */
+void file_drop_pages(const void *data, size_t n_bytes);
+
+#endif

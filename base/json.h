@@ -1,0 +1,27 @@
+/* json.h: JSON text to and from jansson's values, as real clients and Python write it. */
+#ifndef BASE_JSON_H
+#define BASE_JSON_H
+
+#include "base/buf.h"
+
+#include <jansson.h>
+
+/* Parses any JSON value; the caller owns it. Beyond what jansson takes by itself:
+ *   - strings may hold \u0000, so read them with their length;
+ *   - lone surrogates and invalid bytes become U+FFFD, and so does \u0000 in a key;
+ *   - an integer beyond 64 bits becomes a real;
+ *   - Python's Infinity, -Infinity and NaN become the largest reals and null;
+ *   - a byte order mark is skipped.
+ * A failure is PAWL_BAD_INPUT, with the line and column. */
+json_t *json_parse(const char *text, size_t n_bytes, struct pawl_error *err);
+
+/* The same for a file of a model that must hold an object. Bad contents are PAWL_BAD_MODEL. */
+json_t *json_parse_file(const char *path, struct pawl_error *err);
+
+/* Appends compact JSON, with reals in their shortest form and keys in their order. */
+void json_write(struct buf *out, const json_t *value);
+
+/* Appends a quoted JSON string. Invalid bytes become U+FFFD; other non-ASCII is not escaped. */
+void json_write_string(struct buf *out, const char *text, size_t n_bytes);
+
+#endif

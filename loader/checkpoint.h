@@ -1,0 +1,38 @@
+/* checkpoint.h: a model's files on disk, mapped: one GGUF file, or a folder of safetensors.
+ *
+ * Opening checks that every tensor of a known type lies whole within its file. It reads no tensor
+ * data. Threads: read-only once open. */
+#ifndef LOADER_CHECKPOINT_H
+#define LOADER_CHECKPOINT_H
+
+#include "base/json.h"
+#include "loader/gguf.h"
+
+enum { CHECKPOINT_MAX_DIMS = 5 };
+
+struct checkpoint_tensor {
+    const char *name;
+    const char *file;               /* the path, for messages */
+    const char *type_name;          /* "BF16", "Q4_K"; also for a type that pawl cannot read */
+    const struct stored_type *type; /* NULL if pawl cannot read it */
+    int n_dims;
+    int64_t dims[CHECKPOINT_MAX_DIMS]; /* outermost first in both formats: [out, in] */
+    const uint8_t *data;               /* with no promise of alignment */
+    size_t n_bytes;
+};
+
+struct checkpoint {
+    const char *path;        /* the GGUF file, or the folder */
+    const struct gguf *gguf; /* NULL for safetensors */
+    const json_t *config;    /* config.json; NULL for GGUF */
+    const struct checkpoint_tensor *tensors;
+    size_t n_tensors;
+};
+
+struct checkpoint *checkpoint_open(const char *path, struct pawl_error *err);
+void checkpoint_close(struct checkpoint *c);
+
+/* NULL if there is no such tensor. */
+const struct checkpoint_tensor *checkpoint_find(const struct checkpoint *c, const char *name);
+
+#endif

@@ -1,0 +1,38 @@
+/* weights.h: a checkpoint's tensors in the layouts that the kernels know.
+ *
+ * Shapes are compared with dimensions of 1 left out, so [C, 1, 4] is a [C, 4] matrix and [D] a
+ * [1, D] one. A missing tensor, another shape or an unsupported type is PAWL_BAD_MODEL, with the
+ * file and the tensor named. */
+#ifndef LOADER_WEIGHTS_H
+#define LOADER_WEIGHTS_H
+
+#include "kernels/layout.h"
+#include "loader/checkpoint.h"
+
+/* Quantising at load. It only ever shrinks a matrix: one stored in as few bits stays as it is. */
+enum weights_quant {
+    QUANT_AS_STORED,
+    QUANT_Q8_0,
+    QUANT_Q4_K, /* Q8_0 where the rows are no multiple of 256 long */
+};
+
+/* A weight_source over one tensor. It borrows the checkpoint, owns nothing, and may be copied. */
+struct weights_matrix {
+    struct weight_source source;
+    const struct checkpoint_tensor *tensor;
+
+    /* If not 0, the file interleaves the two halves of each head of this many rows, as GGUF does
+     * for llama's q and k. Reading undoes it: row i + b * head / 2 is stored as row 2 * i + b.
+     * weights_matrix leaves it 0. */
+    int interleaved_head_rows;
+};
+
+/* Finds and checks a matrix, and reads none of its data. */
+bool weights_matrix(struct weights_matrix *out, const struct checkpoint *c, const char *name,
+                    int n_rows, int n_cols, enum weights_quant quant, struct pawl_error *err);
+
+/* Reads a small tensor of any type into out[n_rows * n_cols]. */
+bool weights_floats(float *out, const struct checkpoint *c, const char *name, int n_rows,
+                    int n_cols, struct pawl_error *err);
+
+#endif

@@ -1,0 +1,26 @@
+/* chat.h: a conversation becomes a prompt, through the model's own template.
+ *
+ * Only the template can produce a control token. Whatever came from the client stays text.
+ *
+ * Threads: any number at once. */
+#ifndef RUNTIME_CHAT_CHAT_H
+#define RUNTIME_CHAT_CHAT_H
+
+#include "loader/generation.h"
+#include "runtime/pawl.h"
+
+struct chat;
+
+/* Borrows both for its whole life. `template_path`, if not NULL, is a file that replaces the
+ * model's template; a fault in it is an error here. A model whose own template is missing or
+ * cannot be parsed still loads, and each chat_encode says what is wrong. */
+struct chat *chat_create(const struct tokenizer *tokenizer, const struct generation *generation,
+                         const char *template_path, struct pawl_error *err);
+void chat_destroy(struct chat *c);
+
+/* Appends the prompt's tokens. A conversation that is malformed, or that the template refuses, is
+ * PAWL_BAD_INPUT with the field named. */
+bool chat_encode(const struct chat *c, struct token_list *out, const struct pawl_chat *conversation,
+                 struct pawl_error *err);
+
+#endif

@@ -1,0 +1,266 @@
+/* pawl.h: the C API of the pawl inference runtime.
+ *
+ * An engine holds one model and one thread, which batches all the requests submitted to it. On one
+ * build, device and set of weights, a request with a seed (or temperature 0) gives the same tokens
+ * and the same logprob bits whatever else the engine is doing.
+ *
+ * Errors    A call that can fail returns false or NULL and fills `err`, which must not be NULL.
+ * Growth    A struct that you fill starts with its size: pass `sizeof` to its _init function, then
+ *           set what you need. Structs that pawl fills come by pointer. Both kinds may gain members
+ *           at the end, and enums may gain values, so ignore events that you do not know.
+ * Pointers  An argument is borrowed for the call only, unless a comment says otherwise.
+ * Threads   Any call from any thread, apart from the limits stated at pawl_callback. */
+#ifndef PAWL_H
+#define PAWL_H
+
+#include "base/pawl_error.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PAWL_VERSION "0.1.0"
+
+struct pawl_engine;
+struct pawl_request;
+
+/* Frees memory that a call says is yours. Accepts NULL. */
+void pawl_free(void *p);
+
+/* ---- Engines ---- */
+
+/* For each option, 0 or NULL picks a default that suits the model and the machine. */
+struct pawl_options {
+    size_t size;
+    const char *model;         /* a GGUF file or a safetensors folder */
+    const char *device;        /* "auto", "cpu" or "reference" */
+    const char *quant;         /* quantise at load: "q8_0" or "q4_k" */
+    const char *kv_type;       /* "f16"; or "f32", on reference */
+    const char *chat_template; /* a file that replaces the model's template */
+    uint64_t memory;           /* bytes for weights, scratch and the pool together */
+    int threads;
+    int context;   /* tokens per sequence, prompt and reply together */
+    int max_batch; /* sequences that run at once */
+    int chunk;     /* prompt tokens per step */
+};
+
+void pawl_options_init(struct pawl_options *options, size_t size);
+
+/* A model, and what the options came to. */
+struct pawl_info {
+    const char *family;        /* "llama", "qwen3_5", ... */
+    const char *device;        /* "cpu" or "reference" */
+    const char *device_detail; /* for people: "AVX-512 VNNI" */
+    const char *kv_type;
+    uint64_t n_parameters;
+    int n_layers, n_recurrent_layers, width, vocab_size;
+    int trained_context;
+    int threads, context, max_batch, chunk;
+    uint64_t weight_bytes, scratch_bytes, pool_bytes;
+    uint64_t kv_bytes_per_token, state_bytes_per_sequence; /* both come out of the pool */
+    bool has_chat_template;
+};
+
+/* Checks a model and divides the memory as pawl_engine_create would, but loads no weights.
+ * The result is yours to pawl_free. */
+struct pawl_info *pawl_inspect(const struct pawl_options *options, struct pawl_error *err);
+
+struct pawl_engine *pawl_engine_create(const struct pawl_options *options, struct pawl_error *err);
+
+/* Destroy the engine's requests first. Accepts NULL. */
+void pawl_engine_destroy(struct pawl_engine *engine);
+
+/* Valid for the engine's life. */
+const struct pawl_info *pawl_engine_info(const struct pawl_engine *engine);
+
+/* How many requests are running, and how many wait for their turn. Never waits for a step. */
+void pawl_engine_count(struct pawl_engine *engine, int *n_running, int *n_waiting);
+
+/* ---- Text ---- */
+
+/* A zeroed struct is an empty list. `ids` is yours to pawl_free. */
+struct pawl_tokens {
+    int32_t *ids;
+    size_t n_ids;
+    double tokenize_ms; /* how long the list took to make */
+};
+
+enum pawl_text_flags {
+    PAWL_TEXT_ADD_SPECIAL = 1, /* tokenising: add what the model puts around a text, such as BOS */
+    PAWL_TEXT_CONTROL = 2,     /* read "<|im_end|>" and the like as control tokens; write them */
+};
+
+bool pawl_tokenize(const struct pawl_engine *engine, struct pawl_tokens *out, const char *text,
+                   size_t n_bytes, unsigned flags, struct pawl_error *err);
+
+/* Valid UTF-8 with a NUL after its *n_bytes, yours to pawl_free. Dead bytes become U+FFFD. */
+char *pawl_detokenize(const struct pawl_engine *engine, size_t *n_bytes, const int32_t *ids,
+                      size_t n_ids, unsigned flags, struct pawl_error *err);
+
+/* The bytes of one token, which need not be whole characters. Valid for the engine's life. */
+const char *pawl_token_bytes(const struct pawl_engine *engine, int32_t id, size_t *n_bytes);
+
+/* A conversation, in JSON texts that have the form of OpenAI's chat API. */
+struct pawl_chat {
+    size_t size;
+    const char *messages;        /* an array */
+    const char *tools;           /* an array, or NULL */
+    const char *template_kwargs; /* an object of further variables for the template, or NULL */
+    bool add_generation_prompt;  /* end by opening the assistant's turn; true by default */
+    bool continue_final_message; /* instead leave the last message open, to be continued */
+};
+
+void pawl_chat_init(struct pawl_chat *chat, size_t size);
+
+/* Renders the chat template and tokenises it. Text in a message never becomes a control token. */
+bool pawl_tokenize_chat(const struct pawl_engine *engine, struct pawl_tokens *out,
+                        const struct pawl_chat *chat, struct pawl_error *err);
+
+/* ---- Sampling ---- */
+
+/* Applied in this order: repetition_penalty; the other penalties and the bias; temperature;
+ * top_k; top_p; min_p. */
+struct pawl_sampling {
+    size_t size;
+    int64_t seed;       /* -1 picks one at random */
+    int64_t max_tokens; /* clamped to the room in the context; -1 takes all of it */
+    int min_tokens;     /* no end token and no stop string ends a shorter reply */
+    int top_k;          /* 0 or -1 keeps all */
+    float temperature, top_p, min_p;
+    float presence_penalty, frequency_penalty; /* on the reply's tokens */
+    float repetition_penalty;                  /* on the prompt's and the reply's */
+    bool ignore_eos;
+};
+
+/* Fills in the defaults of the engine's model, or pawl's own if `engine` is NULL. */
+void pawl_sampling_init(struct pawl_sampling *sampling, size_t size,
+                        const struct pawl_engine *engine);
+
+/* The names of the settings above, from index 0 until NULL. */
+const char *pawl_sampling_name(int index);
+
+/* Checks and sets one by name, from the text of a JSON number or boolean. */
+bool pawl_sampling_set(struct pawl_sampling *sampling, const char *name, const char *value,
+                       struct pawl_error *err);
+
+/* ---- Requests ---- */
+
+enum pawl_stop {
+    PAWL_STOP_END_TOKEN = 1,
+    PAWL_STOP_STRING = 2,
+    PAWL_STOP_LENGTH = 3, /* max_tokens, or the end of the context */
+    PAWL_STOP_CANCELLED = 4,
+    PAWL_STOP_ERROR = 5,
+};
+
+/* "end_token", "stop_string", "length", "cancelled" or "error". */
+const char *pawl_stop_name(enum pawl_stop stop);
+
+/* Times are by the wall clock, so they include other requests' share of each step. */
+struct pawl_stats {
+    enum pawl_stop stop;
+    const char *device;
+    int n_prompt_tokens, n_reply_tokens;        /* the reply's count includes its end token */
+    double tokenize_ms;                         /* copied from the prompt */
+    double queue_ms;                            /* from submission to the first step */
+    double prefill_ms;                          /* from there to the first token */
+    double decode_ms;                           /* from the first token to the last */
+    double sampling_ms, callback_ms;            /* parts of those two */
+    double first_token_ms;                      /* tokenising, queue and prefill together */
+    double gap_mean_ms, gap_p50_ms, gap_p95_ms; /* between tokens */
+};
+
+enum { PAWL_MAX_TOP_LOGPROBS = 20 };
+
+/* Logprobs are the model's own: before penalties, bias, temperature and cuts. */
+struct pawl_logprob {
+    int32_t token;
+    float logprob;
+};
+
+enum pawl_event_kind {
+    PAWL_EVENT_PROMPT_TOKEN = 1, /* under prompt_logprobs: each prompt token but the first */
+    PAWL_EVENT_TOKEN = 2,        /* each token of the reply, its end token included */
+    PAWL_EVENT_END = 3,          /* exactly once, and last */
+};
+
+/* Valid during the callback. */
+struct pawl_event {
+    enum pawl_event_kind kind;
+    int32_t token;
+    int position;                   /* of the token, counted from the start of the prompt */
+    float logprob;                  /* if logprobs were asked for */
+    const struct pawl_logprob *top; /* the likeliest tokens there, best first */
+    int n_top;
+
+    /* The next piece of the reply, on TOKEN and END events: whole UTF-8 characters, often none.
+     * Text that may begin a stop string is held back, and a stop string is never sent. Control
+     * tokens have no text. */
+    const char *text;
+    size_t n_text_bytes;
+
+    const struct pawl_stats *stats; /* END */
+    const struct pawl_error *error; /* END, under PAWL_STOP_ERROR */
+};
+
+/* Runs on the engine's thread, perhaps before pawl_submit returns, and delays every request while
+ * it does. It may submit, cancel and pause, but must not wait for or destroy anything. */
+typedef void pawl_callback(void *user, const struct pawl_event *event);
+
+struct pawl_text {
+    const char *data;
+    size_t n_bytes;
+};
+
+struct pawl_bias {
+    int32_t token;
+    float bias; /* from -100 to 100; -100 bans the token */
+};
+
+struct pawl_request_options {
+    size_t size;
+    const struct pawl_tokens *prompt;
+    const struct pawl_sampling *sampling; /* NULL takes the model's defaults */
+    const struct pawl_text *stop;         /* none empty */
+    size_t n_stop;
+    const struct pawl_bias *logit_bias;
+    size_t n_logit_bias;
+    int choice;          /* requests that share a seed but differ here draw different samples */
+    int logprobs;        /* -1 (the default) for none, or how many alternatives to add to each */
+    int prompt_logprobs; /* the same for the prompt's tokens */
+    pawl_callback *callback; /* may be NULL */
+    void *user;              /* passed to the callback until END */
+};
+
+void pawl_request_options_init(struct pawl_request_options *options, size_t size);
+
+/* Makes every check that pawl_submit makes. A prompt that leaves no room for a reply's first token
+ * is PAWL_CONTEXT_EXCEEDED. */
+bool pawl_request_check(const struct pawl_engine *engine,
+                        const struct pawl_request_options *options, struct pawl_error *err);
+
+/* Queues a request, and never waits for a step. After a failure no event is sent. */
+struct pawl_request *pawl_submit(struct pawl_engine *engine,
+                                 const struct pawl_request_options *options,
+                                 struct pawl_error *err);
+
+/* Both return at once, and act before the next step. A paused request keeps its place and sends
+ * nothing until it is resumed or cancelled. Both are harmless after END. */
+void pawl_request_cancel(struct pawl_request *request);
+void pawl_request_pause(struct pawl_request *request, bool paused);
+
+/* Waits for END. The result lives as long as the request; NULL under PAWL_STOP_ERROR. */
+const struct pawl_stats *pawl_request_wait(struct pawl_request *request, struct pawl_error *err);
+
+/* Cancels, waits until the END callback has returned, and frees. Accepts NULL. */
+void pawl_request_destroy(struct pawl_request *request);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,85 @@
+#include "runtime/settings.h"
+
+#include "base/util.h"
+
+#include <string.h>
+
+/* clang-format off */
+#define ENGINE(member) FIELD_OF(struct pawl_options, member)
+const struct field settings_engine[] = {
+    /* name                 type          default min max     help */
+    {ENGINE(device),        FIELD_STRING, 0,      0,  0,      "auto (default), cpu or reference"},
+    {ENGINE(threads),       FIELD_INT,    0,      0,  1024,   "threads to compute on (default: the usable cores)"},
+    {ENGINE(context),       FIELD_INT,    0,      0,  1 << 24, "tokens per sequence (default: the model's, if it fits)"},
+    {ENGINE(max_batch),     FIELD_INT,    32,     0,  1024,   "sequences that run at once"},
+    {ENGINE(chunk),         FIELD_INT,    512,    0,  16384,  "prompt tokens per step"},
+    {ENGINE(memory),        FIELD_SIZE,   0,      0,  0x1p50, "budget for weights, scratch and pool, such as 6G"},
+    {ENGINE(quant),         FIELD_STRING, 0,      0,  0,      "quantise at load: q8_0 or q4_k (default: as stored)"},
+    {ENGINE(kv_type),       FIELD_STRING, 0,      0,  0,      "the KV cache's type: f16 (default), or f32 on reference"},
+    {ENGINE(chat_template), FIELD_STRING, 0,      0,  0,      "a Jinja file that replaces the model's chat template"},
+    {0},
+};
+
+#define SAMPLING(member) FIELD_OF(struct pawl_sampling, member)
+const struct field settings_sampling[] = {
+    {SAMPLING(temperature),        FIELD_FLOAT, 1,  0,       2,       "randomness; 0 picks the likeliest token"},
+    {SAMPLING(top_k),              FIELD_INT,   0,  -1,      1 << 30, "keep this many tokens; 0 keeps all"},
+    {SAMPLING(top_p),              FIELD_FLOAT, 1,  0,       1,       "keep the likeliest tokens up to this probability"},
+    {SAMPLING(min_p),              FIELD_FLOAT, 0,  0,       1,       "drop tokens below this share of the likeliest"},
+    {SAMPLING(seed),               FIELD_INT64, -1, -0x1p63, 0x1p63,  "makes sampling repeatable; -1 picks one at random"},
+    {SAMPLING(presence_penalty),   FIELD_FLOAT, 0,  -2,      2,       "taken once from each token already in the reply"},
+    {SAMPLING(frequency_penalty),  FIELD_FLOAT, 0,  -2,      2,       "taken once for each time it is in the reply"},
+    {SAMPLING(repetition_penalty), FIELD_FLOAT, 1,  0.01,    100,     "scales down tokens of the prompt and the reply"},
+    {SAMPLING(max_tokens),         FIELD_INT64, -1, -1,      0x1p63,  "the longest reply; -1 allows the whole context"},
+    {SAMPLING(min_tokens),         FIELD_INT,   0,  0,       1 << 30, "do not stop before this many tokens"},
+    {SAMPLING(ignore_eos),         FIELD_BOOL,  0,  0,       1,       "go on past the model's end token"},
+    {0},
+};
+/* clang-format on */
+
+bool settings_adopt(void *ours, const void *theirs, const char *type_name, struct pawl_error *err) {
+    const size_t our_size = *(const size_t *)ours, size = *(const size_t *)theirs;
+    if (size <= sizeof size || size > our_size)
+        return error_set(err, PAWL_BAD_INPUT,
+                         "struct %s gives its size as %zu, but this library's has %zu bytes; call "
+                         "%s_init first, and use a library no older than the header",
+                         type_name, size, our_size, type_name);
+    memcpy((char *)ours + sizeof size, (const char *)theirs + sizeof size, size - sizeof size);
+    return true;
+}
+
+void settings_export(void *theirs, size_t size, const void *ours) {
+    memset(theirs, 0, size);
+    memcpy(theirs, ours, min_size(size, *(const size_t *)ours));
+    memcpy(theirs, &size, min_size(size, sizeof size));
+}
+
+void pawl_options_init(struct pawl_options *options, size_t size) {
+    struct pawl_options ours = {.size = sizeof ours};
+    field_init(&ours, settings_engine);
+    settings_export(options, size, &ours);
+}
+
+void pawl_chat_init(struct pawl_chat *chat, size_t size) {
+    const struct pawl_chat ours = {.size = sizeof ours, .add_generation_prompt = true};
+    settings_export(chat, size, &ours);
+}
+
+void pawl_request_options_init(struct pawl_request_options *options, size_t size) {
+    const struct pawl_request_options ours = {
+        .size = sizeof ours, .logprobs = -1, .prompt_logprobs = -1};
+    settings_export(options, size, &ours);
+}
+
+const char *pawl_sampling_name(int index) {
+    const bool exists = index >= 0 && (size_t)index < COUNT_OF(settings_sampling);
+    return exists ? settings_sampling[index].name : NULL;
+}
+
+bool pawl_sampling_set(struct pawl_sampling *sampling, const char *name, const char *value,
+                       struct pawl_error *err) {
+    const struct field *f = field_find(settings_sampling, name, strlen(name));
+    if (!f || f->offset >= sampling->size)
+        return error_field(err, name, "there is no sampling setting called %s", name);
+    return field_set(sampling, f, value, err);
+}
