@@ -1,0 +1,61 @@
+"""Fixtures for all of the pytest suite. PAWL_BUILD names the build folder under test."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from tools import downloads
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def _built(path: Path) -> Path:
+    if not path.is_file():
+        pytest.fail(f"{path} is not built; `make test` builds it", pytrace=False)
+    return path
+
+
+def _downloaded(fetch: Callable[[], Path]) -> Path:
+    """Offline, the test is skipped; in CI it must run, so it fails."""
+    try:
+        return fetch()
+    except downloads.DownloadError as error:
+        if os.environ.get("CI") == "true":
+            raise
+        pytest.skip(f"needs the network: {error}")
+
+
+@pytest.fixture(scope="session")
+def build_dir() -> Path:
+    return ROOT / os.environ.get("PAWL_BUILD", "build")
+
+
+@pytest.fixture(scope="session")
+def pawl(build_dir: Path) -> Path:
+    return _built(build_dir / "pawl")
+
+
+@pytest.fixture(scope="session")
+def driver(build_dir: Path) -> Callable[[str], Path]:
+    """driver("NAME") is the program built from tests/drivers/NAME.c."""
+    return lambda name: _built(build_dir / "drivers" / name)
+
+
+@pytest.fixture(scope="session")
+def tiny_models() -> Path:
+    """The folder that holds FAMILY/ and FAMILY.gguf for each family; see its README."""
+    return ROOT / "tests" / "data" / "models"
+
+
+@pytest.fixture(scope="session")
+def smollm2() -> Path:
+    """The safetensors folder of the real SmolLM2-135M-Instruct."""
+    return _downloaded(lambda: downloads.hub_model(downloads.SMOLLM2_135M))
+
+
+@pytest.fixture(scope="session")
+def llama_cpp_source() -> Path:
+    """The llama.cpp tree, for its vocabulary files and chat templates."""
+    return _downloaded(downloads.llama_cpp_source)
