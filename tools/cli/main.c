@@ -1,0 +1,116 @@
+/* main.c: the pawl program finds the command that its first words name, and runs it. */
+#include "base/log.h"
+#include "base/util.h"
+#include "tools/cli/call.h"
+#include "tools/cli/suggest.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum { EXIT_FAILED = 1, EXIT_WRONG_CALL = 2 };
+
+static const struct cli_command *const commands[] = {
+    &cli_pull,
+};
+
+static void print_overview(FILE *out) {
+    fputs("pawl runs language models and serves them over the OpenAI API.\n\n"
+          "Usage: pawl COMMAND [ARGUMENTS] [FLAGS]\n\nCommands:\n",
+          out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "  %-24s %s\n", call_usage(commands[i]).text, commands[i]->summary);
+    fputs("\nMODEL is a GGUF file, a safetensors folder, or a name on the Hugging Face hub:\n"
+          "owner/name, or owner/name:Q4_K_M for one of its GGUF files.\n\n"
+          "`pawl help COMMAND` lists a command's flags. `pawl --version` prints the version.\n",
+          out);
+}
+
+/* How many of the words spell `name`; 0 if they do not. */
+static int match_name(const char *name, char *const *words) {
+    for (int i = 0; words[i]; i++) {
+        const size_t n_bytes = strcspn(name, " ");
+        if (strlen(words[i]) != n_bytes || memcmp(words[i], name, n_bytes) != 0) break;
+        if (!name[n_bytes]) return i + 1;
+        name += n_bytes + 1;
+    }
+    return 0;
+}
+
+static const struct cli_command *find_command(char *const *words, int *n_words) {
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        *n_words = match_name(commands[i]->name, words);
+        if (*n_words > 0) return commands[i];
+    }
+    return NULL;
+}
+
+static int unknown_command(const char *word) {
+    const char *name = word + strspn(word, "-");
+    struct suggestion nearest = {.typed = name, .n_typed = strlen(name)};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) suggest_offer(&nearest, commands[i]->name);
+    suggest_offer(&nearest, "help");
+    suggest_offer(&nearest, "version");
+
+    struct pawl_error err;
+    if (nearest.best)
+        error_format(&err, PAWL_BAD_INPUT, "", "there is no command %.80s; did you mean `pawl %s`?",
+                     word, nearest.best);
+    else if (name != word)
+        error_format(&err, PAWL_BAD_INPUT, "", "a command must come before %.80s", word);
+    else
+        error_format(&err, PAWL_BAD_INPUT, "", "there is no command %.80s", word);
+    log_info("error: %s", err.message);
+    fputs("`pawl help` lists the commands.\n", stderr);
+    return EXIT_WRONG_CALL;
+}
+
+static int run_command(const struct cli_command *command, char *const *words) {
+    struct cli_call call;
+    struct pawl_error err;
+    const bool parsed = call_parse(&call, command, words, &err);
+    const bool ok = parsed && command->run(&call, &err);
+    call_free(&call);
+    if (ok) return 0;
+
+    call_name_flag(command, &err);
+    log_info("error: %s", err.message);
+    if (!parsed) fprintf(stderr, "`pawl help %s` says how to call it.\n", command->name);
+    return err.status == PAWL_BAD_INPUT ? EXIT_WRONG_CALL : EXIT_FAILED;
+}
+
+static bool is_help(const char *word) {
+    return strcmp(word, "help") == 0 || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
+static int dispatch(char *const *words) {
+    if (!words[0]) {
+        print_overview(stderr);
+        return EXIT_WRONG_CALL;
+    }
+    if (strcmp(words[0], "--version") == 0 || strcmp(words[0], "version") == 0) {
+        puts("pawl " PAWL_VERSION);
+        return 0;
+    }
+    const bool help = is_help(words[0]);
+    words += help;
+    int n_words;
+    const struct cli_command *command = find_command(words, &n_words);
+    if (command && !help && !call_wants_help(command, words + n_words))
+        return run_command(command, words + n_words);
+    if (command)
+        call_print_help(command);
+    else if (!words[0] || is_help(words[0]))
+        print_overview(stdout);
+    else
+        return unknown_command(words[0]);
+    return 0;
+}
+
+int main(int argc, char **argv) {
+    const int status = dispatch(argv + (argc > 0));
+    if (status == 0 && (fflush(stdout) != 0 || ferror(stdout))) {
+        log_info("error: cannot write the output: %s", strerror(errno));
+        return EXIT_FAILED;
+    }
+    return status;
+}

@@ -1,0 +1,84 @@
+#include "tools/cli/output.h"
+
+#include "base/utf8.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void write_for_terminal(FILE *out, const char *text, size_t n_bytes) {
+    for (size_t i = 0; i < n_bytes;) {
+        uint32_t code = 0;
+        const int n = utf8_decode(text + i, n_bytes - i, &code);
+        if (n <= 0 || (code >= 0x7f && code <= 0x9f))
+            fputs(UTF8_REPLACEMENT, out);
+        else if (code >= 0x20 || code == '\n' || code == '\t')
+            fwrite(text + i, 1, (size_t)n, out);
+        else if (code != '\r')
+            fprintf(out, "\xe2\x90%c", (int)(0x80 + code)); /* its picture, U+2400 + code */
+        i += n == 0 ? n_bytes - i : (size_t)abs(n);
+    }
+}
+
+void output_text(FILE *out, const char *text, size_t n_bytes) {
+    if (n_bytes == 0) return;
+    if (isatty(fileno(out)))
+        write_for_terminal(out, text, n_bytes);
+    else
+        fwrite(text, 1, n_bytes, out);
+}
+
+json_t *output_json_string(const char *text) {
+    struct buf repaired = {0};
+    utf8_repair(&repaired, text, strlen(text), true);
+    json_t *string = repaired.failed ? NULL : json_string(buf_text(&repaired));
+    buf_free(&repaired);
+    return string;
+}
+
+json_t *output_json_head(const char *format, int format_version, const char *model,
+                         const struct pawl_info *info) {
+    /* clang-format off */
+    return json_pack(
+        "{ss si ss s{so ss sI si si si si si sb} s{ss ss? ss si si si si} s{sI sI sI sI sI}}",
+        "format", format,
+        "format_version", format_version,
+        "pawl_version", PAWL_VERSION,
+        "model",
+            "name", output_json_string(model),
+            "family", info->family,
+            "parameters", (json_int_t)info->n_parameters,
+            "layers", info->n_layers,
+            "recurrent_layers", info->n_recurrent_layers,
+            "width", info->width,
+            "vocab_size", info->vocab_size,
+            "trained_context", info->trained_context,
+            "has_chat_template", info->has_chat_template,
+        "engine",
+            "device", info->device,
+            "device_detail", info->device_detail,
+            "kv_type", info->kv_type,
+            "threads", info->threads,
+            "context", info->context,
+            "max_batch", info->max_batch,
+            "chunk", info->chunk,
+        "memory",
+            "weight_bytes", (json_int_t)info->weight_bytes,
+            "scratch_bytes", (json_int_t)info->scratch_bytes,
+            "pool_bytes", (json_int_t)info->pool_bytes,
+            "kv_bytes_per_token", (json_int_t)info->kv_bytes_per_token,
+            "state_bytes_per_sequence", (json_int_t)info->state_bytes_per_sequence);
+    /* clang-format on */
+}
+
+bool output_json(json_t *head, json_t *body, struct pawl_error *err) {
+    struct buf line = {0};
+    line.failed = json_object_update_recursive(head, body) != 0;
+    if (!line.failed) json_write(&line, head);
+    const bool ok = buf_check(&line, err);
+    if (ok) puts(line.data);
+    buf_free(&line);
+    json_decref(head);
+    json_decref(body);
+    return ok;
+}
