@@ -4,6 +4,8 @@
 #include "base/util.h"
 
 #include <stdalign.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { FIRST_CHUNK_BYTES = 4096, LARGEST_CHUNK_BYTES = 1 << 20 };
@@ -42,6 +44,18 @@ void *arena_copy(struct arena *a, const void *data, size_t n_bytes, struct pawl_
     void *copy = arena_array(a, n_bytes + 1, 1, err);
     if (copy && n_bytes) memcpy(copy, data, n_bytes);
     return copy;
+}
+
+char *arena_printf(struct arena *a, struct pawl_error *err, const char *format, ...) {
+    va_list args, again;
+    va_start(args, format);
+    va_copy(again, args);
+    const size_t n_bytes = (size_t)max_int(vsnprintf(NULL, 0, format, args), 0) + 1;
+    char *text = arena_array(a, n_bytes, 1, err);
+    if (text) vsnprintf(text, n_bytes, format, again);
+    va_end(again);
+    va_end(args);
+    return text;
 }
 
 void arena_free(struct arena *a) {

@@ -19,6 +19,8 @@ void *arena_array(struct arena *a, size_t n_items, size_t item_bytes, struct paw
 /* A copy of n_bytes with a NUL after them. */
 void *arena_copy(struct arena *a, const void *data, size_t n_bytes, struct pawl_error *err);
 
+char *arena_printf(struct arena *a, struct pawl_error *err, const char *format, ...) PRINTF_LIKE(3);
+
 /* Frees everything, and leaves the arena empty. */
 void arena_free(struct arena *a);
 

@@ -1,0 +1,17 @@
+/* text.h: tests on NUL-terminated strings that C lacks. */
+#ifndef BASE_TEXT_H
+#define BASE_TEXT_H
+
+#include <stdbool.h>
+#include <string.h>
+
+static inline bool text_starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+static inline bool text_ends_with(const char *text, const char *end) {
+    const size_t n_text = strlen(text), n_end = strlen(end);
+    return n_end <= n_text && strcmp(text + n_text - n_end, end) == 0;
+}
+
+#endif
