@@ -10,6 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct catalog;
 struct gguf;
 
 enum gguf_kind { GGUF_INTEGER, GGUF_REAL, GGUF_BOOL, GGUF_STRING, GGUF_ARRAY };
@@ -25,6 +26,11 @@ struct gguf_value {
     const uint8_t *next_item; /* private to gguf_next */
     uint32_t item_type;
 };
+
+/* For checkpoint.c: reads a file's tensors into `catalog`. `path` must outlive the catalog, and the
+ * result must not. gguf_close accepts NULL. */
+struct gguf *gguf_open(struct catalog *catalog, const char *path, struct pawl_error *err);
+void gguf_close(struct gguf *g);
 
 /* False if the file has no such key. */
 bool gguf_get(const struct gguf *g, const char *key, struct gguf_value *out);

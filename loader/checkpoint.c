@@ -1,0 +1,91 @@
+#include "loader/checkpoint.h"
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "loader/safetensors.h"
+
+#include <string.h>
+
+struct opened {
+    struct checkpoint checkpoint; /* first, so that a pointer to it is one to the whole */
+    struct catalog catalog;
+    struct gguf *gguf;
+    json_t *config;
+};
+
+/* The tensors of a checkpoint that is already quantised mean nothing without their scales. */
+static bool check_not_quantised(const json_t *config, const char *path, struct pawl_error *err) {
+    const json_t *scheme = json_object_get(config, "quantization_config");
+    if (!json_is_object(scheme))
+        scheme = json_object_get(json_object_get(config, "text_config"), "quantization_config");
+    if (!json_is_object(scheme)) scheme = json_object_get(config, "quantization"); /* MLX */
+    if (json_object_size(scheme) == 0) return true;
+    const char *method = json_string_value(json_object_get(scheme, "quant_method"));
+    return error_set(err, PAWL_BAD_MODEL,
+                     "%s: the weights are quantised with %s, which pawl does not read; use a GGUF "
+                     "file, or the unquantised model with --quant",
+                     path, method ? method : "an unnamed method");
+}
+
+static bool open_folder(struct opened *o, const char *folder, const char *chosen,
+                        struct pawl_error *err) {
+    o->checkpoint.path = folder;
+    const char *path = arena_printf(&o->catalog.memory, err, "%s/config.json", folder);
+    if (!path) return false;
+    if (file_exists(path)) {
+        o->config = json_parse_file(path, err);
+        if (!o->config || !check_not_quantised(o->config, path, err)) return false;
+    }
+
+    /* The weights come first: for a folder that lacks both, theirs is the more helpful error. */
+    if (!safetensors_read(&o->catalog, folder, chosen, err)) return false;
+    return o->config || error_set(err, PAWL_BAD_MODEL,
+                                  "%s is missing; safetensors weights need "
+                                  "the model's config.json and tokenizer beside them",
+                                  path);
+}
+
+static bool open_path(struct opened *o, const char *given, struct pawl_error *err) {
+    size_t n_bytes = strlen(given);
+    while (n_bytes > 1 && given[n_bytes - 1] == '/') n_bytes--;
+    char *path = arena_copy(&o->catalog.memory, given, n_bytes, err);
+    if (!path) return false;
+    if (file_is_folder(path)) return open_folder(o, path, NULL, err);
+    if (text_ends_with(path, ".safetensors")) {
+        char *slash = strrchr(path, '/');
+        if (!slash) return open_folder(o, ".", path, err);
+        *slash = '\0';
+        return open_folder(o, path, slash + 1, err);
+    }
+    o->checkpoint.path = path;
+    o->gguf = gguf_open(&o->catalog, path, err);
+    return o->gguf != NULL;
+}
+
+void checkpoint_close(struct checkpoint *c) {
+    if (!c) return;
+    struct opened *o = (struct opened *)c;
+    gguf_close(o->gguf);
+    json_decref(o->config);
+    catalog_free(&o->catalog);
+    mem_free(o);
+}
+
+struct checkpoint *checkpoint_open(const char *path, struct pawl_error *err) {
+    struct opened *o = mem_zalloc(sizeof *o, err);
+    if (!o) return NULL;
+    struct checkpoint *c = &o->checkpoint;
+    if (!open_path(o, path, err)) {
+        checkpoint_close(c);
+        return NULL;
+    }
+    c->gguf = o->gguf;
+    c->config = o->config;
+    c->tensors = o->catalog.tensors;
+    c->n_tensors = o->catalog.n_tensors;
+    return c;
+}
+
+const struct checkpoint_tensor *checkpoint_find(const struct checkpoint *c, const char *name) {
+    return catalog_find(&((const struct opened *)c)->catalog, name);
+}

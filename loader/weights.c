@@ -1,0 +1,117 @@
+#include "loader/weights.h"
+
+#include "base/file.h"
+#include "base/mem.h"
+#include "base/util.h"
+#include "loader/quantize.h"
+#include "loader/stored_type.h"
+
+#include <inttypes.h>
+
+static size_t row_bytes(const struct weights_matrix *m) {
+    const struct stored_type *type = m->tensor->type;
+    return (size_t)(m->source.n_cols / type->block_cols) * (size_t)type->block_bytes;
+}
+
+static void read_as_stored(const struct weight_source *source, int row,
+                           const struct weight_row *out) {
+    const struct weights_matrix *m = (const struct weights_matrix *)source;
+    const int head = m->interleaved_head_rows;
+    if (head) {
+        const int within = row % head, half = head / 2;
+        row += 2 * (within % half) + within / half - within;
+    }
+    m->tensor->type->decode(out, m->tensor->data + (size_t)row * row_bytes(m), source->n_cols);
+}
+
+static void read_quantised(const struct weight_source *source, int row,
+                           const struct weight_row *out) {
+    const struct weights_matrix *m = (const struct weights_matrix *)source;
+    read_as_stored(source, row, out);
+    weight_row_to_floats(out->work, out, m->tensor->type->layout, source->n_cols);
+    (source->layout.values == VALUES_INT4 ? quantize_int4 : quantize_int8)(out, out->work,
+                                                                           source->n_cols);
+}
+
+static void drop_rows(const struct weight_source *source, int first_row, int n_rows) {
+    const struct weights_matrix *m = (const struct weights_matrix *)source;
+
+    /* Interleaved rows lie anywhere in their heads. Dropping too much costs a page fault at most.
+     */
+    const int head = max_int(m->interleaved_head_rows, 1);
+    const int first = first_row / head * head;
+    const int end = min_int(round_up(first_row + n_rows, head), source->n_rows);
+    file_drop_pages(m->tensor->data + (size_t)first * row_bytes(m),
+                    (size_t)(end - first) * row_bytes(m));
+}
+
+static bool has_shape(const struct checkpoint_tensor *t, int n_rows, int n_cols) {
+    int64_t wanted[2];
+    int n_wanted = 0, n_matched = 0;
+    if (n_rows != 1) wanted[n_wanted++] = n_rows;
+    if (n_cols != 1) wanted[n_wanted++] = n_cols;
+    for (int i = 0; i < t->n_dims; i++)
+        if (t->dims[i] != 1 && (n_matched == n_wanted || t->dims[i] != wanted[n_matched++]))
+            return false;
+    return n_matched == n_wanted && n_cols % t->type->block_cols == 0;
+}
+
+static bool check_tensor(const struct checkpoint_tensor *t, int n_rows, int n_cols,
+                         struct pawl_error *err) {
+    if (t->type && has_shape(t, n_rows, n_cols)) return true;
+    struct buf list = {0};
+    if (t->type) {
+        for (int i = 0; i < t->n_dims; i++)
+            buf_printf(&list, "%s%" PRId64, i ? ", " : "", t->dims[i]);
+        error_set(err, PAWL_BAD_MODEL,
+                  "%s: tensor %s has shape [%s], but the model's configuration needs [%d, %d]",
+                  t->file, t->name, buf_text(&list), n_rows, n_cols);
+    } else {
+        stored_type_list(&list);
+        error_set(err, PAWL_BAD_MODEL,
+                  "%s: tensor %s is stored as %s, which pawl does not read; use a file of %s",
+                  t->file, t->name, t->type_name, buf_text(&list));
+    }
+    buf_free(&list);
+    return false;
+}
+
+static struct layout choose_layout(struct layout stored, int n_cols, enum weights_quant quant) {
+    if (quant == QUANT_AS_STORED || n_cols % LAYOUT_BLOCK != 0) return stored;
+    const struct layout wanted = quant == QUANT_Q4_K && n_cols % LAYOUT_NEST == 0
+                                     ? (struct layout){VALUES_INT4, SCALING_NESTED}
+                                     : (struct layout){VALUES_INT8, SCALING_CENTRED};
+    return layout_bits(wanted) < layout_bits(stored) ? wanted : stored;
+}
+
+bool weights_matrix(struct weights_matrix *out, const struct checkpoint *c, const char *name,
+                    int n_rows, int n_cols, enum weights_quant quant, struct pawl_error *err) {
+    const struct checkpoint_tensor *t = checkpoint_find(c, name);
+    if (!t)
+        return error_set(err, PAWL_BAD_MODEL, "%s: tensor %s is missing; is this a whole model?",
+                         c->path, name);
+    if (!check_tensor(t, n_rows, n_cols, err)) return false;
+    const struct layout layout = choose_layout(t->type->layout, n_cols, quant);
+    const bool as_stored = layout.values == t->type->layout.values;
+    *out = (struct weights_matrix){
+        .source = {layout, n_rows, n_cols, as_stored ? read_as_stored : read_quantised, drop_rows},
+        .tensor = t,
+    };
+    return true;
+}
+
+bool weights_floats(float *out, const struct checkpoint *c, const char *name, int n_rows,
+                    int n_cols, struct pawl_error *err) {
+    struct weights_matrix m;
+    if (!weights_matrix(&m, c, name, n_rows, n_cols, QUANT_AS_STORED, err)) return false;
+    void *memory = mem_alloc(weight_row_bytes(n_cols), err);
+    if (!memory) return false;
+    const struct weight_row row = weight_row_at(memory, n_cols);
+    for (int r = 0; r < n_rows; r++) {
+        read_as_stored(&m.source, r, &row);
+        weight_row_to_floats(out + (size_t)r * (size_t)n_cols, &row, m.source.layout, n_cols);
+    }
+    drop_rows(&m.source, 0, n_rows);
+    mem_free(memory);
+    return true;
+}
