@@ -21,6 +21,9 @@ static inline bool error_false(void) { return false; }
 #define error_field(err, field, ...)                                                               \
     (error_format(err, PAWL_BAD_INPUT, field, __VA_ARGS__), error_false())
 
+/* For a library, such as jansson, that returns no reason when it cannot allocate. */
+#define error_no_memory(err) error_set(err, PAWL_NO_MEMORY, "out of memory")
+
 /* Puts "CONTEXT: " before the message that `err` already holds. */
 #define error_context(err, ...) (error_prepend(err, __VA_ARGS__), error_false())
 

@@ -1,6 +1,7 @@
 #include "base/json.h"
 
 #include "base/file.h"
+#include "base/mem.h"
 #include "base/utf8.h"
 
 #include <ctype.h>
@@ -114,6 +115,14 @@ json_t *json_parse_file(const char *path, struct pawl_error *err) {
     error_context(err, "%s", path);
     json_decref(value);
     return NULL;
+}
+
+json_t *json_parse_optional(const char *folder, const char *name, struct pawl_error *err) {
+    char *path = mem_printf(err, "%s/%s", folder, name);
+    if (!path) return NULL;
+    json_t *value = file_exists(path) ? json_parse_file(path, err) : json_parse("{}", 2, err);
+    mem_free(path);
+    return value;
 }
 
 void json_write_string(struct buf *out, const char *text, size_t n_bytes) {

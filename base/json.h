@@ -18,6 +18,9 @@ json_t *json_parse(const char *text, size_t n_bytes, struct pawl_error *err);
 /* The same for a file of a model that must hold an object. Bad contents are PAWL_BAD_MODEL. */
 json_t *json_parse_file(const char *path, struct pawl_error *err);
 
+/* The same for a file that a model's folder may lack, which then reads as an empty object. */
+json_t *json_parse_optional(const char *folder, const char *name, struct pawl_error *err);
+
 /* Appends compact JSON, with reals in their shortest form and keys in their order. */
 void json_write(struct buf *out, const json_t *value);
 

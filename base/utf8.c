@@ -21,6 +21,12 @@ int utf8_decode(const char *text, size_t n_bytes, uint32_t *code) {
     return length;
 }
 
+size_t utf8_previous(const char *text, size_t at) {
+    size_t start = at - 1;
+    while (start > 0 && at - start < 4 && (text[start] & 0xc0) == 0x80) start--;
+    return start;
+}
+
 void utf8_add(struct buf *out, uint32_t code) {
     static const unsigned char lead[] = {0, 0, 0xc0, 0xe0, 0xf0};
     const size_t length = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;

@@ -14,6 +14,9 @@
  *   -n      if the first n bytes are dead: they stand for one U+FFFD, as in Python and Rust. */
 int utf8_decode(const char *text, size_t n_bytes, uint32_t *code);
 
+/* The start of the character that ends at offset `at` > 0. Goes back at most four bytes. */
+size_t utf8_previous(const char *text, size_t at);
+
 /* Appends a code point, which must be at most 0x10FFFF and no surrogate. */
 void utf8_add(struct buf *out, uint32_t code);
 
