@@ -7,6 +7,7 @@
 #ifndef LOADER_TOKENIZER_TOKENIZER_H
 #define LOADER_TOKENIZER_TOKENIZER_H
 
+#include "base/mem.h"
 #include "loader/checkpoint.h"
 
 struct tokenizer;
@@ -16,6 +17,12 @@ struct token_list {
     int32_t *ids;
     size_t n_ids, capacity;
 };
+
+static inline bool token_list_add(struct token_list *list, int32_t id, struct pawl_error *err) {
+    if (!mem_grow(&list->ids, &list->capacity, list->n_ids + 1, sizeof id, err)) return false;
+    list->ids[list->n_ids++] = id;
+    return true;
+}
 
 struct text_span {
     size_t start, n_bytes;

@@ -1,0 +1,167 @@
+#include "loader/tokenizer/bpe.h"
+
+#include "base/util.h"
+
+#include <assert.h>
+#include <string.h>
+
+enum { RANK_BITS = 64 - 2 * VOCAB_ID_BITS, MAX_RANK = (1 << RANK_BITS) - 1, MAX_QUOTED_BYTES = 80 };
+
+/* A word is a linked list of these, by index, with -1 at both ends. */
+struct bpe_symbol {
+    int32_t id, previous, next;
+    uint32_t rank; /* of the merge with the next symbol, or 0 */
+};
+
+static bool is_ordinary(const struct vocab *v, int32_t id) {
+    return id >= 0 && v->tokens[id].is_spelt && !v->tokens[id].is_control;
+}
+
+bool bpe_init(struct bpe *b, const struct vocab *vocab, size_t n_merges, bool ignore_merges,
+              struct pawl_error *err) {
+    if (n_merges > MAX_RANK)
+        return error_set(err, PAWL_BAD_MODEL, "%zu merges are more than the %d allowed", n_merges,
+                         MAX_RANK);
+    b->vocab = vocab;
+    b->n_slots = 1;
+    while (b->n_slots < 2 * n_merges) b->n_slots *= 2;
+    b->slots = mem_array(b->n_slots, sizeof *b->slots, err);
+    b->merged_ids = mem_array(n_merges + 1, sizeof *b->merged_ids, err);
+    b->is_whole = mem_array(vocab->n_tokens, sizeof *b->is_whole, err);
+    if (!b->slots || !b->merged_ids || !b->is_whole) return false;
+
+    for (int byte = 0; byte < 256; byte++)
+        b->byte_ids[byte] = vocab_find(vocab, &(char){(char)byte}, 1);
+    for (int32_t id = 0; (size_t)id < vocab->n_tokens; id++)
+        atomic_init(&b->is_whole[id], ignore_merges && is_ordinary(vocab, id));
+    return true;
+}
+
+void bpe_free(struct bpe *b) {
+    mem_free(b->slots);
+    mem_free(b->merged_ids);
+    mem_free(b->is_whole);
+    buf_free(&b->joined);
+}
+
+static uint64_t pair_key(int32_t left, int32_t right) {
+    return (uint64_t)left << VOCAB_ID_BITS | (uint64_t)right;
+}
+
+/* The slot that holds this pair, or the free one where it belongs. */
+static uint64_t *find_slot(const struct bpe *b, uint64_t key) {
+    for (size_t i = mix64(key);; i++) {
+        uint64_t *slot = &b->slots[i & (b->n_slots - 1)];
+        if (!*slot || *slot >> RANK_BITS == key) return slot;
+    }
+}
+
+static bool bad_merge(const char *text, size_t n_bytes, const char *fault, struct pawl_error *err) {
+    return error_set(err, PAWL_BAD_MODEL, "the merge \"%.*s\" %s",
+                     (int)min_size(n_bytes, MAX_QUOTED_BYTES), text, fault);
+}
+
+bool bpe_add_merge(struct bpe *b, const char *text, size_t n_bytes, struct pawl_error *err) {
+    const char *space = memchr(text, ' ', n_bytes);
+    if (!space) return bad_merge(text, n_bytes, "is not a pair of tokens", err);
+    buf_truncate(&b->joined, 0);
+    const bool left_is_spelt = vocab_unspell(&b->joined, text, (size_t)(space - text));
+    const size_t n_left = b->joined.n_bytes;
+    const bool right_is_spelt =
+        vocab_unspell(&b->joined, space + 1, (size_t)(text + n_bytes - space - 1));
+    if (!buf_check(&b->joined, err)) return false;
+
+    const char *bytes = b->joined.data;
+    const int32_t left = vocab_find(b->vocab, bytes, n_left);
+    const int32_t right = vocab_find(b->vocab, bytes + n_left, b->joined.n_bytes - n_left);
+    const int32_t merged = vocab_find(b->vocab, bytes, b->joined.n_bytes);
+    if (!left_is_spelt || !right_is_spelt) return true; /* no bytes lead to it */
+    if (left < 0 || right < 0 || merged < 0)
+        return bad_merge(text, n_bytes, "needs a token that is not in the vocabulary", err);
+    if (b->vocab->tokens[merged].is_control) return true;
+
+    const uint32_t rank = ++b->n_merges;
+    assert(rank < b->n_slots);
+    const uint64_t key = pair_key(left, right);
+    *find_slot(b, key) = key << RANK_BITS | rank;
+    b->merged_ids[rank] = merged;
+    return true;
+}
+
+/* The queue of possible merges is a binary min-heap of (rank, index of the left symbol). */
+static void heap_push(struct bpe_scratch *s, uint64_t item) {
+    size_t i = s->n_queued++;
+    for (; i > 0 && s->heap[(i - 1) / 2] > item; i = (i - 1) / 2) s->heap[i] = s->heap[(i - 1) / 2];
+    s->heap[i] = item;
+}
+
+static uint64_t heap_pop(struct bpe_scratch *s) {
+    const uint64_t least = s->heap[0], item = s->heap[--s->n_queued];
+    size_t i = 0;
+    for (size_t child = 1; child < s->n_queued; i = child, child = 2 * i + 1) {
+        child += s->heap[child + 1] < s->heap[child]; /* `item` still follows the last child */
+        if (item <= s->heap[child]) break;
+        s->heap[i] = s->heap[child];
+    }
+    s->heap[i] = item;
+    return least;
+}
+
+static void queue_merge(const struct bpe *b, struct bpe_scratch *s, int32_t at) {
+    struct bpe_symbol *left = &s->symbols[at];
+    left->rank = 0;
+    if (left->next < 0) return;
+    left->rank = *find_slot(b, pair_key(left->id, s->symbols[left->next].id)) & MAX_RANK;
+    if (left->rank) heap_push(s, (uint64_t)left->rank << 32 | (uint64_t)at);
+}
+
+static void merge_symbols(const struct bpe *b, struct bpe_scratch *s, int32_t n_symbols) {
+    for (int32_t at = 0; at < n_symbols; at++) queue_merge(b, s, at);
+    while (s->n_queued) {
+        const uint64_t item = heap_pop(s);
+        const int32_t at = (int32_t)(item & INT32_MAX);
+        struct bpe_symbol *left = &s->symbols[at];
+        if (left->rank != item >> 32) continue; /* one of the pair has merged since */
+
+        struct bpe_symbol *right = &s->symbols[left->next];
+        left->id = b->merged_ids[left->rank];
+        left->next = right->next;
+        right->rank = 0;
+        if (left->next >= 0) s->symbols[left->next].previous = at;
+        if (left->previous >= 0) queue_merge(b, s, left->previous);
+        queue_merge(b, s, at);
+    }
+}
+
+bool bpe_encode(const struct bpe *b, struct token_list *out, const char *word, size_t n_bytes,
+                struct bpe_scratch *s, struct pawl_error *err) {
+    const int32_t whole = vocab_find(b->vocab, word, n_bytes);
+    if (whole >= 0 && atomic_load_explicit(&b->is_whole[whole], memory_order_relaxed))
+        return token_list_add(out, whole, err);
+
+    /* Each of at most n merges takes one item off the heap and puts two on. */
+    if (!mem_grow(&s->symbols, &s->symbols_capacity, n_bytes, sizeof *s->symbols, err) ||
+        !mem_grow(&s->heap, &s->heap_capacity, 2 * n_bytes, sizeof *s->heap, err))
+        return false;
+    int32_t n_symbols = 0;
+    for (size_t i = 0; i < n_bytes; i++) {
+        const int32_t id = b->byte_ids[(uint8_t)word[i]];
+        if (id < 0) continue;
+        s->symbols[n_symbols] = (struct bpe_symbol){id, n_symbols - 1, n_symbols + 1, 0};
+        n_symbols++;
+    }
+    if (!n_symbols) return true;
+    s->symbols[n_symbols - 1].next = -1;
+    merge_symbols(b, s, n_symbols);
+
+    if (s->symbols[0].id == whole)
+        atomic_store_explicit(&b->is_whole[whole], true, memory_order_relaxed);
+    for (int32_t at = 0; at >= 0; at = s->symbols[at].next)
+        if (!token_list_add(out, s->symbols[at].id, err)) return false;
+    return true;
+}
+
+void bpe_scratch_free(struct bpe_scratch *scratch) {
+    mem_free(scratch->symbols);
+    mem_free(scratch->heap);
+}
