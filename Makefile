@@ -1,22 +1,67 @@
+# `make help` lists the targets. docs/development.md says more.
+
 BUILD ?= build
-PACKAGES := jansson libpcre2-8 libutf8proc libcurl
+VENV ?= .venv
+PREFIX ?= /usr/local
+CFLAGS ?= -O3 -g
+OBJCOPY ?= objcopy
+CURL ?= $(shell pkg-config --exists libcurl 2>/dev/null && echo 1)
 
-CFLAGS ?= -O2 -g
+define HELP
+make              build $(BUILD)/pawl
+make run          set up, build and serve; MODEL= picks the model, ARGS= adds flags
+make test         set up, then run the C and Python tests
+make test-long    the tests under sanitizers, with clang and without libcurl, and the slow ones
+make lint         check formatting, static analysis, types and the direction of includes
+make format       format the C and Python sources
+make bench-peers  measure pawl beside llama.cpp; PEERS= adds build folders, ARGS=--help says more
+make install      install the program and the C library under DESTDIR= and PREFIX= ($(PREFIX))
+make setup        install the packages that building needs
+make clean        remove $(BUILD)
+
+Variables: BUILD=folder, CC=, CFLAGS=, LDFLAGS=, CURL=0 (no downloads), WERROR=1, V=1 (commands)
+endef
+
+MAKEFLAGS += --no-print-directory --no-builtin-rules
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(shell nproc)
+endif
+
+# Several of these in one call go one after the other. Each still builds in parallel.
+TASKS := run test test-long lint format bench-peers setup clean
+ifneq ($(and $(word 2,$(MAKECMDGOALS)),$(filter $(TASKS),$(MAKECMDGOALS))),)
+.NOTPARALLEL:
+endif
+
+ifneq ($(V),1)
+MAKEFLAGS += --silent
+announce = echo '  $(1) $@'
+endif
+
+# ---- Flags ----
+
+PACKAGES := jansson libpcre2-8 libutf8proc $(if $(filter 1,$(CURL)),libcurl)
+
 # Contraction is off so that the source, not the compiler, decides where sums round.
-PAWL_CFLAGS := -std=c11 -D_GNU_SOURCE -DPAWL_HAVE_CURL -I. -pthread -ffp-contract=off -fno-math-errno \
+PAWL_CFLAGS := -std=c11 -D_GNU_SOURCE -I. -pthread -ffp-contract=off -fno-math-errno \
 	-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes \
-	$(shell pkg-config --cflags $(PACKAGES))
-LDLIBS := $(shell pkg-config --libs $(PACKAGES)) -lm -pthread
-
-sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
-objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+	$(if $(filter 1,$(WERROR)),-Werror) $(if $(filter libcurl,$(PACKAGES)),-DPAWL_HAVE_CURL) \
+	$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
+LDLIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lm -pthread
 
 # Each file of kernels/cpu/simd is compiled once for each instruction set.
-SIMD_SOURCES := $(call sources,kernels/cpu/simd)
-ISAS := $(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),avx2 avx512)
+ISAS := $(if $(filter x86_64%,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
 ISA_FLAGS_avx2 := -DISA_AVX2 -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 := -DISA_AVX512 -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni
 
+# ---- Building ----
+
+C_FILES := $(sort $(shell find base kernels loader runtime server bench tools examples tests \
+	-name '*.[ch]' 2>/dev/null))
+sources = $(filter %.c,$(filter $(addsuffix /%,$(1)),$(C_FILES)))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+
+SIMD_SOURCES := $(call sources,kernels/cpu/simd)
 LIB_SOURCES := $(filter-out $(SIMD_SOURCES),$(call sources,base kernels loader runtime))
 LIB_OBJECTS := $(call objects,$(LIB_SOURCES)) \
 	$(foreach isa,$(ISAS),$(patsubst %.c,$(BUILD)/obj/%.$(isa).o,$(SIMD_SOURCES)))
@@ -25,37 +70,163 @@ CLI_OBJECTS := $(call objects,$(call sources,tools/cli))
 DRIVER_SOURCES := $(call sources,tests/drivers)
 DRIVERS := $(patsubst tests/drivers/%.c,$(BUILD)/drivers/%,$(DRIVER_SOURCES))
 TEST_OBJECTS := $(call objects,$(filter-out $(DRIVER_SOURCES),$(call sources,tests)))
+ARCHIVES := $(BUILD)/libapp.a $(BUILD)/libpawl.a
 
 all: $(BUILD)/pawl
+drivers: $(DRIVERS)
 
-$(BUILD)/obj/%.o: %.c
+# Each of these files changes only when its text does, and so rebuilds what depends on the text.
+$(BUILD)/flags: export TEXT = $(CC) $(PAWL_CFLAGS) $(CFLAGS) $(LDFLAGS) $(LDLIBS) \
+	$(foreach isa,$(ISAS),$(ISA_FLAGS_$(isa)))
+$(BUILD)/sources: export TEXT = $(filter %.c,$(C_FILES))
+$(BUILD)/flags $(BUILD)/sources: libraries
+	mkdir -p $(@D)
+	printf '%s\n' "$$TEXT" | cmp -s - $@ || printf '%s\n' "$$TEXT" > $@
+
+libraries:
+	pkg-config --print-errors --short-errors --exists $(PACKAGES) || \
+		{ echo '`make setup` installs what is missing.' >&2; exit 1; }
+
+$(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
+	$(call announce,CC)
 	$(CC) $(PAWL_CFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
 define isa_rule
-$(BUILD)/obj/%.$(1).o: %.c
+$(BUILD)/obj/%.$(1).o: %.c $(BUILD)/flags
 	@mkdir -p $$(@D)
+	$$(call announce,CC)
 	$$(CC) $$(PAWL_CFLAGS) $$(CFLAGS) $$(ISA_FLAGS_$(1)) -MMD -MP -c $$< -o $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call isa_rule,$(isa))))
 
 $(BUILD)/libpawl.a: $(LIB_OBJECTS)
 $(BUILD)/libapp.a: $(APP_OBJECTS)
-$(BUILD)/%.a:
-	rm -f $@ && $(AR) qcs $@ $^
+$(ARCHIVES): $(BUILD)/sources
+	$(call announce,AR)
+	$(RM) $@ && $(AR) qcs $@ $(filter %.o,$^)
 
-$(BUILD)/pawl: $(CLI_OBJECTS) $(BUILD)/libapp.a $(BUILD)/libpawl.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
-
-$(BUILD)/unit-tests: $(TEST_OBJECTS) $(BUILD)/libapp.a $(BUILD)/libpawl.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -lcriterion -o $@
-
-$(BUILD)/drivers/%: $(BUILD)/obj/tests/drivers/%.o $(BUILD)/libapp.a $(BUILD)/libpawl.a
+$(BUILD)/pawl: $(CLI_OBJECTS) $(ARCHIVES)
+$(BUILD)/unit-tests: $(TEST_OBJECTS) $(ARCHIVES)
+$(BUILD)/unit-tests: private LDLIBS += -lcriterion
+$(DRIVERS): $(BUILD)/drivers/%: $(BUILD)/obj/tests/drivers/%.o $(ARCHIVES)
+$(BUILD)/pawl $(BUILD)/unit-tests $(DRIVERS):
 	@mkdir -p $(@D)
+	$(call announce,LD)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
 
-drivers: $(DRIVERS)
-
-.SECONDARY:
-.PHONY: all drivers
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+
+# ---- Using ----
+
+help: export TEXT = $(HELP)
+help:
+	echo "$$TEXT"
+
+SET_UP_BUILD = build $(if $(filter 0,$(CURL)),,curl)
+
+setup:
+	tools/setup.sh $(SET_UP_BUILD)
+
+# A task builds in a second make, which sees the packages that set-up has just installed.
+run: setup
+	$(MAKE) all
+	tools/serve.sh $(BUILD)/pawl '$(MODEL)' $(ARGS)
+
+# The installed library exports only pawl_*, so that its inner names cannot clash with a program's.
+$(BUILD)/public/libpawl.a: $(BUILD)/libpawl.a
+	@mkdir -p $(@D)
+	$(LD) -r --whole-archive $< -o $(@D)/pawl.o
+	$(OBJCOPY) --wildcard --keep-global-symbol='pawl_*' $(@D)/pawl.o
+	$(RM) $@ && $(AR) qcs $@ $(@D)/pawl.o
+
+define PKG_CONFIG_FILE
+prefix=$(PREFIX)
+
+Name: pawl
+Description: Inference runtime for hybrid language models
+Version: $(shell sed -n 's/.*define PAWL_VERSION "\(.*\)"/\1/p' runtime/pawl.h)
+Requires: $(PACKAGES)
+Cflags: -I$${prefix}/include
+Libs: -L$${prefix}/lib -lpawl -lm -pthread
+endef
+
+install: private export TEXT = $(PKG_CONFIG_FILE)
+install: private TO = $(DESTDIR)$(PREFIX)
+install: $(BUILD)/pawl $(BUILD)/public/libpawl.a
+	install -D -m 755 -t '$(TO)/bin' $(BUILD)/pawl
+	install -D -m 644 -t '$(TO)/lib' $(BUILD)/public/libpawl.a
+	install -D -m 644 -t '$(TO)/include' base/pawl_error.h runtime/pawl.h
+	sed -i 's|"base/pawl_error.h"|"pawl_error.h"|' '$(TO)/include/pawl.h'
+	install -D -m 644 /dev/null '$(TO)/lib/pkgconfig/pawl.pc'
+	printf '%s\n' "$$TEXT" > '$(TO)/lib/pkgconfig/pawl.pc'
+	echo 'Installed pawl under $(TO)'
+
+clean:
+	$(RM) -r $(BUILD)
+
+# ---- Testing ----
+
+# A copy of the requirements marks the environment as complete.
+PYTHON_ENV := $(VENV)/requirements.txt
+$(PYTHON_ENV): tests/requirements.txt
+	tools/setup.sh python
+	echo 'Installing the packages of $< into $(VENV)'
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --no-deps --requirement $<
+	cp $< $@
+
+test-programs: all $(BUILD)/unit-tests drivers
+
+# Both suites on one build, with no set-up. The second runs even if the first fails.
+check: test-programs
+	$(BUILD)/unit-tests $(CRITERION_ARGS); status=$$?; \
+	PAWL_BUILD=$(BUILD) $(VENV)/bin/pytest -q -m 'not long' $(PYTEST_ARGS) && exit $$status
+
+setup-tests: setup
+	tools/setup.sh test
+	$(MAKE) $(PYTHON_ENV)
+
+test: setup-tests
+	$(MAKE) check
+
+test-long: setup-tests
+	tools/setup.sh clang
+	+MAKE='$(MAKE)' tools/test_long.sh $(BUILD) $(VENV)
+
+bench-peers: setup
+	tools/setup.sh peers
+	$(MAKE) all $(PYTHON_ENV)
+	$(VENV)/bin/python -m bench.peers --pawl $(BUILD)/pawl $(addprefix --peer ,$(PEERS)) $(ARGS)
+
+# ---- Checking the source ----
+
+TIDY := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+TIDY_COMMAND = clang-tidy --quiet $* -- $(PAWL_CFLAGS) -fno-caret-diagnostics
+
+tidy: $(TIDY)
+$(filter-out tidy/kernels/cpu/simd/%,$(TIDY)): tidy/%:
+	$(TIDY_COMMAND) $(if $(filter examples/%,$*),-Iruntime)
+$(filter tidy/kernels/cpu/simd/%,$(TIDY)): tidy/%:
+	$(foreach isa,$(ISAS),$(TIDY_COMMAND) $(ISA_FLAGS_$(isa)) &&) true
+
+setup-lint: setup-tests
+	tools/setup.sh lint
+
+lint: setup-lint
+	clang-format --dry-run --Werror $(C_FILES)
+	$(VENV)/bin/ruff format --quiet --diff
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	$(VENV)/bin/python -m tools.check_includes $(C_FILES)
+	echo 'clang-tidy: $(words $(TIDY)) files'
+	$(MAKE) --keep-going tidy
+
+format: setup-lint
+	clang-format -i $(C_FILES)
+	$(VENV)/bin/ruff check --quiet --select I --fix
+	$(VENV)/bin/ruff format --quiet
+
+.DELETE_ON_ERROR:
+.PHONY: $(TASKS) all drivers libraries help install test-programs check setup-tests setup-lint \
+	tidy $(TIDY)

@@ -1,0 +1,50 @@
+#!/bin/sh
+# Usage: tools/test_long.sh BUILD VENV
+# The stages of `make test-long`. All of them run; the last line names those that failed.
+set -u
+
+build=$1 venv=$2
+make=${MAKE:-make}
+failed=
+
+# sanitized NAME FLAGS [VARIABLE=VALUE...]: both suites on a build with a sanitizer.
+# Reports go to files, since nobody looks at how a server or a finished Criterion test exits.
+sanitized() {
+    folder=$build/$1 flags=$2
+    shift 2
+    rm -rf "$folder/reports"
+    mkdir -p "$folder/reports"
+    options="log_path='$(realpath "$folder")/reports/report':abort_on_error=1"
+    ASAN_OPTIONS=$options TSAN_OPTIONS=$options UBSAN_OPTIONS=$options:print_stacktrace=1 \
+        $make check BUILD="$folder" CFLAGS="-O1 -g -fno-omit-frame-pointer $flags" "$@"
+    status=$?
+    reports=$(find "$folder/reports" -type f -exec cat {} +)
+    [ -z "$reports" ] || { echo "$reports" >&2 && status=1; }
+    return $status
+}
+
+stage_address_and_undefined() {
+    sanitized asan '-fsanitize=address,undefined -fno-sanitize-recover=all'
+}
+
+stage_threads() {
+    sanitized tsan -fsanitize=thread PYTEST_ARGS=tests/server
+}
+
+stage_clang() {
+    $make check BUILD="$build/clang" CC=clang PYTEST_ARGS=tests/runtime
+}
+
+stage_without_curl() {
+    $make check BUILD="$build/no-curl" CURL=0 CFLAGS=-O1 PYTEST_ARGS=tests/tools
+}
+
+stage_long() {
+    $make test-programs && PAWL_BUILD=$build "$venv/bin/pytest" -q -m long
+}
+
+for stage in ${STAGES:-address_and_undefined threads clang without_curl long}; do
+    echo "== $stage"
+    "stage_$stage" || failed="$failed $stage"
+done
+[ -z "$failed" ] || { echo "Failed:$failed" >&2 && exit 1; }
