@@ -1,0 +1,1 @@
+"""`make bench-peers`: pawl beside llama.cpp and its forks, on the same GGUF files."""

@@ -1,0 +1,103 @@
+"""Random weights in the shapes of Qwen3.5-0.8B, which cost as much to run as the real ones."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import gguf
+import numpy as np
+
+from tools.downloads import llama_cpp_source
+from tools.gguf_writer import Metadata, Tensor, write_gguf
+
+WIDTH, FFN_WIDTH, N_LAYERS, VOCAB_SIZE = 1024, 3584, 24, 248320
+N_HEADS, N_KV_HEADS, HEAD_SIZE, ATTENTION_INTERVAL = 8, 2, 256, 4
+N_GDN_HEADS, GDN_HEAD_SIZE, CONV_TAPS = 16, 128, 4
+GDN_WIDTH = N_GDN_HEADS * GDN_HEAD_SIZE
+
+MODEL: Metadata = {
+    "block_count": N_LAYERS,
+    "context_length": 262144,
+    "embedding_length": WIDTH,
+    "feed_forward_length": FFN_WIDTH,
+    "full_attention_interval": ATTENTION_INTERVAL,
+    "attention.head_count": N_HEADS,
+    "attention.head_count_kv": N_KV_HEADS,
+    "attention.key_length": HEAD_SIZE,
+    "attention.value_length": HEAD_SIZE,
+    "attention.layer_norm_rms_epsilon": 1e-6,
+    "rope.freq_base": 1e7,
+    "rope.dimension_count": HEAD_SIZE // 4,
+    "rope.dimension_sections": [11, 11, 10, 0],
+    "ssm.conv_kernel": CONV_TAPS,
+    "ssm.state_size": GDN_HEAD_SIZE,
+    "ssm.group_count": N_GDN_HEADS,
+    "ssm.time_step_rank": N_GDN_HEADS,
+    "ssm.inner_size": GDN_WIDTH,
+}
+
+Shapes = dict[str, tuple[int, ...]]
+
+ATTENTION: Shapes = {
+    "attn_q.weight": (2 * N_HEADS * HEAD_SIZE, WIDTH),
+    "attn_k.weight": (N_KV_HEADS * HEAD_SIZE, WIDTH),
+    "attn_v.weight": (N_KV_HEADS * HEAD_SIZE, WIDTH),
+    "attn_q_norm.weight": (HEAD_SIZE,),
+    "attn_k_norm.weight": (HEAD_SIZE,),
+    "attn_output.weight": (WIDTH, N_HEADS * HEAD_SIZE),
+}
+GATED_DELTANET: Shapes = {
+    "attn_qkv.weight": (3 * GDN_WIDTH, WIDTH),
+    "attn_gate.weight": (GDN_WIDTH, WIDTH),
+    "ssm_alpha.weight": (N_GDN_HEADS, WIDTH),
+    "ssm_beta.weight": (N_GDN_HEADS, WIDTH),
+    "ssm_conv1d.weight": (3 * GDN_WIDTH, CONV_TAPS),
+    "ssm_a": (N_GDN_HEADS,),
+    "ssm_dt.bias": (N_GDN_HEADS,),
+    "ssm_norm.weight": (GDN_HEAD_SIZE,),
+    "ssm_out.weight": (WIDTH, GDN_WIDTH),
+}
+EVERY_LAYER: Shapes = {
+    "attn_norm.weight": (WIDTH,),
+    "post_attention_norm.weight": (WIDTH,),
+    "ffn_gate.weight": (FFN_WIDTH, WIDTH),
+    "ffn_up.weight": (FFN_WIDTH, WIDTH),
+    "ffn_down.weight": (WIDTH, FFN_WIDTH),
+}
+
+
+def _tokenizer() -> Metadata:
+    """llama.cpp's test vocabulary for this family, padded to the model's size."""
+    reader = gguf.GGUFReader(llama_cpp_source() / "models" / "ggml-vocab-qwen35.gguf")
+    tokenizer = {
+        key.removeprefix("tokenizer."): field.contents()
+        for key, field in reader.fields.items()
+        if key.startswith("tokenizer.")
+    }
+    padding = range(len(tokenizer["ggml.tokens"]), VOCAB_SIZE)
+    tokenizer["ggml.tokens"] += [f"[PAD{i}]" for i in padding]
+    tokenizer["ggml.token_type"] += [int(gguf.TokenType.UNUSED)] * len(padding)
+    return tokenizer
+
+
+def _tensors() -> Iterator[Tensor]:
+    """Activations and logits stay near unit size, so no engine meets zeros or denormals."""
+    shapes: Shapes = {"token_embd.weight": (VOCAB_SIZE, WIDTH), "output_norm.weight": (WIDTH,)}
+    for layer in range(N_LAYERS):
+        mixer = GATED_DELTANET if (layer + 1) % ATTENTION_INTERVAL else ATTENTION
+        shapes |= {f"blk.{layer}.{name}": shape for name, shape in (mixer | EVERY_LAYER).items()}
+
+    random = np.random.default_rng(0)
+    for name, shape in shapes.items():
+        if name.endswith("ssm_a"):
+            values = -np.exp(random.uniform(-2, 1, shape))
+        elif name.endswith("ssm_dt.bias"):
+            values = random.uniform(-4, -2, shape)
+        elif name.endswith("norm.weight"):
+            values = random.normal(1, 0.1, shape)
+        else:
+            values = random.standard_normal(shape, np.float32) * shape[1] ** -0.5
+        yield name, values.astype(np.float32, copy=False)
+
+
+def write(path: Path) -> None:
+    write_gguf(path, "qwen35", MODEL, _tokenizer(), _tensors())
