@@ -169,7 +169,7 @@ def save_weights(folder: Path, weights: Weights, n_shards: int) -> None:
     if n_shards == 1:
         save_file(weights, folder / "model.safetensors", metadata)
         return
-    weight_map = {}
+    weight_map: dict[str, str] = {}
     for i in range(n_shards):
         file = f"model-{i + 1:05}-of-{n_shards:05}.safetensors"
         names = list(weights)[i::n_shards]

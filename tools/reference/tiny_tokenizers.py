@@ -104,16 +104,14 @@ def _train(spec: TokenizerSpec) -> Tokenizer:
     if spec.thinks:
         tokenizer.add_tokens(["<tool_call>", "</tool_call>", "<think>", "</think>"])
 
-    steps = [processors.ByteLevel(trim_offsets=False)]
+    tokenizer.post_processor = processors.ByteLevel(trim_offsets=False)
     if spec.bos:
-        steps.append(
-            processors.TemplateProcessing(
-                single=f"{spec.bos} $A",
-                pair=f"{spec.bos} $A {spec.bos}:1 $B:1",
-                special_tokens=[(spec.bos, tokenizer.token_to_id(spec.bos))],
-            )
+        add_bos = processors.TemplateProcessing(
+            single=f"{spec.bos} $A",
+            pair=f"{spec.bos} $A {spec.bos}:1 $B:1",
+            special_tokens=[(spec.bos, tokenizer.token_to_id(spec.bos))],
         )
-    tokenizer.post_processor = processors.Sequence(steps) if spec.bos else steps[0]
+        tokenizer.post_processor = processors.Sequence([tokenizer.post_processor, add_bos])
     return tokenizer
 
 

@@ -1,0 +1,53 @@
+"""The llama.cpp build and the GGUF files of the benchmark, made on first use and then cached."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from bench.peers import generated_qwen
+from bench.peers.process import run, say
+from tools import downloads
+from tools.gguf_writer import convert_smollm2
+
+TYPES = ("BF16", "Q8_0", "Q4_K_M")
+
+# Each writes the model's BF16 file.
+MODELS: dict[str, Callable[[Path], None]] = {
+    "smollm2-135m": lambda out: convert_smollm2(out, downloads.hub_model(downloads.SMOLLM2_135M)),
+    "smollm2-360m": lambda out: convert_smollm2(out, downloads.hub_model(downloads.SMOLLM2_360M)),
+    "qwen3.5-0.8b": generated_qwen.write,
+}
+
+
+def llama_cpp_build() -> Path:
+    """The build folder of a llama.cpp that is compiled for this processor."""
+    source = downloads.llama_cpp_source()
+    build = source / "build"
+    programs = ("llama-bench", "llama-perplexity", "llama-quantize")
+    if not all((build / "bin" / program).is_file() for program in programs):
+        say(f"Building llama.cpp in {build}; this takes several minutes, once")
+        off = ("BUILD_UI", "BUILD_TESTS", "BUILD_EXAMPLES", "OPENSSL")
+        options = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON"]
+        run("cmake", "-S", source, "-B", build, *options, *(f"-DLLAMA_{x}=OFF" for x in off))
+        n_jobs = len(os.sched_getaffinity(0))
+        run("cmake", "--build", build, "--parallel", n_jobs, "--target", *programs)
+    return build
+
+
+def gguf_file(model: str, weight_type: str) -> Path:
+    path = downloads.cache_dir("gguf") / f"{model}-{weight_type}.gguf"
+    if path.is_file():
+        return path
+    say(f"Making {path}")
+    partial = path.with_suffix(".partial")
+    if weight_type == "BF16":
+        MODELS[model](partial)
+    else:
+        quantize = llama_cpp_build() / "bin" / "llama-quantize"
+        run(quantize, gguf_file(model, "BF16"), partial, weight_type)
+    return partial.rename(path)
+
+
+def default_text() -> Path:
+    """About 3,000 tokens of English that are the same on every machine."""
+    return downloads.llama_cpp_source() / "CONTRIBUTING.md"
