@@ -36,16 +36,22 @@ json_t *output_json_string(const char *text) {
     return string;
 }
 
-json_t *output_json_head(const char *format, int format_version, const char *model,
+json_t *output_json_append(json_t *array, json_t *item) {
+    if (json_array_append_new(array, item) == 0) return array;
+    json_decref(array);
+    return NULL;
+}
+
+json_t *output_json_head(const char *format, int format_version, const struct cli_call *call,
                          const struct pawl_info *info) {
     /* clang-format off */
     return json_pack(
-        "{ss si ss s{so ss sI si si si si si sb} s{ss ss? ss si si si si} s{sI sI sI sI sI}}",
+        "{ss si ss s{so ss sI si si si si si sb} s{ss ss? ss ss? si si si si} s{sI sI sI sI sI}}",
         "format", format,
         "format_version", format_version,
         "pawl_version", PAWL_VERSION,
         "model",
-            "name", output_json_string(model),
+            "name", output_json_string(call->arguments[0]),
             "family", info->family,
             "parameters", (json_int_t)info->n_parameters,
             "layers", info->n_layers,
@@ -58,6 +64,7 @@ json_t *output_json_head(const char *format, int format_version, const char *mod
             "device", info->device,
             "device_detail", info->device_detail,
             "kv_type", info->kv_type,
+            "quant", call->options.quant,
             "threads", info->threads,
             "context", info->context,
             "max_batch", info->max_batch,

@@ -3,7 +3,7 @@
 #define TOOLS_CLI_OUTPUT_H
 
 #include "base/json.h"
-#include "runtime/pawl.h"
+#include "tools/cli/cli.h"
 
 #include <stdio.h>
 
@@ -15,8 +15,11 @@ void output_text(FILE *out, const char *text, size_t n_bytes);
 /* A JSON string, with invalid bytes replaced. NULL without memory, as from jansson. */
 json_t *output_json_string(const char *text);
 
+/* Takes `item` and gives `array` back; or frees both, and gives NULL, without memory. */
+json_t *output_json_append(json_t *array, json_t *item);
+
 /* The start of a --json result: its format, the format's version, the model and all of `info`. */
-json_t *output_json_head(const char *format, int format_version, const char *model,
+json_t *output_json_head(const char *format, int format_version, const struct cli_call *call,
                          const struct pawl_info *info);
 
 /* Prints the members of both objects as one line of JSON, and frees both. NULL for either, which

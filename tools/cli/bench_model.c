@@ -1,0 +1,107 @@
+/* bench_model.c: `pawl bench model` prints a model's speed and memory. */
+#include "bench/model.h"
+#include "tools/cli/cli.h"
+#include "tools/cli/output.h"
+
+enum { FORMAT_VERSION = 1, MAX_TOKENS = 1 << 24 };
+
+struct bench_flags {
+    struct bench_plan plan;
+    bool json;
+};
+
+#define PLAN(member) #member, offsetof(struct bench_flags, plan.member)
+static const struct field fields[] = {
+    {PLAN(prompt_tokens), FIELD_INT, 512, 0, MAX_TOKENS, "tokens to prefill; 0 skips the prefill"},
+    {PLAN(reply_tokens), FIELD_INT, 128, 0, MAX_TOKENS, "tokens to decode; 0 skips the decode"},
+    {PLAN(depth), FIELD_INT, 0, 0, MAX_TOKENS, "tokens of context before the decode (default 0)"},
+    {PLAN(streams), FIELD_INT, 1, 1, BENCH_MAX_STREAMS, "requests that run at once"},
+    {PLAN(repeats), FIELD_INT, 5, 1, BENCH_MAX_REPEATS, "timed repeats, after one warm-up"},
+    {FIELD_OF(struct bench_flags, json), FIELD_BOOL, 0, 0, 1, "print the result as JSON"},
+    {0},
+};
+
+static const struct {
+    const char *key, *label, *unit;
+} measures[BENCH_N_MEASURES] = {
+    [BENCH_PREFILL_RATE] = {"prefill_tokens_per_s", "prefill", "tokens/s"},
+    [BENCH_FIRST_TOKEN_MS] = {"first_token_ms", "first token", "ms"},
+    [BENCH_DECODE_RATE] = {"decode_tokens_per_s", "decode", "tokens/s"},
+    [BENCH_GAP_P50_MS] = {"gap_p50_ms", "token gap p50", "ms"},
+    [BENCH_GAP_P95_MS] = {"gap_p95_ms", "token gap p95", "ms"},
+};
+
+static void print_text(const struct bench_result *result, const struct bench_plan *plan,
+                       const struct pawl_info *info) {
+    printf("prompt tokens %d, reply tokens %d, depth %d, streams %d, repeats %d\n",
+           plan->prompt_tokens, plan->reply_tokens, plan->depth, plan->streams, plan->repeats);
+    for (enum bench_measure m = 0; m < BENCH_N_MEASURES; m++) {
+        const struct bench_series *s = &result->series[m];
+        if (s->n_samples == 0) continue;
+        printf("%-14s %10.2f", measures[m].label, s->mean);
+        if (s->n_samples > 1) printf(" +/- %.2f", s->stddev);
+        printf(" %s\n", measures[m].unit);
+    }
+    printf("%-14s %10s (weights %s, scratch %s, pool %s)\n", "peak memory",
+           format_size(result->peak_resident_bytes).text, format_size(info->weight_bytes).text,
+           format_size(info->scratch_bytes).text, format_size(info->pool_bytes).text);
+}
+
+static json_t *series_json(const struct bench_series *s) {
+    if (s->n_samples == 0) return json_null();
+    json_t *samples = json_array();
+    for (int i = 0; i < s->n_samples; i++)
+        samples = output_json_append(samples, json_real(s->samples[i]));
+    return json_pack("{sf sf so}", "mean", s->mean, "stddev", s->stddev, "samples", samples);
+}
+
+static json_t *result_json(const struct bench_result *result, const struct bench_plan *plan) {
+    /* clang-format off */
+    json_t *body = json_pack("{s{sI} si si si si si}",
+        "memory", "peak_resident_bytes", (json_int_t)result->peak_resident_bytes,
+        "prompt_tokens", plan->prompt_tokens,
+        "reply_tokens", plan->reply_tokens,
+        "depth", plan->depth,
+        "streams", plan->streams,
+        "repeats", plan->repeats);
+    /* clang-format on */
+    for (enum bench_measure m = 0; m < BENCH_N_MEASURES; m++) {
+        if (json_object_set_new(body, measures[m].key, series_json(&result->series[m])) == 0)
+            continue;
+        json_decref(body);
+        return NULL;
+    }
+    return body;
+}
+
+static bool bench(const struct cli_call *call, struct pawl_error *err) {
+    const struct bench_flags *flags = call->flags;
+    if (!flags->plan.prompt_tokens && !flags->plan.reply_tokens)
+        return error_set(err, PAWL_BAD_INPUT,
+                         "--prompt-tokens and --reply-tokens are both 0: nothing to measure");
+    struct pawl_engine *engine = cli_load(call->arguments[0], &call->options, err);
+    if (!engine) return false;
+    const struct pawl_info *info = pawl_engine_info(engine);
+    struct bench_result result;
+    bool ok = bench_model(&result, engine, &flags->plan, err);
+    if (ok && flags->json)
+        ok = output_json(output_json_head("bench model", FORMAT_VERSION, call, info),
+                         result_json(&result, &flags->plan), err);
+    else if (ok)
+        print_text(&result, &flags->plan, info);
+    pawl_engine_destroy(engine);
+    return ok;
+}
+
+const struct cli_command cli_bench_model = {
+    .name = "bench model",
+    .arguments = {"MODEL"},
+    .summary = "measure prefill and decode speed, and peak memory",
+    .description =
+        "Times the prefill of random prompts and, apart from it, greedy decoding, as llama-bench\n"
+        "does in its pp and tg tests. Prints the mean and standard deviation over the repeats.\n",
+    .flags = fields,
+    .flags_bytes = sizeof(struct bench_flags),
+    .takes_engine_flags = true,
+    .run = bench,
+};

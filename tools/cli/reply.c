@@ -1,0 +1,112 @@
+#include "tools/cli/reply.h"
+
+#include "base/log.h"
+#include "tools/cli/output.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+static void add_message(struct buf *array, const char *role, const char *text, size_t n_bytes) {
+    buf_printf(array, "%c{\"role\":\"%s\",\"content\":", array->n_bytes ? ',' : '[', role);
+    json_write_string(array, text, n_bytes);
+    buf_add_char(array, '}');
+}
+
+bool reply_tokenize(const struct replier *r, struct pawl_tokens *out, struct reply_history history,
+                    const struct buf *message, struct pawl_error *err) {
+    if (r->raw)
+        return pawl_tokenize(r->engine, out, buf_text(message), message->n_bytes,
+                             PAWL_TEXT_ADD_SPECIAL | PAWL_TEXT_CONTROL, err);
+    struct buf messages = {0};
+    if (r->system) add_message(&messages, "system", r->system, strlen(r->system));
+    for (size_t i = history.first; i < json_array_size(history.turns); i++) {
+        const json_t *turn = json_array_get(history.turns, i);
+        add_message(&messages, i % 2 ? "assistant" : "user", json_string_value(turn),
+                    json_string_length(turn));
+    }
+    add_message(&messages, "user", buf_text(message), message->n_bytes);
+    buf_add_char(&messages, ']');
+
+    struct pawl_chat chat;
+    pawl_chat_init(&chat, sizeof chat);
+    chat.messages = messages.data;
+    chat.template_kwargs = r->template_kwargs;
+    const bool ok = buf_check(&messages, err) && pawl_tokenize_chat(r->engine, out, &chat, err);
+    buf_free(&messages);
+    return ok;
+}
+
+/* Written by the engine's thread, and read after END. */
+struct stream {
+    struct buf *text;
+    int wake_fd;
+    int write_errno;
+};
+
+static void print_event(void *user, const struct pawl_event *event) {
+    struct stream *s = user;
+    if (event->n_text_bytes) buf_add(s->text, event->text, event->n_text_bytes);
+    output_text(stdout, event->text, event->n_text_bytes);
+    if (event->kind == PAWL_EVENT_END) putchar('\n');
+    if (fflush(stdout) != 0) s->write_errno = errno;
+    if (event->kind == PAWL_EVENT_END || s->write_errno) eventfd_write(s->wake_fd, 1);
+}
+
+static double per_second(int n_tokens, double ms) { return ms > 0 ? 1000 * n_tokens / ms : 0; }
+
+static void print_stats(const struct pawl_stats *s) {
+    fprintf(stderr, "device       %s\n", s->device);
+    fprintf(stderr, "stop reason  %s\n", pawl_stop_name(s->stop));
+    fprintf(stderr, "tokens       %d in the prompt, %d in the reply\n", s->n_prompt_tokens,
+            s->n_reply_tokens);
+    fprintf(stderr, "tokenise     %.2f ms\n", s->tokenize_ms);
+    fprintf(stderr, "queue        %.2f ms\n", s->queue_ms);
+    fprintf(stderr, "prefill      %.2f ms, %.1f tokens/s\n", s->prefill_ms,
+            per_second(s->n_reply_tokens ? s->n_prompt_tokens : 0, s->prefill_ms));
+    fprintf(stderr, "decode       %.2f ms, %.1f tokens/s\n", s->decode_ms,
+            per_second(s->n_reply_tokens - 1, s->decode_ms));
+    fprintf(stderr, "sampling     %.2f ms\n", s->sampling_ms);
+    fprintf(stderr, "callback     %.2f ms\n", s->callback_ms);
+    fprintf(stderr, "first token  %.2f ms\n", s->first_token_ms);
+    fprintf(stderr, "token gap    mean %.2f ms, p50 %.2f ms, p95 %.2f ms\n", s->gap_mean_ms,
+            s->gap_p50_ms, s->gap_p95_ms);
+}
+
+static void report(const struct replier *r, const struct pawl_stats *stats) {
+    if (stats->stop == PAWL_STOP_LENGTH && stats->n_reply_tokens != r->sampling.max_tokens)
+        log_warning("the reply was cut at the end of the context, %d tokens; see --context",
+                    pawl_engine_info(r->engine)->context);
+    if (r->print_stats) print_stats(stats);
+}
+
+bool reply_stream(const struct replier *r, struct buf *text, const struct pawl_tokens *prompt,
+                  struct pawl_error *err) {
+    struct stream stream = {.text = text, .wake_fd = r->wake_fd};
+    struct pawl_request_options options;
+    pawl_request_options_init(&options, sizeof options);
+    options.prompt = prompt;
+    options.sampling = &r->sampling;
+    options.stop = r->stop;
+    options.n_stop = r->n_stop;
+    options.callback = print_event;
+    options.user = &stream;
+    struct pawl_request *request = pawl_submit(r->engine, &options, err);
+    if (!request) return false;
+
+    /* END wakes us too, and after END a cancel does nothing. */
+    struct pollfd wake = {.fd = r->wake_fd, .events = POLLIN};
+    while (poll(&wake, 1, -1) < 0 && errno == EINTR) continue;
+    pawl_request_cancel(request);
+    const struct pawl_stats *stats = pawl_request_wait(request, err);
+    const bool finished = stats != NULL;
+    if (finished) report(r, stats);
+    pawl_request_destroy(request);
+
+    eventfd_t n_wakes;
+    eventfd_read(r->wake_fd, &n_wakes);
+    if (finished && stream.write_errno)
+        return error_set(err, PAWL_IO, "cannot write the output: %s", strerror(stream.write_errno));
+    return finished && buf_check(text, err);
+}

@@ -1,0 +1,35 @@
+/* reply.h: one reply of `pawl run`, from a conversation to the text on stdout. */
+#ifndef TOOLS_CLI_REPLY_H
+#define TOOLS_CLI_REPLY_H
+
+#include "base/json.h"
+#include "runtime/pawl.h"
+
+/* What stays the same from one reply to the next. Every pointer is borrowed. */
+struct replier {
+    struct pawl_engine *engine;
+    struct pawl_sampling sampling;
+    const struct pawl_text *stop;
+    size_t n_stop;
+    const char *system;          /* or NULL */
+    const char *template_kwargs; /* or NULL */
+    bool raw;                    /* continue the user's text, with no template */
+    bool print_stats;
+    int wake_fd; /* an eventfd that does not block; a write to it stops the reply in progress */
+};
+
+/* Earlier turns are strings, the user's and the assistant's in turn. Those from `first` on are
+ * part of the prompt. */
+struct reply_history {
+    const json_t *turns; /* may be NULL */
+    size_t first;
+};
+
+bool reply_tokenize(const struct replier *r, struct pawl_tokens *out, struct reply_history history,
+                    const struct buf *message, struct pawl_error *err);
+
+/* Streams the reply and a newline to stdout, and appends the reply to `text`. */
+bool reply_stream(const struct replier *r, struct buf *text, const struct pawl_tokens *prompt,
+                  struct pawl_error *err);
+
+#endif
