@@ -1,0 +1,200 @@
+/* connection.c: moves one client's bytes, and keeps its deadline.
+ *
+ * The next request is not read until the last reply has been sent, so a connection holds one
+ * request and one reply at most, however much the client sends ahead. */
+#include "server/http/internal.h"
+
+#include "base/clock.h"
+#include "base/mem.h"
+
+#include <errno.h>
+#include <math.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    READ_BYTES = 32 << 10, /* for each turn, so that no client holds up the loop */
+    SLOWEST_UPLOAD_BYTES_PER_S = 16 << 10,
+    CLOSING_TIMEOUT_MS = 5000,
+};
+
+void connection_close(struct connection *c) {
+    struct http_loop *loop = c->loop;
+    if (c->exchange) exchange_abandon(c->exchange);
+    *(c->previous ? &c->previous->next : &loop->connections) = c->next;
+    if (c->next) c->next->previous = c->previous;
+    loop->n_connections--;
+    loop->n_surplus -= c->is_surplus;
+
+    close(c->fd);
+    http_parser_reset(&c->parser);
+    buf_free(&c->input);
+    buf_free(&c->output);
+    mem_free(c);
+}
+
+static void set_timeout(struct connection *c, double timeout_ms) {
+    c->deadline_ms = clock_ms() + timeout_ms;
+    c->loop->next_deadline_ms = fmin(c->loop->next_deadline_ms, c->deadline_ms);
+}
+
+static void enter(struct connection *c, enum connection_state state) {
+    const double timeouts_ms[] = {
+        [CONNECTION_IDLE] = c->loop->limits.idle_timeout_ms,
+        [CONNECTION_READING] = c->loop->limits.request_timeout_ms,
+        [CONNECTION_ANSWERING] = INFINITY, /* until the client stalls */
+        [CONNECTION_CLOSING] = CLOSING_TIMEOUT_MS,
+    };
+    c->state = state;
+    set_timeout(c, timeouts_ms[state]);
+}
+
+/* The functions that return a bool return false if the connection must be closed. */
+
+static bool answer(struct connection *c, int status, const char *problem) {
+    enter(c, CONNECTION_ANSWERING);
+    c->is_last_reply = problem != NULL;
+    c->is_congested = false;
+    const bool started = exchange_start(c, status, problem);
+    http_parser_reset(&c->parser);
+    return started;
+}
+
+static bool parse_input(struct connection *c) {
+    struct http_parser *p = &c->parser;
+    if (c->state == CONNECTION_IDLE) enter(c, CONNECTION_READING);
+    const size_t n =
+        http_parser_feed(p, c->input.data + c->n_parsed, c->input.n_bytes - c->n_parsed);
+    c->deadline_ms += 1e3 * (double)n / SLOWEST_UPLOAD_BYTES_PER_S;
+    c->n_parsed += n;
+    if (c->n_parsed == c->input.n_bytes) {
+        buf_free(&c->input);
+        c->n_parsed = 0;
+    }
+
+    if (p->state == HTTP_PARSER_FAILED) return answer(c, p->status, p->problem);
+    if (p->state == HTTP_PARSER_DONE) return answer(c, 0, NULL);
+    if (p->request.expects_continue) buf_add_string(&c->output, "HTTP/1.1 100 Continue\r\n\r\n");
+    p->request.expects_continue = false;
+    return true;
+}
+
+static bool receive(struct connection *c) {
+    char data[READ_BYTES];
+    const ssize_t n = recv(c->fd, data, sizeof data, 0);
+    if (n <= 0) return n < 0 && errno == EAGAIN;
+    if (c->state != CONNECTION_CLOSING) buf_add(&c->input, data, (size_t)n);
+    return !c->input.failed;
+}
+
+static bool send_output(struct connection *c) {
+    struct buf *out = &c->output;
+    if (out->failed) return false;
+    if (!out->n_bytes) return true;
+    const ssize_t n = send(c->fd, out->data + c->n_sent, out->n_bytes - c->n_sent, MSG_NOSIGNAL);
+    if (n < 0 && errno != EAGAIN) return false;
+
+    if (n > 0) c->n_sent += (size_t)n;
+    if (c->n_sent > out->n_bytes / 2) { /* no sooner, or a long reply would be moved many times */
+        buf_consume(out, c->n_sent);
+        c->n_sent = 0;
+    }
+    if (c->state == CONNECTION_ANSWERING && (n > 0 || isinf(c->deadline_ms)))
+        set_timeout(c, out->n_bytes ? c->loop->limits.stall_timeout_ms : INFINITY);
+    if (c->is_congested && !out->n_bytes) {
+        c->is_congested = false;
+        if (c->exchange) http_wake(c->exchange);
+    }
+    return true;
+}
+
+/* Closing a socket that has unread input resets the connection, which can cost the client the
+ * reply. So we shut our side, and wait for the client's. */
+static void end_reply(struct connection *c) {
+    buf_free(&c->output);
+    if (c->is_last_reply) shutdown(c->fd, SHUT_WR);
+    enter(c, c->is_last_reply ? CONNECTION_CLOSING : CONNECTION_IDLE);
+}
+
+static bool watch(struct connection *c) {
+    uint32_t events = c->exchange ? EPOLLRDHUP : 0;
+    if (c->output.n_bytes)
+        events |= EPOLLOUT;
+    else if (c->state != CONNECTION_ANSWERING)
+        events |= EPOLLIN;
+    if (events == c->watched_events) return true;
+
+    const int operation = c->watched_events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+    c->watched_events = events;
+    struct epoll_event event = {.events = events, .data.ptr = c};
+    return epoll_ctl(c->loop->epoll_fd, operation, c->fd, &event) == 0;
+}
+
+static bool advance(struct connection *c) {
+    while (send_output(c)) {
+        if (c->exchange || c->output.n_bytes) return watch(c);
+        if (c->state == CONNECTION_ANSWERING) end_reply(c);
+        if (c->state == CONNECTION_CLOSING || !c->input.n_bytes) return watch(c);
+        if (!parse_input(c)) break;
+    }
+    return false;
+}
+
+void connection_advance(struct connection *c) {
+    if (!advance(c)) connection_close(c);
+}
+
+static void refuse(struct connection *c, int status, const char *problem) {
+    if (!answer(c, status, problem) || !advance(c)) connection_close(c);
+}
+
+void connection_on_events(struct connection *c, uint32_t events) {
+    const bool is_alive = events & EPOLLIN ? receive(c) : events == EPOLLOUT;
+    if (!is_alive || !advance(c)) connection_close(c);
+}
+
+void connection_on_deadline(struct connection *c) {
+    if (c->state == CONNECTION_READING) {
+        refuse(c, 408, "the request took too long to arrive");
+        return;
+    }
+    /* A reset frees the bytes that the kernel holds for a stalled client. */
+    const struct linger reset = {.l_onoff = c->state == CONNECTION_ANSWERING};
+    setsockopt(c->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    connection_close(c);
+}
+
+void connection_open(struct http_loop *loop, int fd) {
+    struct pawl_error err;
+    struct connection *c = mem_alloc(sizeof *c, &err);
+    if (!c) {
+        close(fd);
+        return;
+    }
+    const struct http_limits *limits = &loop->limits;
+    *c = (struct connection){
+        .loop = loop,
+        .next = loop->connections,
+        .fd = fd,
+        .is_surplus = loop->n_connections - loop->n_surplus >= limits->max_connections,
+        .parser.max_head_bytes = limits->max_head_bytes,
+        .parser.max_body_bytes = limits->max_body_bytes,
+    };
+    if (c->next) c->next->previous = c;
+    loop->connections = c;
+    loop->n_connections++;
+    loop->n_surplus += c->is_surplus;
+
+    /* Left alone, the kernel would delay small pieces, and hide a slow reader behind megabytes. */
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){(int)limits->max_unsent_bytes},
+               sizeof(int));
+    enter(c, CONNECTION_IDLE);
+    if (c->is_surplus)
+        refuse(c, 503, "the server has too many connections; try again soon");
+    else
+        connection_advance(c);
+}

@@ -1,0 +1,43 @@
+/* server.h: an HTTP/1.1 server. One thread, the loop, does all socket work and never blocks; a few
+ * workers take whatever is slow. A connection's requests are answered one at a time, in order. A
+ * client that closes its side of the connection before the reply is complete has gone. */
+#ifndef SERVER_HTTP_SERVER_H
+#define SERVER_HTTP_SERVER_H
+
+#include "server/http/exchange.h"
+
+/* Both functions run on the loop, and must not block. */
+struct http_handler {
+    /* A whole request has arrived. Reply, or call http_defer. */
+    void (*request)(void *user, struct http_exchange *x);
+
+    /* A request is malformed, late or over a limit, and only in part filled in. Reply at once. */
+    void (*refuse)(void *user, struct http_exchange *x, int status, const char *problem);
+
+    void *user;
+};
+
+struct http_limits {
+    size_t max_head_bytes, max_body_bytes;
+    size_t max_unsent_bytes; /* a stream that has more waiting is congested */
+    int max_connections;
+    int n_workers;
+    double idle_timeout_ms;    /* between requests */
+    double request_timeout_ms; /* for a request to arrive; each 16 KiB of it adds a second */
+    double stall_timeout_ms;   /* for a client to take any part of a waiting reply */
+};
+
+extern const struct http_limits http_default_limits;
+
+struct http_server;
+
+/* Listens (see listener.h for `host` and `port`) and starts the threads. */
+struct http_server *http_server_create(const char *host, int port, const struct http_limits *limits,
+                                       const struct http_handler *handler, struct pawl_error *err);
+
+int http_server_port(const struct http_server *s);
+
+/* Drops every connection, and waits until every task is destroyed. Accepts NULL. */
+void http_server_destroy(struct http_server *s);
+
+#endif
