@@ -1,0 +1,130 @@
+#include "server/api/call.h"
+
+#include "base/log.h"
+#include "base/mem.h"
+#include "server/api/errors.h"
+#include "server/api/relay.h"
+#include "server/api/reply.h"
+
+struct call {
+    struct http_exchange *exchange;
+    const struct api_route *route;
+    struct buf out; /* written, and not yet handed to the exchange */
+    bool has_failed;
+    struct pawl_error error;
+
+    /* For a route that generates. */
+    struct api_request request;
+    struct reply *reply;
+    struct relay *relay;
+    bool is_streaming; /* the status line has gone out */
+};
+
+/* ---- On a worker ---- */
+
+static bool start_generating(struct call *c, struct pawl_error *err) {
+    if (!api_request_check(&c->request, err)) return false;
+    c->reply = reply_create(&c->request, err);
+    c->relay = c->reply ? relay_create(&c->request, c->exchange, err) : NULL;
+    return c->relay && relay_submit(c->relay, err);
+}
+
+static bool run_route(struct call *c, const json_t *body, struct pawl_error *err) {
+    if (!body) return error_context(err, "the request's body");
+    if (!json_is_object(body))
+        return error_set(err, PAWL_BAD_INPUT, "the request's body must be a JSON object");
+    if (c->route->post)
+        return c->route->post(&c->out, c->request.model, body, err) && buf_check(&c->out, err);
+    return c->route->read(&c->request, body, err) && start_generating(c, err);
+}
+
+static void work(void *call) {
+    struct call *c = call;
+    const struct buf *text = &http_exchange_request(c->exchange)->body;
+    json_t *body = json_parse(buf_text(text), text->n_bytes, &c->error);
+    c->has_failed = !run_route(c, body, &c->error);
+    json_decref(body);
+}
+
+static void destroy(void *call) {
+    struct call *c = call;
+    relay_destroy(c->relay);
+    reply_destroy(c->reply);
+    api_request_free(&c->request);
+    buf_free(&c->out);
+    mem_free(c);
+}
+
+/* ---- On the loop ---- */
+
+/* Clients send a request again after a 5xx, so that is kept for faults that the request did not
+ * cause. A chat with a model that has no template, say, is a 400. */
+static int failure_status(const struct call *c) {
+    if (c->error.status == PAWL_NO_MEMORY) return 503;
+    return c->relay && c->error.status != PAWL_BAD_INPUT ? 500 : 400;
+}
+
+static void send_failure(struct call *c) {
+    const int status = failure_status(c);
+    if (status >= 500) log_warning("a request failed: %s", c->error.message);
+    if (!c->is_streaming) {
+        api_reply_error(c->exchange, status, &c->error);
+        return;
+    }
+    reply_write_failure(&c->out, status, &c->error);
+    http_stream_write(c->exchange, &c->out);
+    http_stream_end(c->exchange);
+}
+
+/* The head waits for the first chunk, so that an early failure can still have its own status. */
+static void send_chunks(struct call *c) {
+    if (c->out.n_bytes) {
+        if (!c->is_streaming) http_stream_begin(c->exchange, "text/event-stream");
+        c->is_streaming = true;
+        http_stream_write(c->exchange, &c->out);
+        buf_truncate(&c->out, 0);
+    }
+    if (reply_is_complete(c->reply)) http_stream_end(c->exchange);
+    relay_pause(c->relay, http_is_congested(c->exchange));
+}
+
+static bool take_events(struct call *c, struct pawl_error *err) {
+    if (!relay_fetch(c->relay, err)) return false;
+    int choice;
+    for (const struct pawl_event *event; (event = relay_next(c->relay, &choice));)
+        if (!reply_add(c->reply, &c->out, choice, event, err)) return false;
+    return true;
+}
+
+static void send_more(struct call *c) {
+    if (c->has_failed || (c->relay && !take_events(c, &c->error)))
+        send_failure(c);
+    else if (c->request.stream)
+        send_chunks(c);
+    else if (!c->reply || reply_is_complete(c->reply))
+        http_reply(c->exchange, 200, API_JSON, &c->out);
+}
+
+static bool step(void *call) {
+    struct call *c = call;
+    if (http_is_open(c->exchange)) send_more(c);
+    if (http_is_open(c->exchange)) return false;
+    if (!c->relay || relay_is_over(c->relay)) return true;
+    relay_cancel(c->relay); /* each choice's end will bring us back here */
+    return false;
+}
+
+void api_call_start(struct http_exchange *x, const struct api_route *route,
+                    const struct api_model *model) {
+    static const struct http_task task = {.work = work, .step = step, .destroy = destroy};
+    struct pawl_error err;
+    struct call *c = mem_zalloc(sizeof *c, &err);
+    if (!c) {
+        api_reply_error(x, 503, &err);
+        return;
+    }
+    c->exchange = x;
+    c->route = route;
+    api_request_init(&c->request, model);
+    http_defer(x, &task, c);
+}

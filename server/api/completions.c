@@ -1,0 +1,203 @@
+/* completions.c: POST /v1/completions. */
+#include "server/api/reply.h"
+#include "server/api/routes.h"
+
+#include "base/utf8.h"
+
+/* ---- The reply ---- */
+
+enum { TOKENS, TOKEN_LOGPROBS, TOP_LOGPROBS, TEXT_OFFSET };
+
+/* Tokens are keys in top_logprobs, so no two may look alike. Part of a character is written as
+ * OpenAI does, and an id that the tokenizer leaves unused as vLLM does. */
+static void write_token(struct buf *out, const struct pawl_engine *engine, int32_t token) {
+    size_t n_bytes;
+    const char *bytes = pawl_token_bytes(engine, token, &n_bytes);
+    if (!n_bytes) {
+        buf_printf(out, "\"token_id:%d\"", token);
+    } else if (utf8_valid(bytes, n_bytes)) {
+        json_write_string(out, bytes, n_bytes);
+    } else {
+        buf_add_string(out, "\"bytes:");
+        for (size_t i = 0; i < n_bytes; i++) buf_printf(out, "\\\\x%02x", (unsigned char)bytes[i]);
+        buf_add_char(out, '"');
+    }
+}
+
+static void write_alternative(struct buf *out, const struct pawl_engine *engine,
+                              struct pawl_logprob entry, bool is_first) {
+    buf_add_char(out, is_first ? '{' : ',');
+    write_token(out, engine, entry.token);
+    buf_add_char(out, ':');
+    reply_write_logprob(out, entry.logprob);
+}
+
+/* The token itself is always among its alternatives. */
+static void write_alternatives(struct buf *out, const struct pawl_engine *engine,
+                               const struct pawl_event *event) {
+    bool has_token = false;
+    for (int i = 0; i < event->n_top; i++) {
+        write_alternative(out, engine, event->top[i], i == 0);
+        has_token |= event->top[i].token == event->token;
+    }
+    if (!has_token)
+        write_alternative(out, engine, (struct pawl_logprob){event->token, event->logprob},
+                          event->n_top == 0);
+    buf_add_char(out, '}');
+}
+
+static size_t count_chars(const char *text, size_t n_bytes) {
+    size_t n_chars = 0;
+    for (size_t i = 0; i < n_bytes; i++) n_chars += (text[i] & 0xc0) != 0x80;
+    return n_chars;
+}
+
+static bool is_control(const struct pawl_engine *engine, int32_t token) {
+    struct pawl_error err;
+    size_t n_bytes = 1;
+    pawl_free(pawl_detokenize(engine, &n_bytes, &token, 1, 0, &err));
+    return n_bytes == 0;
+}
+
+/* The echo shows the prompt's control tokens, but a reply never shows its own. */
+static void add_offset(struct api_choice *c, const struct pawl_engine *engine,
+                       const struct pawl_event *event) {
+    const size_t position = (size_t)event->position;
+    if (position == c->prompt->tokens.n_ids)
+        c->n_chars = count_chars(c->prompt->echo.data, c->prompt->echo.n_bytes);
+    buf_printf(reply_next_item(&c->logprobs[TEXT_OFFSET]), "%zu", c->n_chars);
+
+    if (position < c->prompt->n_added_tokens) return;
+    if (event->kind == PAWL_EVENT_TOKEN && is_control(engine, event->token)) return;
+    size_t n_bytes;
+    const char *bytes = pawl_token_bytes(engine, event->token, &n_bytes);
+    c->n_chars += count_chars(bytes, n_bytes);
+}
+
+static void add_logprobs(struct api_choice *c, const struct pawl_engine *engine,
+                         const struct pawl_event *event) {
+    write_token(reply_next_item(&c->logprobs[TOKENS]), engine, event->token);
+    add_offset(c, engine, event);
+    struct buf *own = reply_next_item(&c->logprobs[TOKEN_LOGPROBS]);
+    struct buf *top = reply_next_item(&c->logprobs[TOP_LOGPROBS]);
+    if (event->position == 0) {
+        buf_add_string(own, "null");
+        buf_add_string(top, "null");
+    } else {
+        reply_write_logprob(own, event->logprob);
+        write_alternatives(top, engine, event);
+    }
+}
+
+static void write_logprobs(struct buf *out, const struct api_choice *c) {
+    static const char *const names[API_LOGPROB_LISTS] = {"tokens", "token_logprobs", "top_logprobs",
+                                                         "text_offset"};
+    for (int i = 0; i < API_LOGPROB_LISTS; i++) {
+        buf_printf(out, "%c\"%s\":[", i ? ',' : '{', names[i]);
+        buf_add(out, c->logprobs[i].data, c->logprobs[i].n_bytes);
+        buf_add_char(out, ']');
+    }
+    buf_add_char(out, '}');
+}
+
+static void write_text(struct buf *out, const struct api_choice *c, bool stream) {
+    (void)stream;
+    buf_add_string(out, "\"text\":");
+    json_write_string(out, buf_text(&c->text), c->text.n_bytes);
+}
+
+static const struct api_format format = {
+    .id_prefix = "cmpl-",
+    .object = "text_completion",
+    .chunk_object = "text_completion",
+    .add_logprobs = add_logprobs,
+    .write_text = write_text,
+    .write_logprobs = write_logprobs,
+};
+
+/* ---- The request ---- */
+
+struct prompt_options {
+    bool echo, add_special;
+};
+
+static bool set_echo(struct api_request *r, struct api_prompt *p, const char *text, size_t n_bytes,
+                     struct pawl_error *err) {
+    p->echo = (struct pawl_text){arena_copy(&r->arena, text, n_bytes, err), n_bytes};
+    return p->echo.data != NULL;
+}
+
+/* What the model puts before a text is what it makes of no text at all. */
+static bool count_added_tokens(struct api_prompt *p, const struct pawl_engine *engine,
+                               struct pawl_error *err) {
+    struct pawl_tokens added = {0};
+    if (!pawl_tokenize(engine, &added, "", 0, PAWL_TEXT_ADD_SPECIAL, err)) return false;
+    size_t n = 0;
+    while (n < added.n_ids && n < p->tokens.n_ids && added.ids[n] == p->tokens.ids[n]) n++;
+    p->n_added_tokens = n;
+    pawl_free(added.ids);
+    return true;
+}
+
+static bool read_text_prompt(struct api_request *r, struct api_prompt *p, const json_t *value,
+                             struct prompt_options options, struct pawl_error *err) {
+    const char *text = json_string_value(value);
+    const size_t n_bytes = json_string_length(value);
+    const unsigned flags = PAWL_TEXT_CONTROL | (options.add_special ? PAWL_TEXT_ADD_SPECIAL : 0);
+    if (!pawl_tokenize(r->model->engine, &p->tokens, text, n_bytes, flags, err)) return false;
+    if (!options.echo) return true;
+    return set_echo(r, p, text, n_bytes, err) &&
+           (!options.add_special || count_added_tokens(p, r->model->engine, err));
+}
+
+static bool read_id_prompt(struct api_request *r, struct api_prompt *p, const json_t *value,
+                           struct prompt_options options, struct pawl_error *err) {
+    const struct pawl_engine *engine = r->model->engine;
+    if (!body_token_ids(&p->tokens, value, "prompt", engine, err)) return false;
+
+    /* A prompt that is too long will be refused, and its text could be huge. */
+    if (!options.echo || p->tokens.n_ids > (size_t)pawl_engine_info(engine)->context) return true;
+    size_t n_bytes;
+    char *text =
+        pawl_detokenize(engine, &n_bytes, p->tokens.ids, p->tokens.n_ids, PAWL_TEXT_CONTROL, err);
+    const bool ok = text && set_echo(r, p, text, n_bytes, err);
+    pawl_free(text);
+    return ok;
+}
+
+static bool read_prompt(struct api_request *r, struct api_prompt *p, const json_t *value,
+                        struct prompt_options options, struct pawl_error *err) {
+    if (json_string_length(value)) return read_text_prompt(r, p, value, options, err);
+    if (json_array_size(value)) return read_id_prompt(r, p, value, options, err);
+    return body_mismatch("prompt", "a text, a list of token ids or a list of either, none empty",
+                         value, err);
+}
+
+static bool read_prompts(struct api_request *r, const json_t *body, struct prompt_options options,
+                         struct pawl_error *err) {
+    const json_t *value = body_get(body, "prompt"), *first = json_array_get(value, 0);
+    if (!value) return error_field(err, "prompt", "prompt is required");
+    const bool is_batch = json_is_string(first) || json_is_array(first);
+    if (!api_request_add_prompts(r, is_batch ? json_array_size(value) : 1, "prompt", err))
+        return false;
+    for (int i = 0; i < r->n_prompts; i++) {
+        const json_t *item = is_batch ? json_array_get(value, (size_t)i) : value;
+        if (!read_prompt(r, &r->prompts[i], item, options, err)) return false;
+    }
+    return true;
+}
+
+bool api_read_completion(struct api_request *out, const json_t *body, struct pawl_error *err) {
+    out->format = &format;
+    struct prompt_options options = {.add_special = true};
+    if (!api_request_read(out, body, err) || !body_bool(&options.echo, body, "echo", err) ||
+        !body_bool(&options.add_special, body, "add_special_tokens", err))
+        return false;
+
+    /* Clients that share code with chat say false for "none". */
+    if (!json_is_false(body_get(body, "logprobs")) &&
+        !body_int(&out->options.logprobs, body, "logprobs", 0, PAWL_MAX_TOP_LOGPROBS, err))
+        return false;
+    if (options.echo) out->options.prompt_logprobs = out->options.logprobs;
+    return read_prompts(out, body, options, err);
+}

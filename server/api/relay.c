@@ -1,0 +1,146 @@
+#include "server/api/relay.h"
+
+#include "base/mem.h"
+
+#include <pthread.h>
+#include <string.h>
+
+/* Nobody waits for the tokens of a reply that is not streamed. They are handed over in batches, so
+ * that the loop does not take a core from the model at every step. */
+enum { BATCH_BYTES = 16 << 10 };
+
+struct lane {
+    struct relay *relay;
+    struct pawl_request *request;
+    struct pawl_stats stats;
+};
+
+/* In the inbox, each record is followed by its event's `top` and then its `text`. */
+struct record {
+    int choice;
+    struct pawl_event event;
+};
+
+struct relay {
+    const struct api_request *request;
+    struct http_exchange *exchange;
+    struct lane *lanes; /* one for each choice */
+    int n_submitted;
+    bool is_paused, is_cancelled;
+
+    pthread_mutex_t lock; /* for the next three */
+    struct buf inbox;
+    int n_ended;
+    struct pawl_error error;
+
+    struct buf fetched;
+    size_t n_read;
+    struct record current;
+    struct pawl_logprob current_top[PAWL_MAX_TOP_LOGPROBS];
+};
+
+struct relay *relay_create(const struct api_request *request, struct http_exchange *exchange,
+                           struct pawl_error *err) {
+    struct relay *r = mem_alloc(sizeof *r, err);
+    if (!r) return NULL;
+    *r = (struct relay){.request = request, .exchange = exchange};
+    pthread_mutex_init(&r->lock, NULL);
+    r->lanes = mem_array((size_t)api_request_n_choices(request), sizeof *r->lanes, err);
+    if (r->lanes) return r;
+    relay_destroy(r);
+    return NULL;
+}
+
+void relay_destroy(struct relay *r) {
+    if (!r) return;
+    for (int i = 0; i < r->n_submitted; i++) pawl_request_destroy(r->lanes[i].request);
+    pthread_mutex_destroy(&r->lock);
+    buf_free(&r->inbox);
+    buf_free(&r->fetched);
+    mem_free(r->lanes);
+    mem_free(r);
+}
+
+static void on_event(void *user, const struct pawl_event *event) {
+    struct lane *lane = user;
+    struct relay *r = lane->relay;
+    const struct record record = {.choice = (int)(lane - r->lanes), .event = *event};
+    const bool is_end = event->kind == PAWL_EVENT_END;
+    if (is_end) lane->stats = *event->stats;
+
+    pthread_mutex_lock(&r->lock);
+    buf_add(&r->inbox, &record, sizeof record);
+    buf_add(&r->inbox, event->top, (size_t)event->n_top * sizeof *event->top);
+    buf_add(&r->inbox, event->text, event->n_text_bytes);
+    r->n_ended += is_end;
+    if (is_end && event->error) r->error = *event->error;
+    const bool is_due =
+        is_end || r->request->stream || r->inbox.n_bytes >= BATCH_BYTES || r->inbox.failed;
+    pthread_mutex_unlock(&r->lock);
+    if (is_due) http_wake(r->exchange);
+}
+
+bool relay_submit(struct relay *r, struct pawl_error *err) {
+    for (; r->n_submitted < api_request_n_choices(r->request); r->n_submitted++) {
+        struct lane *lane = &r->lanes[r->n_submitted];
+        lane->relay = r;
+        struct pawl_request_options options = api_request_choice(r->request, r->n_submitted);
+        options.callback = on_event;
+        options.user = lane;
+        lane->request = pawl_submit(r->request->model->engine, &options, err);
+        if (!lane->request) return false;
+    }
+    return true;
+}
+
+/* The two buffers change places, so that the engine's thread seldom has to allocate. */
+bool relay_fetch(struct relay *r, struct pawl_error *err) {
+    struct buf spent = r->fetched;
+    buf_truncate(&spent, 0);
+    r->n_read = 0;
+
+    pthread_mutex_lock(&r->lock);
+    r->fetched = r->inbox;
+    r->inbox = spent;
+    const bool has_failed = r->error.status != PAWL_OK;
+    if (has_failed) *err = r->error;
+    pthread_mutex_unlock(&r->lock);
+    return !has_failed && buf_check(&r->fetched, err);
+}
+
+static const char *take(struct relay *r, size_t n_bytes) {
+    r->n_read += n_bytes;
+    return r->fetched.data + r->n_read - n_bytes;
+}
+
+const struct pawl_event *relay_next(struct relay *r, int *choice) {
+    if (r->n_read == r->fetched.n_bytes) return NULL;
+    memcpy(&r->current, take(r, sizeof r->current), sizeof r->current);
+    *choice = r->current.choice;
+
+    struct pawl_event *event = &r->current.event;
+    const size_t n_top_bytes = (size_t)event->n_top * sizeof *event->top;
+    event->top = memcpy(r->current_top, take(r, n_top_bytes), n_top_bytes);
+    event->text = take(r, event->n_text_bytes);
+    event->stats = event->kind == PAWL_EVENT_END ? &r->lanes[*choice].stats : NULL;
+    return event;
+}
+
+void relay_pause(struct relay *r, bool paused) {
+    if (paused == r->is_paused) return;
+    r->is_paused = paused;
+    for (int i = 0; i < r->n_submitted; i++) pawl_request_pause(r->lanes[i].request, paused);
+}
+
+void relay_cancel(struct relay *r) {
+    if (r->is_cancelled) return;
+    r->is_cancelled = true;
+    for (int i = 0; i < r->n_submitted; i++) pawl_request_cancel(r->lanes[i].request);
+}
+
+bool relay_is_over(struct relay *r) {
+    pthread_mutex_lock(&r->lock);
+    const bool is_over = r->n_ended == r->n_submitted;
+    pthread_mutex_unlock(&r->lock);
+    return is_over;
+}

@@ -1,0 +1,205 @@
+#include "server/api/reply.h"
+
+#include "base/mem.h"
+#include "base/util.h"
+#include "server/api/errors.h"
+#include "server/api/usage.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
+
+#define EVENT_START "data: "
+#define EVENT_END "\n\n"
+#define LAST_EVENT EVENT_START "[DONE]" EVENT_END
+
+enum { MAX_GATHERED_BYTES = 128 << 20 };
+
+struct reply {
+    const struct api_request *request;
+    struct buf opening; /* of the object or of every chunk, up to its first choice */
+    struct api_choice *choices;
+    int n_choices;
+    size_t n_gathered_bytes;
+    struct usage usage;
+};
+
+struct buf *reply_next_item(struct buf *list) {
+    if (list->n_bytes) buf_add_char(list, ',');
+    return list;
+}
+
+/* JSON has no infinity; -9999 is what OpenAI sends in its place. */
+void reply_write_logprob(struct buf *out, float logprob) {
+    buf_printf(out, "%.9g", isfinite(logprob) ? (double)logprob : -9999.0);
+}
+
+/* Unique within a process, and very likely beyond it. It need not be hard to guess. */
+static uint64_t new_id(const struct api_model *model) {
+    static atomic_ullong n_ids;
+    const uint64_t key = mix64((uint64_t)model->loaded_at << 32 ^ (uint64_t)getpid());
+    return random_at(key ^ (uintptr_t)model, atomic_fetch_add(&n_ids, 1));
+}
+
+static void choice_clear(struct api_choice *c) {
+    buf_free(&c->text);
+    for (int i = 0; i < API_LOGPROB_LISTS; i++) buf_free(&c->logprobs[i]);
+}
+
+void reply_destroy(struct reply *r) {
+    if (!r) return;
+    for (int i = 0; r->choices && i < r->n_choices; i++) choice_clear(&r->choices[i]);
+    mem_free(r->choices);
+    buf_free(&r->opening);
+    mem_free(r);
+}
+
+struct reply *reply_create(const struct api_request *request, struct pawl_error *err) {
+    struct reply *r = mem_alloc(sizeof *r, err);
+    if (!r) return NULL;
+    *r = (struct reply){.request = request, .n_choices = api_request_n_choices(request)};
+
+    const struct api_format *format = request->format;
+    buf_printf(&r->opening, "{\"id\":\"%s%016" PRIx64 "\",\"object\":\"%s\",\"created\":%lld",
+               format->id_prefix, new_id(request->model),
+               request->stream ? format->chunk_object : format->object, (long long)time(NULL));
+    buf_add_string(&r->opening, ",\"model\":");
+    json_write_string(&r->opening, request->model->name, strlen(request->model->name));
+    buf_add_string(&r->opening, ",\"choices\":[");
+
+    r->choices = mem_array((size_t)r->n_choices, sizeof *r->choices, err);
+    if (r->choices && buf_check(&r->opening, err)) return r;
+    reply_destroy(r);
+    return NULL;
+}
+
+bool reply_is_complete(const struct reply *r) { return r->usage.n_choices == r->n_choices; }
+
+/* ---- Gathering ---- */
+
+static size_t choice_bytes(const struct api_choice *c) {
+    size_t n_bytes = c->text.n_bytes;
+    for (int i = 0; i < API_LOGPROB_LISTS; i++) n_bytes += c->logprobs[i].n_bytes;
+    return n_bytes;
+}
+
+static void begin_choice(const struct api_request *request, struct api_choice *c, int index) {
+    c->has_event = true;
+    c->prompt = &request->prompts[index / request->n];
+    buf_add(&c->text, c->prompt->echo.data, c->prompt->echo.n_bytes);
+    if (request->options.prompt_logprobs < 0) return;
+    const struct pawl_event first = {.kind = PAWL_EVENT_PROMPT_TOKEN,
+                                     .token = c->prompt->tokens.ids[0]};
+    request->format->add_logprobs(c, request->model->engine, &first);
+}
+
+static bool gather(struct reply *r, int index, const struct pawl_event *event,
+                   struct pawl_error *err) {
+    const struct api_request *request = r->request;
+    struct api_choice *c = &r->choices[index];
+    const size_t n_before = choice_bytes(c);
+    if (!c->has_event) begin_choice(request, c, index);
+    buf_add(&c->text, event->text, event->n_text_bytes);
+    const bool is_token = event->kind == PAWL_EVENT_TOKEN || event->kind == PAWL_EVENT_PROMPT_TOKEN;
+    if (is_token && request->options.logprobs >= 0)
+        request->format->add_logprobs(c, request->model->engine, event);
+
+    r->n_gathered_bytes += choice_bytes(c) - n_before;
+    if (r->n_gathered_bytes > MAX_GATHERED_BYTES)
+        return error_set(err, PAWL_BAD_INPUT,
+                         "the reply is over the limit of %d bytes; stream it, or ask for fewer "
+                         "choices or logprobs",
+                         MAX_GATHERED_BYTES);
+    for (int i = 0; i < API_LOGPROB_LISTS; i++)
+        if (!buf_check(&c->logprobs[i], err)) return false;
+    return buf_check(&c->text, err);
+}
+
+/* ---- Writing ---- */
+
+static void write_choice(struct reply *r, struct buf *out, int index) {
+    const struct api_request *request = r->request;
+    struct api_choice *c = &r->choices[index];
+    buf_printf(out, "{\"index\":%d,", index);
+    request->format->write_text(out, c, request->stream);
+    buf_add_string(out, ",\"logprobs\":");
+    if (request->stream ? c->logprobs[0].n_bytes > 0 : request->options.logprobs >= 0)
+        request->format->write_logprobs(out, c);
+    else
+        buf_add_string(out, "null");
+    if (c->finish_reason)
+        buf_printf(out, ",\"finish_reason\":\"%s\"}", c->finish_reason);
+    else
+        buf_add_string(out, ",\"finish_reason\":null}");
+
+    r->n_gathered_bytes -= choice_bytes(c);
+    choice_clear(c);
+    c->has_chunk = true;
+}
+
+/* The whole of a plain reply, which holds every choice, or a stream's usage, which holds none. */
+static void write_totals(struct reply *r, struct buf *out, int n_choices) {
+    buf_add(out, r->opening.data, r->opening.n_bytes);
+    for (int i = 0; i < n_choices; i++) {
+        if (i) buf_add_char(out, ',');
+        write_choice(r, out, i);
+    }
+    buf_add_char(out, ']');
+    usage_write(out, &r->usage);
+    usage_write_timings(out, &r->usage);
+    buf_add_char(out, '}');
+}
+
+/* The timings go in a stream's last chunk, whichever that is. */
+static void write_chunk(struct reply *r, struct buf *out, int index) {
+    buf_add_string(out, EVENT_START);
+    buf_add(out, r->opening.data, r->opening.n_bytes);
+    write_choice(r, out, index);
+    buf_add_char(out, ']');
+    if (r->request->include_usage)
+        buf_add_string(out, ",\"usage\":null");
+    else if (reply_is_complete(r))
+        usage_write_timings(out, &r->usage);
+    buf_add_string(out, "}" EVENT_END);
+}
+
+static void end_choice(struct reply *r, struct buf *out, int index,
+                       const struct pawl_stats *stats) {
+    r->choices[index].finish_reason = stats->stop == PAWL_STOP_LENGTH ? "length" : "stop";
+    usage_add(&r->usage, stats, index % r->request->n == 0);
+    if (r->request->stream) write_chunk(r, out, index);
+    if (!reply_is_complete(r)) return;
+
+    if (!r->request->stream) {
+        write_totals(r, out, r->n_choices);
+        return;
+    }
+    if (r->request->include_usage) {
+        buf_add_string(out, EVENT_START);
+        write_totals(r, out, 0);
+        buf_add_string(out, EVENT_END);
+    }
+    buf_add_string(out, LAST_EVENT);
+}
+
+bool reply_add(struct reply *r, struct buf *out, int index, const struct pawl_event *event,
+               struct pawl_error *err) {
+    if (!gather(r, index, event, err)) return false;
+
+    /* Load tools time the first chunk, so it goes out with the first token: never before it, and
+     * even if that token has no text. */
+    const struct api_choice *c = &r->choices[index];
+    const bool is_reply = event->kind == PAWL_EVENT_TOKEN || event->kind == PAWL_EVENT_END;
+    if (r->request->stream && is_reply && (!c->has_chunk || choice_bytes(c)))
+        write_chunk(r, out, index);
+    if (event->kind == PAWL_EVENT_END) end_choice(r, out, index, event->stats);
+    return buf_check(out, err);
+}
+
+void reply_write_failure(struct buf *out, int status, const struct pawl_error *error) {
+    buf_add_string(out, EVENT_START);
+    api_write_error(out, status, error);
+    buf_add_string(out, EVENT_END LAST_EVENT);
+}

@@ -1,0 +1,138 @@
+#include "server/api/request.h"
+
+#include "server/api/unsupported.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+void api_request_init(struct api_request *r, const struct api_model *model) {
+    *r = (struct api_request){.model = model, .n = 1, .sampling = model->defaults};
+    pawl_request_options_init(&r->options, sizeof r->options);
+    r->options.sampling = &r->sampling;
+}
+
+void api_request_free(struct api_request *r) {
+    for (int i = 0; i < r->n_prompts; i++) pawl_free(r->prompts[i].tokens.ids);
+    arena_free(&r->arena);
+}
+
+/* Sets the engine's `setting` from the field `name`. */
+static bool read_setting(struct api_request *r, const json_t *body, const char *name,
+                         const char *setting, struct pawl_error *err) {
+    const json_t *value = body_get(body, name);
+    if (!value) return true;
+    struct buf text = {0};
+    json_write(&text, value);
+    const bool ok =
+        buf_check(&text, err) && pawl_sampling_set(&r->sampling, setting, text.data, err);
+    buf_free(&text);
+    if (!ok && strncmp(err->message, setting, strlen(setting)) == 0)
+        return error_field(err, name, "%s%s", name, err->message + strlen(setting));
+    return ok;
+}
+
+static bool read_sampling(struct api_request *r, const json_t *body, struct pawl_error *err) {
+    for (int i = 0; pawl_sampling_name(i); i++)
+        if (!read_setting(r, body, pawl_sampling_name(i), pawl_sampling_name(i), err)) return false;
+    return read_setting(r, body, "max_completion_tokens", "max_tokens", err);
+}
+
+static bool read_stop(struct api_request *r, const json_t *body, struct pawl_error *err) {
+    const json_t *value = body_get(body, "stop");
+    if (!value) return true;
+    const size_t n_items = json_is_array(value) ? json_array_size(value) : 1;
+    struct pawl_text *stop = arena_array(&r->arena, n_items, sizeof *stop, err);
+    if (!stop) return false;
+    r->options.stop = stop;
+
+    for (size_t i = 0; i < n_items; i++) {
+        const json_t *item = json_is_array(value) ? json_array_get(value, i) : value;
+        if (!json_is_string(item))
+            return body_mismatch("stop", "a string or an array of strings", item, err);
+        const size_t n_bytes = json_string_length(item);
+        if (!n_bytes) continue; /* what a form sends for an empty box */
+        const char *copy = arena_copy(&r->arena, json_string_value(item), n_bytes, err);
+        if (!copy) return false;
+        stop[r->options.n_stop++] = (struct pawl_text){copy, n_bytes};
+    }
+    return true;
+}
+
+/* The engine checks the ranges. */
+static bool read_logit_bias(struct api_request *r, const json_t *body, struct pawl_error *err) {
+    const json_t *object = NULL;
+    if (!body_typed(&object, body, "logit_bias", JSON_OBJECT, err)) return false;
+    if (!object) return true;
+    struct pawl_bias *bias = arena_array(&r->arena, json_object_size(object), sizeof *bias, err);
+    if (!bias) return false;
+    r->options.logit_bias = bias;
+
+    const char *key;
+    json_t *value;
+    json_object_foreach((json_t *)object, key, value) {
+        const size_t n_digits = strspn(key, "0123456789");
+        if (!n_digits || n_digits > 9 || key[n_digits])
+            return error_field(err, "logit_bias",
+                               "logit_bias must have token ids as its keys, not \"%.40s\"", key);
+        if (!json_is_number(value) || fabs(json_number_value(value)) > FLT_MAX)
+            return body_mismatch("logit_bias", "a number from -100 to 100 for each id", value, err);
+        bias[r->options.n_logit_bias++] =
+            (struct pawl_bias){(int32_t)strtol(key, NULL, 10), (float)json_number_value(value)};
+    }
+    return true;
+}
+
+bool api_request_read(struct api_request *r, const json_t *body, struct pawl_error *err) {
+    const json_t *any_model = NULL, *stream_options = NULL;
+    int best_of = 1;
+    if (!unsupported_check(body, err) || !body_typed(&any_model, body, "model", JSON_STRING, err) ||
+        !body_bool(&r->stream, body, "stream", err) ||
+        !body_typed(&stream_options, body, "stream_options", JSON_OBJECT, err) ||
+        !body_int(&r->n, body, "n", 1, API_MAX_N, err) ||
+        !body_int(&best_of, body, "best_of", 1, API_MAX_N, err))
+        return false;
+    if (!body_bool(&r->include_usage, stream_options, "include_usage", err))
+        return error_field(err, "stream_options.include_usage", "stream_options.%s", err->message);
+    if (best_of > r->n) return error_field(err, "best_of", "best_of above n is not supported");
+    return read_sampling(r, body, err) && read_stop(r, body, err) && read_logit_bias(r, body, err);
+}
+
+bool api_request_add_prompts(struct api_request *r, size_t n_prompts, const char *field,
+                             struct pawl_error *err) {
+    if (n_prompts * (size_t)r->n > API_MAX_CHOICES)
+        return error_field(err, field, "%s has %zu entries, with n = %d; the limit is %d choices",
+                           field, n_prompts, r->n, API_MAX_CHOICES);
+    r->prompts = arena_array(&r->arena, n_prompts, sizeof *r->prompts, err);
+    if (!r->prompts) return false;
+    r->n_prompts = (int)n_prompts;
+    r->prompt_field = field;
+    return true;
+}
+
+/* Each prompt counts its choices from 0, so that its replies do not depend on its neighbours. */
+struct pawl_request_options api_request_choice(const struct api_request *r, int index) {
+    struct pawl_request_options options = r->options;
+    options.prompt = &r->prompts[index / r->n].tokens;
+    options.choice = index % r->n;
+    return options;
+}
+
+bool api_request_check(const struct api_request *r, struct pawl_error *err) {
+    for (int i = 0; i < r->n_prompts; i++) {
+        const struct pawl_request_options options = api_request_choice(r, i * r->n);
+        if (pawl_request_check(r->model->engine, &options, err)) continue;
+
+        if (err->status == PAWL_CONTEXT_EXCEEDED) /* agents know this opening, and then compact */
+            error_format(err, err->status, r->prompt_field,
+                         "This model's maximum context length is %d tokens. However, the prompt "
+                         "has %zu tokens, and the reply needs at least one more. Shorten the "
+                         "prompt, or start the server with a larger --context.",
+                         pawl_engine_info(r->model->engine)->context, options.prompt->n_ids);
+        else if (strcmp(err->field, "prompt") == 0)
+            error_format(err, err->status, r->prompt_field, "%s", err->message);
+        return false;
+    }
+    return true;
+}

@@ -1,0 +1,30 @@
+/* routes.h: what a route is, and the functions that api.c's table makes routes of. */
+#ifndef SERVER_API_ROUTES_H
+#define SERVER_API_ROUTES_H
+
+#include "server/api/request.h"
+
+/* Writes a JSON reply. Runs on the HTTP loop, so it must not wait or take long. */
+typedef void api_get_fn(struct buf *out, const struct api_model *model);
+
+/* Writes a JSON reply to a JSON object. Runs on a worker. */
+typedef bool api_post_fn(struct buf *out, const struct api_model *model, const json_t *body,
+                         struct pawl_error *err);
+
+/* Translates a JSON object into a request to generate. Runs on a worker. */
+typedef bool api_read_fn(struct api_request *out, const json_t *body, struct pawl_error *err);
+
+/* Exactly one of the functions is set. */
+struct api_route {
+    const char *path;
+    api_get_fn *get;
+    api_post_fn *post;
+    api_read_fn *read;
+};
+
+api_get_fn api_get_health, api_get_models, api_get_model; /* status.c */
+api_post_fn api_post_tokenize, api_post_detokenize;       /* tokens.c */
+api_read_fn api_read_chat;                                /* chat.c */
+api_read_fn api_read_completion;                          /* completions.c */
+
+#endif
