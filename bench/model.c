@@ -15,7 +15,7 @@ struct bench;
 struct stream {
     struct bench *bench;
     struct pawl_request *request;
-    double first_token_ms, last_token_ms; /* by clock_ms */
+    double first_token_ms; /* by clock_ms */
     int n_tokens;
 
     /* The bench's counts when this stream's first and last tokens came. */
@@ -44,11 +44,10 @@ static void note_event(void *user, const struct pawl_event *event) {
     if (event->kind == PAWL_EVENT_END) b->n_decoding -= s->n_tokens > 0;
     if (event->kind != PAWL_EVENT_TOKEN) return;
     b->n_decoding += s->n_tokens == 0;
-    s->last_token_ms = clock_ms();
     s->n_decoding_at_last = b->n_decoding;
     s->n_all_at_last = ++b->n_all_tokens;
     if (s->n_tokens++ > 0) return;
-    s->first_token_ms = s->last_token_ms;
+    s->first_token_ms = clock_ms();
     s->n_decoding_at_first = s->n_decoding_at_last;
     s->n_all_at_first = s->n_all_at_last;
 }
@@ -157,8 +156,8 @@ static bool run_decode(double *sample, struct bench *b, struct pawl_error *err) 
                            "streams is %d, but the pool did not hold that many at once; raise "
                            "--memory",
                            n_streams);
-    sample[BENCH_DECODE_RATE] = 1000 * (double)(last->n_all_at_last - last->n_all_at_first) /
-                                (last->last_token_ms - last->first_token_ms);
+    const int64_t n_timed_tokens = last->n_all_at_last - last->n_all_at_first;
+    sample[BENCH_DECODE_RATE] = 1000 * (double)n_timed_tokens / stats->decode_ms;
     sample[BENCH_GAP_P50_MS] = stats->gap_p50_ms;
     sample[BENCH_GAP_P95_MS] = stats->gap_p95_ms;
     return true;

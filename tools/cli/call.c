@@ -1,6 +1,7 @@
 #include "tools/cli/call.h"
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "runtime/settings.h"
 #include "tools/cli/suggest.h"
 
@@ -29,7 +30,7 @@ static const struct field *find_setting(const struct cli_command *command, const
 /* The row that a word such as "--top-k" or "--top-k=5" names, or NULL. */
 static const struct field *find_flag(const struct cli_command *command, const char *word,
                                      enum group *group) {
-    if (strncmp(word, "--", 2) != 0) return NULL;
+    if (!text_starts_with(word, "--")) return NULL;
     return find_setting(command, word + 2, strcspn(word + 2, "="), group);
 }
 
@@ -160,7 +161,7 @@ void call_name_flag(const struct cli_command *command, struct pawl_error *err) {
     if (!find_setting(command, err->field, n_bytes, &group)) return;
     const struct flag_text flag = flag_text(err->field);
     const bool starts_with_name =
-        strncmp(err->message, err->field, n_bytes) == 0 && strchr(" :", err->message[n_bytes]);
+        text_starts_with(err->message, err->field) && strchr(" :", err->message[n_bytes]);
     if (starts_with_name)
         error_format(err, err->status, err->field, "%s%s", flag.text, err->message + n_bytes);
     else if (!strstr(err->message, flag.text))

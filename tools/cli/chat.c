@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/util.h"
+#include "tools/cli/input.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -48,20 +49,13 @@ static enum key_event read_line(struct buf *message, int wake_fd, int timeout_ms
     return KEY_LINE;
 }
 
-static bool drop_ending(struct buf *text, const char *ending) {
-    const size_t n = strlen(ending);
-    if (text->n_bytes < n || strcmp(text->data + text->n_bytes - n, ending) != 0) return false;
-    buf_truncate(text, text->n_bytes - n);
-    return true;
-}
-
 /* Returns false if the input has ended. There may be a last message even then. */
 static bool read_message(struct buf *message, int wake_fd) {
     buf_truncate(message, 0);
     fputs("> ", stderr);
     enum key_event event = read_line(message, wake_fd, -1);
     while (event == KEY_LINE) {
-        const bool continued = drop_ending(message, "\\\n");
+        const bool continued = input_drop_ending(message, "\\\n");
         if (continued) {
             buf_add_char(message, '\n');
             fputs(". ", stderr);
@@ -73,7 +67,7 @@ static bool read_message(struct buf *message, int wake_fd) {
         fputs("\nCtrl-D leaves.\n", stderr);
     }
     if (event == KEY_END) fputc('\n', stderr);
-    drop_ending(message, "\n");
+    input_drop_ending(message, "\n");
     return event != KEY_END;
 }
 
@@ -97,7 +91,7 @@ static bool fit_prompt(const struct replier *r, struct pawl_tokens *prompt,
 static bool remember(json_t *turns, const struct buf *text, struct pawl_error *err) {
     json_t *turn = json_stringn_nocheck(buf_text(text), text->n_bytes);
     if (json_array_append_new(turns, turn) == 0) return true;
-    return error_set(err, PAWL_NO_MEMORY, "out of memory");
+    return error_no_memory(err);
 }
 
 /* A message that is too long even by itself is refused, and changes nothing. */

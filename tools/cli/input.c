@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "base/utf8.h"
 
 #include <errno.h>
@@ -21,13 +22,10 @@ static bool read_stdin(struct buf *out, struct pawl_error *err) {
     return buf_check(out, err);
 }
 
-static bool starts_with(const struct buf *text, const char *start) {
-    return strncmp(buf_text(text), start, strlen(start)) == 0;
-}
-
-static bool drop_last(struct buf *text, char c) {
-    if (text->n_bytes == 0 || text->data[text->n_bytes - 1] != c) return false;
-    buf_truncate(text, text->n_bytes - 1);
+bool input_drop_ending(struct buf *text, const char *ending) {
+    const size_t n = strlen(ending);
+    if (text->n_bytes < n || memcmp(text->data + text->n_bytes - n, ending, n) != 0) return false;
+    buf_truncate(text, text->n_bytes - n);
     return true;
 }
 
@@ -47,15 +45,15 @@ static size_t first_invalid_line(const struct buf *text) {
 bool input_read_text(struct buf *out, const char *path, struct pawl_error *err) {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     if (is_stdin(path) ? !read_stdin(out, err) : !file_read(out, path, err)) return false;
-    if (starts_with(out, "\xff\xfe") || starts_with(out, "\xfe\xff"))
+    if (text_starts_with(buf_text(out), "\xff\xfe") || text_starts_with(buf_text(out), "\xfe\xff"))
         return error_set(err, PAWL_BAD_INPUT, "%s is UTF-16; save it as UTF-8", input_name(path));
     if (memchr(buf_text(out), 0, out->n_bytes))
         return error_set(err, PAWL_BAD_INPUT,
                          "%s has NUL bytes, so it is UTF-16 or no text at all; give UTF-8 text",
                          input_name(path));
 
-    if (starts_with(out, byte_order_mark)) buf_consume(out, strlen(byte_order_mark));
-    if (drop_last(out, '\n')) drop_last(out, '\r');
+    if (text_starts_with(buf_text(out), byte_order_mark)) buf_consume(out, strlen(byte_order_mark));
+    if (input_drop_ending(out, "\n")) input_drop_ending(out, "\r");
     const size_t line = first_invalid_line(out);
     if (line)
         log_warning("line %zu of %s is not valid UTF-8; such bytes are read as U+FFFD", line,

@@ -8,6 +8,9 @@
  * line end. UTF-16 and binary data are PAWL_BAD_INPUT; other invalid UTF-8 gets a warning. */
 bool input_read_text(struct buf *out, const char *path, struct pawl_error *err);
 
+/* Removes `ending` from the text. False if the text does not end so. */
+bool input_drop_ending(struct buf *text, const char *ending);
+
 /* What to call `path` in a message. */
 const char *input_name(const char *path);
 

@@ -116,7 +116,7 @@ static bool describe(const struct cli_call *call, const struct pawl_info *info,
                      const struct checkpoint *c, struct pawl_error *err) {
     const struct inspect_flags *flags = call->flags;
     json_t *totals = total_by_type(c);
-    if (!totals) return error_set(err, PAWL_NO_MEMORY, "out of memory");
+    if (!totals) return error_no_memory(err);
     bool ok = true;
     if (flags->json)
         ok = print_json(call, info, c, totals, err);
