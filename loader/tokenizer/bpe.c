@@ -7,6 +7,8 @@
 
 enum { RANK_BITS = 64 - 2 * VOCAB_ID_BITS, MAX_RANK = (1 << RANK_BITS) - 1, MAX_QUOTED_BYTES = 80 };
 
+enum { WINDOW_BYTES = 4096, OVERLAP_BYTES = 512 };
+
 /* A word is a linked list of these, by index, with -1 at both ends. */
 struct bpe_symbol {
     int32_t id, previous, next;
@@ -133,35 +135,68 @@ static void merge_symbols(const struct bpe *b, struct bpe_scratch *s, int32_t n_
     }
 }
 
-bool bpe_encode(const struct bpe *b, struct token_list *out, const char *word, size_t n_bytes,
-                struct bpe_scratch *s, struct pawl_error *err) {
-    const int32_t whole = vocab_find(b->vocab, word, n_bytes);
-    if (whole >= 0 && atomic_load_explicit(&b->is_whole[whole], memory_order_relaxed))
-        return token_list_add(out, whole, err);
-
+/* The word is not empty, and each of its bytes has a token. */
+static bool encode_at_once(const struct bpe *b, struct token_list *out, const char *word,
+                           size_t n_bytes, struct bpe_scratch *s, struct pawl_error *err) {
     /* Each of at most n merges takes one item off the heap and puts two on. */
     if (!mem_grow(&s->symbols, &s->symbols_capacity, n_bytes, sizeof *s->symbols, err) ||
         !mem_grow(&s->heap, &s->heap_capacity, 2 * n_bytes, sizeof *s->heap, err))
         return false;
-    int32_t n_symbols = 0;
-    for (size_t i = 0; i < n_bytes; i++) {
-        const int32_t id = b->byte_ids[(uint8_t)word[i]];
-        if (id < 0) continue;
-        s->symbols[n_symbols] = (struct bpe_symbol){id, n_symbols - 1, n_symbols + 1, 0};
-        n_symbols++;
-    }
-    if (!n_symbols) return true;
+    const int32_t n_symbols = (int32_t)n_bytes;
+    for (int32_t i = 0; i < n_symbols; i++)
+        s->symbols[i] = (struct bpe_symbol){b->byte_ids[(uint8_t)word[i]], i - 1, i + 1, 0};
     s->symbols[n_symbols - 1].next = -1;
     merge_symbols(b, s, n_symbols);
 
-    if (s->symbols[0].id == whole)
-        atomic_store_explicit(&b->is_whole[whole], true, memory_order_relaxed);
     for (int32_t at = 0; at >= 0; at = s->symbols[at].next)
         if (!token_list_add(out, s->symbols[at].id, err)) return false;
     return true;
 }
 
+/* Merging takes 32 bytes of scratch for each byte, so a long word goes in overlapping windows.
+ *
+ * This is exact. A list of tokens is the encoding of its bytes if each two neighbours in it are
+ * the encoding of theirs, which holds within a window. It also holds across windows if a window's
+ * first token is the one that was there before. If it is not, the word is encoded at once. */
+static bool encode_in_windows(const struct bpe *b, struct token_list *out, const char *word,
+                              size_t n_bytes, struct bpe_scratch *s, struct pawl_error *err) {
+    const size_t n_before = out->n_ids;
+    for (size_t end = 0; end < n_bytes;) {
+        size_t start = end;
+        while (start > 0 && end - start < OVERLAP_BYTES)
+            start -= b->vocab->tokens[out->ids[--out->n_ids]].n_bytes;
+        const size_t seam = out->n_ids;
+        const int32_t expected = start > 0 ? out->ids[seam] : -1;
+        end = min_size(end + WINDOW_BYTES, n_bytes);
+        if (!encode_at_once(b, out, word + start, end - start, s, err)) return false;
+        if (expected >= 0 && out->ids[seam] != expected) {
+            out->n_ids = n_before;
+            return encode_at_once(b, out, word, n_bytes, s, err);
+        }
+    }
+    return true;
+}
+
+bool bpe_encode(const struct bpe *b, struct token_list *out, const char *word, size_t n_bytes,
+                struct bpe_scratch *scratch, struct pawl_error *err) {
+    const int32_t whole = vocab_find(b->vocab, word, n_bytes);
+    if (whole >= 0 && atomic_load_explicit(&b->is_whole[whole], memory_order_relaxed))
+        return token_list_add(out, whole, err);
+
+    if (!mem_grow(&scratch->bytes, &scratch->bytes_capacity, n_bytes, 1, err)) return false;
+    size_t n_known = 0;
+    for (size_t i = 0; i < n_bytes; i++)
+        if (b->byte_ids[(uint8_t)word[i]] >= 0) scratch->bytes[n_known++] = word[i];
+
+    const size_t n_before = out->n_ids;
+    if (!encode_in_windows(b, out, scratch->bytes, n_known, scratch, err)) return false;
+    if (out->n_ids > n_before && out->ids[n_before] == whole)
+        atomic_store_explicit(&b->is_whole[whole], true, memory_order_relaxed);
+    return true;
+}
+
 void bpe_scratch_free(struct bpe_scratch *scratch) {
+    mem_free(scratch->bytes);
     mem_free(scratch->symbols);
     mem_free(scratch->heap);
 }

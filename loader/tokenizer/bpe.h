@@ -28,9 +28,10 @@ struct bpe {
 
 /* Working memory, reused from word to word. Starts zeroed. */
 struct bpe_scratch {
+    char *bytes; /* those of the word that have a token */
     struct bpe_symbol *symbols;
     uint64_t *heap;
-    size_t symbols_capacity, heap_capacity, n_queued;
+    size_t bytes_capacity, symbols_capacity, heap_capacity, n_queued;
 };
 
 /* Borrows `vocab`, which must be indexed, and makes room for n_merges. With `ignore_merges`, a
