@@ -91,7 +91,7 @@ bool nfc_normalize(struct buf *out, const char *text, size_t n_bytes, struct paw
         /* The run may join the character before it. */
         if (start > done && start < end) start = utf8_previous(text, start);
         buf_add(out, text + done, start - done);
-        ok = normalize_run(out, text + start, end - start, &codes, err);
+        ok = start == end || normalize_run(out, text + start, end - start, &codes, err);
         done = end;
     }
     mem_free(codes.items);
