@@ -53,6 +53,7 @@ static bool order_marks(struct codes *c, struct pawl_error *err) {
 static bool normalize_run(struct buf *out, const char *text, size_t n_bytes, struct codes *c,
                           struct pawl_error *err) {
     const utf8proc_option_t options = UTF8PROC_STABLE | UTF8PROC_COMPOSE;
+    if (!n_bytes) return true;
     c->n_items = 0;
     for (size_t i = 0; i < n_bytes;) {
         uint32_t code;
@@ -91,7 +92,7 @@ bool nfc_normalize(struct buf *out, const char *text, size_t n_bytes, struct paw
         /* The run may join the character before it. */
         if (start > done && start < end) start = utf8_previous(text, start);
         buf_add(out, text + done, start - done);
-        ok = start == end || normalize_run(out, text + start, end - start, &codes, err);
+        ok = normalize_run(out, text + start, end - start, &codes, err);
         done = end;
     }
     mem_free(codes.items);
