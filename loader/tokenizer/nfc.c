@@ -53,7 +53,6 @@ static bool order_marks(struct codes *c, struct pawl_error *err) {
 static bool normalize_run(struct buf *out, const char *text, size_t n_bytes, struct codes *c,
                           struct pawl_error *err) {
     const utf8proc_option_t options = UTF8PROC_STABLE | UTF8PROC_COMPOSE;
-    if (!n_bytes) return true;
     c->n_items = 0;
     for (size_t i = 0; i < n_bytes;) {
         uint32_t code;
@@ -64,6 +63,7 @@ static bool normalize_run(struct buf *out, const char *text, size_t n_bytes, str
         c->n_items += (size_t)utf8proc_decompose_char((int32_t)code, c->items + c->n_items,
                                                       MAX_DECOMPOSED_CODES, options, NULL);
     }
+    if (!c->n_items) return true;
     if (!order_marks(c, err)) return false;
     const utf8proc_ssize_t n_composed =
         utf8proc_normalize_utf32(c->items, (utf8proc_ssize_t)c->n_items, options);
