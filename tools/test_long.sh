@@ -36,7 +36,8 @@ stage_clang() {
 }
 
 stage_without_curl() {
-    $make check BUILD="$build/no-curl" CURL=0 CFLAGS=-O1 PYTEST_ARGS=tests/tools
+    $make check BUILD="$build/no-curl" CURL=0 CFLAGS=-O1 \
+        PYTEST_ARGS='tests/loader/hub tests/tools/cli tests/tools/test_install.py'
 }
 
 stage_long() {
