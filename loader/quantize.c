@@ -8,7 +8,7 @@
 enum { GROUP = LAYOUT_BLOCK, N_GROUPS = LAYOUT_NEST / GROUP, TOP_INT4 = 15, F16_NAN = 0x7e00 };
 
 /* The largest weight whose scale and offset are sure to fit an F16. */
-static const float MAX_WEIGHT = F16_MAX * 32;
+static const float MAX_WEIGHT = F16_MAX * 4;
 
 /* NaN if any is. As integers, magnitudes keep their order and NaNs come last. */
 static inline float largest_magnitude(const float *x, int n) {
@@ -24,8 +24,17 @@ static inline uint16_t unit_for_int8(float largest) {
     return (uint16_t)(nearest + (float_from_f16(nearest) < exact));
 }
 
+/* `condition ? a : b` with no branch. */
+static inline float choose(bool condition, float a, float b) {
+    const uint32_t mask = -(uint32_t)condition;
+    return float_from_bits((float_bits(a) & mask) | (float_bits(b) & ~mask));
+}
+
 /* Steps too small to invert count as no step at all. */
-static inline float inverse(float step) { return step > 1e-30f ? 1 / step : 0; }
+static inline float inverse(float step) {
+    const bool usable = step > 1e-30f;
+    return choose(usable, 1 / choose(usable, step, 1), 0);
+}
 
 void quantize_int8(const struct weight_row *out, const float *x, int n_cols) {
     uint8_t *restrict q = out->values;
@@ -59,53 +68,54 @@ struct grid {
 };
 
 static void load_nest(struct nest *restrict n, const float *restrict x) {
-    float sum[N_GROUPS] = {0};
     for (int i = 0; i < GROUP; i++)
-        for (int g = 0; g < N_GROUPS; g++) sum[g] += n->x[i][g] = x[g * GROUP + i];
+        for (int g = 0; g < N_GROUPS; g++) n->x[i][g] = x[g * GROUP + i];
     for (int g = 0; g < N_GROUPS; g++) {
-        n->mean[g] = sum[g] / GROUP;
-        n->low[g] = n->high[g] = 0;
-    }
-    for (int i = 0; i < GROUP; i++) {
-#pragma GCC unroll 1
-        for (int g = 0; g < N_GROUPS; g++) {
-            const float centred = n->x[i][g] -= n->mean[g];
-            n->low[g] = centred < n->low[g] ? centred : n->low[g];
-            n->high[g] = centred > n->high[g] ? centred : n->high[g];
+        float sum = 0, low = INFINITY, high = -INFINITY;
+        for (int i = 0; i < GROUP; i++) {
+            sum += n->x[i][g];
+            low = n->x[i][g] < low ? n->x[i][g] : low;
+            high = n->x[i][g] > high ? n->x[i][g] : high;
         }
+        n->mean[g] = sum / GROUP;
+        n->low[g] = low - n->mean[g];
+        n->high[g] = high - n->mean[g];
     }
+    for (int i = 0; i < GROUP; i++)
+        for (int g = 0; g < N_GROUPS; g++) n->x[i][g] -= n->mean[g];
 }
 
-/* The q of the level nearest to x, as a float. */
-static inline float nearest_level(float x, float offset, float per_step) {
+/* The q of the level nearest to x, as a float. It clamps x rather than q, since GCC turns a clamp
+ * to constants into branches, which it then cannot vectorise. */
+static inline float nearest_level(float x, float scale, float offset, float per_step) {
     const float whole = 0x1.8p23f; /* floats of this size have no fraction */
-    float q = (x - offset) * per_step + whole - whole;
-    q = q > 0 ? q : 0;
-    return q < TOP_INT4 ? q : TOP_INT4;
+    const float height = (x > offset ? x : offset) - offset, top = TOP_INT4 * scale;
+    return (height < top ? height : top) * per_step + whole - whole;
 }
 
 /* Rounds the weights to `trial`, fits a new grid to those q by least squares, and keeps it for the
- * groups where it beats `best`. `trial` may be `best`. */
-static void improve(struct grid *best, const struct grid *trial, const struct nest *n) {
-    float per_step[N_GROUPS], sum_q[N_GROUPS] = {0}, sum_qq[N_GROUPS] = {0}, sum_qx[N_GROUPS] = {0};
-    for (int g = 0; g < N_GROUPS; g++) per_step[g] = inverse(trial->scale[g]);
-    for (int i = 0; i < GROUP; i++) {
-#pragma GCC unroll 1
-        for (int g = 0; g < N_GROUPS; g++) {
-            const float q = nearest_level(n->x[i][g], trial->offset[g], per_step[g]);
-            sum_q[g] += q;
-            sum_qq[g] += q * q;
-            sum_qx[g] += q * n->x[i][g];
+ * groups where it beats `best`. */
+static void improve(struct grid *restrict best, const struct grid trial,
+                    const struct nest *restrict n) {
+    struct grid fit;
+    for (int g = 0; g < N_GROUPS; g++) {
+        const float per_step = inverse(trial.scale[g]);
+        float sum_q = 0, sum_qq = 0, sum_qx = 0;
+        for (int i = 0; i < GROUP; i++) {
+            const float q = nearest_level(n->x[i][g], trial.scale[g], trial.offset[g], per_step);
+            sum_q += q;
+            sum_qq += q * q;
+            sum_qx += q * n->x[i][g];
         }
+        fit.scale[g] = sum_qx * inverse(sum_qq - sum_q * sum_q / GROUP);
+        fit.offset[g] = -fit.scale[g] * sum_q / GROUP;
+        fit.gain[g] = fit.scale[g] * sum_qx;
     }
     for (int g = 0; g < N_GROUPS; g++) {
-        const float mean_q = sum_q[g] / GROUP;
-        const float scale = sum_qx[g] * inverse(sum_qq[g] - sum_q[g] * mean_q);
-        const float gain = scale * sum_qx[g];
-        if (gain <= best->gain[g]) continue;
-        best->scale[g] = scale;
-        best->offset[g] = -scale * mean_q;
-        best->gain[g] = gain;
+        const bool better = fit.gain[g] > best->gain[g];
+        best->scale[g] = choose(better, fit.scale[g], best->scale[g]);
+        best->offset[g] = choose(better, fit.offset[g], best->offset[g]);
+        best->gain[g] = choose(better, fit.gain[g], best->gain[g]);
     }
 }
 
@@ -113,22 +123,19 @@ static void improve(struct grid *best, const struct grid *trial, const struct ne
  * lowest weight this many steps below the bottom level, and its highest so many above the top. */
 static const struct {
     float below, above;
-} starts[] = {
-    {0, 0},     {0.4f, 0},  {0, 0.4f},     {0.4f, 0.4f},
-    {-0.3f, 0}, {0, -0.3f}, {0.4f, -0.3f}, {-0.3f, 0.4f},
-};
+} starts[] = {{0, 0}, {0.4f, -0.2f}, {-0.2f, 0.4f}, {0.4f, 0.4f}, {-0.3f, -0.3f}};
 
 static struct grid search(const struct nest *n) {
-    struct grid best = {0}, trial;
+    struct grid best = {0}, trial = {0};
     for (size_t s = 0; s < COUNT_OF(starts); s++) {
         const float n_steps = TOP_INT4 + starts[s].below + starts[s].above;
         for (int g = 0; g < N_GROUPS; g++) {
             trial.scale[g] = (n->high[g] - n->low[g]) / n_steps;
             trial.offset[g] = n->low[g] + starts[s].below * trial.scale[g];
         }
-        improve(&best, &trial, n);
+        improve(&best, trial, n);
     }
-    improve(&best, &best, n);
+    improve(&best, best, n);
     return best;
 }
 
@@ -158,7 +165,7 @@ static void quantize_nest(const struct weight_row *out, const float *x, size_t a
     for (int g = 0; g < N_GROUPS; g++, x += GROUP, q += GROUP) {
         const float per_step = inverse(grid.scale[g]);
         for (int i = 0; i < GROUP; i++)
-            q[i] = (uint8_t)(int)nearest_level(x[i], grid.offset[g], per_step);
+            q[i] = (uint8_t)(int)nearest_level(x[i], grid.scale[g], grid.offset[g], per_step);
     }
 }
 

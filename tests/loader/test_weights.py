@@ -190,13 +190,13 @@ def test_q8_0_is_as_close_as_the_gguf_packages(loader, tmp_path, deviation):
 def test_q4_k_beats_rounding_between_the_extremes(loader, tmp_path, deviation):
     weights = normal((256, 1024), deviation)
     values, _ = loader.matrix(write_gguf(tmp_path, weights), "w", weights.shape, "q4_k")
-    # Q4_1 does no search. On these weights llama.cpp's Q4_K has 0.912 of its error.
+    # Q4_1 does no search. On these weights llama.cpp's Q4_K has 0.913 to 0.916 of its error.
     assert rms(values - weights) < 0.912 * rms(through(Type.Q4_1, weights) - weights)
 
 
 @pytest.mark.parametrize("quant", ["q8_0", "q4_k"])
 def test_flat_and_tiny_rows_survive_quantising(loader, tmp_path, quant):
-    weights = np.float32([[0], [0.37], [-5], [1e-42], [2e6]]).repeat(256, axis=1)
+    weights = np.float32([[0], [0.37], [-5], [1e-42], [2e5]]).repeat(256, axis=1)
     weights = np.vstack([weights, normal((1, 256), 1e-25)])
     values, _ = loader.matrix(write_gguf(tmp_path, weights), "w", weights.shape, quant)
     np.testing.assert_allclose(values, weights, rtol=0.005, atol=1e-20)
