@@ -13,14 +13,8 @@
 
 /* What goes with safetensors weights, where the repository has it. */
 static const char *const companions[] = {
-    "config.json",
-    "generation_config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "chat_template.jinja",
-    "chat_template.json",
-    "additional_chat_templates/tool_use.jinja",
+    "config.json",           "generation_config.json", "tokenizer.json",
+    "tokenizer_config.json", "chat_template.jinja",    "additional_chat_templates/tool_use.jinja",
 };
 
 struct model {
@@ -92,27 +86,46 @@ static bool require_shards(struct model *m, struct pawl_error *err) {
     return ok;
 }
 
+static bool require_if_listed(struct model *m, const char *path, struct pawl_error *err) {
+    struct listed_file f;
+    return !listing_file(&f, m->listing, path) || require(m, &f, err);
+}
+
+/* Where these are settled, the older files that repeat them are never read. */
+struct settled {
+    bool special_tokens, chat_template;
+};
+
+static struct settled find_settled(struct model *m) {
+    struct pawl_error ignored;
+    const char *path = cache_snapshot_path(&m->cache, "tokenizer_config.json", &ignored);
+    json_t *config = path ? json_parse_file(path, &ignored) : NULL;
+    const struct settled settled = {
+        .special_tokens = json_object_get(config, "added_tokens_decoder"),
+        .chat_template = json_object_get(config, "chat_template") ||
+                         json_object_get(m->listing, "chat_template.jinja"),
+    };
+    json_decref(config);
+    return settled;
+}
+
 /* Small files come first, so that a refusal comes before a long wait. Needs the index of shards. */
 static bool find_missing(struct model *m, struct pawl_error *err) {
     m->n_missing = 0;
-    for (size_t i = 0; i < COUNT_OF(companions) && !is_gguf(m); i++) {
-        struct listed_file f;
-        if (listing_file(&f, m->listing, companions[i]) && !require(m, &f, err)) return false;
-    }
-    return is_sharded(m) ? require_shards(m, err) : require(m, &m->weights, err);
+    if (is_gguf(m)) return require(m, &m->weights, err);
+    for (size_t i = 0; i < COUNT_OF(companions); i++)
+        if (!require_if_listed(m, companions[i], err)) return false;
+    const struct settled settled = find_settled(m);
+    return (settled.special_tokens || require_if_listed(m, "special_tokens_map.json", err)) &&
+           (settled.chat_template || require_if_listed(m, "chat_template.json", err)) &&
+           (is_sharded(m) ? require_shards(m, err) : require(m, &m->weights, err));
 }
 
 /* With no listing, a file that was never fetched looks like one that the repository lacks. But a
- * snapshot that has its sampling settings and a chat template lacks nothing that matters. */
+ * snapshot that has all these lacks nothing that matters. */
 static bool has_all_settings(struct model *m) {
-    struct pawl_error ignored;
-    const char *path = cache_snapshot_path(&m->cache, "tokenizer_config.json", &ignored);
-    json_t *settings = path ? json_parse_file(path, &ignored) : NULL;
-    const bool found = settings && json_object_get(m->listing, "generation_config.json") &&
-                       (json_object_get(settings, "chat_template") ||
-                        json_object_get(m->listing, "chat_template.jinja"));
-    json_decref(settings);
-    return found;
+    return json_object_get(m->listing, "generation_config.json") &&
+           json_object_get(m->listing, "tokenizer_config.json") && find_settled(m).chat_template;
 }
 
 enum cached { CACHED_NOT, CACHED_PERHAPS, CACHED_WHOLE };

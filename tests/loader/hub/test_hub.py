@@ -191,6 +191,18 @@ def test_an_incomplete_model_is_noticed_and_completed(hub, user, name, damage):
     assert hub.fetched() == {name}
 
 
+@pytest.mark.parametrize("superseded", [True, False])
+def test_an_old_style_file_is_missed_only_where_it_would_be_read(hub, user, superseded):
+    config = b'{"added_tokens_decoder": {}}' if superseded else b"{}"
+    hub.publish(SINGLE | {"tokenizer_config.json": config, "special_tokens_map.json": b"{ }"})
+    (user.resolve() / "special_tokens_map.json").resolve().unlink()
+    hub.requests.clear()
+
+    user.resolve()
+
+    assert hub.fetched() == (set() if superseded else {"special_tokens_map.json"})
+
+
 def test_a_newer_revision_is_fetched_on_request_and_reuses_blobs(hub, user):
     hub.publish(SINGLE | MANY)
     old = user.resolve()
