@@ -126,7 +126,7 @@ static json_t *list_shards(const json_t *index, const char *path, struct pawl_er
             goto fail;
         }
         if (json_object_set_new(shards, name, json_true()) != 0) {
-            error_set(err, PAWL_NO_MEMORY, "out of memory while reading %s", path);
+            error_no_memory(err);
             goto fail;
         }
     }

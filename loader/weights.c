@@ -38,7 +38,7 @@ static void drop_rows(const struct weight_source *source, int first_row, int n_r
 
     /* Interleaved rows lie anywhere in their heads. Dropping too much costs a page fault at most.
      */
-    const int head = max_int(m->interleaved_head_rows, 1);
+    const int head = m->interleaved_head_rows > 0 ? m->interleaved_head_rows : 1;
     const int first = first_row / head * head;
     const int end = min_int(round_up(first_row + n_rows, head), source->n_rows);
     file_drop_pages(m->tensor->data + (size_t)first * row_bytes(m),

@@ -66,8 +66,7 @@ static bool add_page(json_t *listing, const struct client *c, json_t *page,
         json_unpack(item, "{s{ss}}", "lfs", "oid", &large);
         json_t *entry =
             json_pack("{sI ss ss*}", "size", size, "blob_id", blob, "lfs_sha256", large);
-        if (json_object_set_new(listing, path, entry) != 0)
-            return error_set(err, PAWL_NO_MEMORY, "out of memory while listing the hub's files");
+        if (json_object_set_new(listing, path, entry) != 0) return error_no_memory(err);
     }
     return true;
 }

@@ -157,7 +157,7 @@ static bool set_token(struct client *c, const char *token, struct pawl_error *er
     char *header = mem_printf(err, "Authorization: Bearer %s", token);
     if (header) c->authorization = curl_slist_append(NULL, header);
     mem_free(header);
-    return c->authorization || error_set(err, PAWL_NO_MEMORY, "out of memory");
+    return c->authorization || error_no_memory(err);
 }
 
 static void start_libcurl(void) { curl_global_init(CURL_GLOBAL_DEFAULT); }
