@@ -1,0 +1,77 @@
+#include "base/machine.h"
+
+#include "base/file.h"
+#include "base/util.h"
+
+#include <limits.h>
+#include <math.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define CGROUP_ROOT "/sys/fs/cgroup"
+
+/* The number after `label` in the file folder/name; NaN if there is none, as for "max". */
+static double read_number(const char *folder, const char *name, const char *label) {
+    char path[PATH_MAX + 64];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    struct buf text = {0};
+    struct pawl_error err;
+    double value = NAN;
+    const char *at = file_read(&text, path, &err) ? strstr(buf_text(&text), label) : NULL;
+    if (at) {
+        char *end;
+        const double parsed = strtod(at + strlen(label), &end);
+        if (end != at + strlen(label) && parsed >= 0) value = parsed;
+    }
+    buf_free(&text);
+    return value;
+}
+
+/* The least of limit(folder) over our cgroup and its ancestors; NaN if none has a limit. */
+static double tightest_cgroup(double (*limit)(const char *folder)) {
+    char folder[PATH_MAX] = CGROUP_ROOT;
+    struct buf text = {0};
+    struct pawl_error err;
+    const char *ours = file_read(&text, "/proc/self/cgroup", &err) ? buf_text(&text) : "";
+    ours = strstr(ours, "0::/");
+    if (ours)
+        snprintf(folder, sizeof folder, CGROUP_ROOT "%.*s", (int)strcspn(ours + 3, "\n"), ours + 3);
+    buf_free(&text);
+
+    double least = limit(folder);
+    while (strlen(folder) > strlen(CGROUP_ROOT)) {
+        *strrchr(folder, '/') = '\0';
+        least = fmin(least, limit(folder));
+    }
+    return least;
+}
+
+/* Both of these try cgroup v2's files and v1's: fmin ignores the NaN of those that are absent. */
+static double cgroup_cores(const char *folder) {
+    return fmin(read_number(folder, "cpu.max", "") / read_number(folder, "cpu.max", " "),
+                read_number(folder, "cpu/cpu.cfs_quota_us", "") /
+                    read_number(folder, "cpu/cpu.cfs_period_us", ""));
+}
+
+static double cgroup_free_bytes(const char *folder) {
+    return fmin(read_number(folder, "memory.max", "") - read_number(folder, "memory.stat", "anon "),
+                read_number(folder, "memory/memory.limit_in_bytes", "") -
+                    read_number(folder, "memory/memory.stat", "total_rss "));
+}
+
+int machine_cores(void) {
+    cpu_set_t allowed;
+    const double n_cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                               ? CPU_COUNT(&allowed)
+                               : (double)sysconf(_SC_NPROCESSORS_ONLN);
+    return max_int(1, (int)fmin(n_cores, tightest_cgroup(cgroup_cores)));
+}
+
+size_t machine_free_bytes(void) {
+    double n_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    n_bytes = fmin(n_bytes, 1024 * read_number("/proc", "meminfo", "MemAvailable:"));
+    return (size_t)fmax(0, fmin(n_bytes, tightest_cgroup(cgroup_free_bytes)));
+}

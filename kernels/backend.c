@@ -1,0 +1,94 @@
+#include "kernels/backend.h"
+
+#include "base/log.h"
+#include "base/util.h"
+#include "kernels/cpu/cpu.h"
+#include "kernels/reference/reference.h"
+
+#include <assert.h>
+#include <string.h>
+
+struct backend *backend_create(const struct backend_options *options, struct pawl_error *err) {
+    const char *device = options->device ? options->device : "auto";
+    if (strcmp(device, "auto") == 0) {
+        device = cpu_is_supported() ? "cpu" : "reference";
+        if (!cpu_is_supported())
+            log_warning("this processor lacks AVX2, so the slow reference kernels will run");
+    }
+    if (strcmp(device, "reference") == 0) return reference_create(options, err);
+    if (strcmp(device, "cpu") == 0) return cpu_create(options, NULL, err);
+    if (strncmp(device, "cpu:", 4) == 0) return cpu_create(options, device + 4, err);
+    error_field(err, "device", "device must be auto, cpu or reference, not %s%s", device,
+                strncmp(device, "cuda", 4) == 0 ? "; this build has no CUDA back end" : "");
+    return NULL;
+}
+
+void backend_destroy(struct backend *be) {
+    if (!be) return;
+    struct arena declared = be->declared; /* the back end may still walk its lists */
+    be->ops->destroy(be);
+    arena_free(&declared);
+}
+
+struct tensor *backend_tensor(struct backend *be, int width, enum tensor_use use,
+                              struct pawl_error *err) {
+    assert(use == TENSOR_PLAIN || width % BACKEND_WIDTH_STEP == 0);
+    struct tensor *t = arena_array(&be->declared, 1, sizeof *t, err);
+    if (!t) return NULL;
+    *t = (struct tensor){.width = width, .use = use, .next = be->tensors};
+    return be->tensors = t;
+}
+
+struct vector *backend_vector(struct backend *be, int n_values, struct pawl_error *err) {
+    /* Padded with zeros, so that a kernel may read whole vectors. */
+    const size_t n_padded = (size_t)n_values + BACKEND_WIDTH_STEP;
+    struct vector *v = arena_array(&be->declared, 1, sizeof *v, err);
+    float *values = v ? arena_array(&be->declared, n_padded, sizeof *values, err) : NULL;
+    if (!values) return NULL;
+    *v = (struct vector){.n_values = n_values, .values = values, .next = be->vectors};
+    return be->vectors = v;
+}
+
+struct matrix *backend_matrix(struct backend *be, const struct weight_source *const sources[],
+                              int n_sources, struct pawl_error *err) {
+    assert(n_sources >= 1 && n_sources <= BACKEND_MAX_SEGMENTS);
+    struct matrix *m = arena_array(&be->declared, 1, sizeof *m, err);
+    if (!m) return NULL;
+    *m = (struct matrix){
+        .n_cols = sources[0]->n_cols, .n_segments = n_sources, .next = be->matrices};
+    for (int i = 0; i < n_sources; i++) {
+        const struct weight_source *s = sources[i];
+        assert(s->n_cols == m->n_cols && s->n_cols % BACKEND_WIDTH_STEP == 0);
+        m->segments[i] = (struct segment){
+            .source = s, .layout = s->layout, .first_row = m->n_rows, .n_rows = s->n_rows};
+        m->n_rows += s->n_rows;
+    }
+    return be->matrices = m;
+}
+
+struct backend_memory backend_measure(struct backend *be) {
+    struct backend_memory memory = be->ops->measure(be);
+    for (const struct vector *v = be->vectors; v; v = v->next)
+        memory.weight_bytes += (size_t)v->n_values * sizeof(float);
+    return memory;
+}
+
+bool backend_load(struct backend *be, struct pool_shape pool, struct pawl_error *err) {
+    assert(pool.page_tokens % BACKEND_WIDTH_STEP == 0);
+    be->pool = pool;
+    return be->ops->load(be, err);
+}
+
+void backend_submit(struct backend *be, const struct batch *batch, forward_fn *forward,
+                    const void *model) {
+    assert(batch->n_rows <= be->options.max_rows);
+    be->batch = batch;
+    be->sampling_ms = 0;
+    be->ops->submit(be, forward, model);
+}
+
+bool backend_wait(struct backend *be, struct pawl_error *err) {
+    const bool ok = be->ops->wait(be, err);
+    be->batch = NULL;
+    return ok;
+}

@@ -1,0 +1,247 @@
+/* backend.h: all that the runtime knows about a device.
+ *
+ * A back end's life has three phases:
+ *   1. Declare. backend_tensor, backend_vector and backend_matrix only take notes.
+ *   2. Load. backend_measure says what the notes add up to, and backend_load allocates and fills
+ *      it, together with the pool. Nothing is allocated after that.
+ *   3. Run. backend_submit starts a step and calls the model's forward function, which calls ops.
+ *
+ * Every op keeps one rule: the bits of a row's result depend on the shapes and on the row's own
+ * sequence and position, never on the other rows, the chunking or the number of threads.
+ *
+ * Threads: one at a time. */
+#ifndef KERNELS_BACKEND_H
+#define KERNELS_BACKEND_H
+
+#include "base/arena.h"
+#include "kernels/batch.h"
+#include "kernels/layout.h"
+
+enum {
+    BACKEND_WIDTH_STEP = 32, /* divides matmul inputs' widths, head sizes and page sizes */
+    BACKEND_MAX_HEAD = 256,
+    BACKEND_MAX_TAPS = 4,
+    BACKEND_MAX_SEGMENTS = 4,
+};
+
+enum kv_type { KV_F16, KV_F32 };
+
+/* ---- What a model declares. Above the seam these are only handles. ---- */
+
+/* Activations: one row of floats for each row of the step. A matmul's input is marked as such, so
+ * that the op that writes it can store it in the form that the weights call for. Only matmuls may
+ * read it, and only rmsnorm, swiglu, attention and delta_net write it. */
+enum tensor_use { TENSOR_PLAIN, TENSOR_MATMUL_INPUT };
+
+struct tensor {
+    int width;
+    enum tensor_use use;
+    void *data;
+    struct tensor *next;
+};
+
+/* Constant floats, such as a norm's gain. */
+struct vector {
+    int n_values;
+    float *values; /* the model fills these in before backend_load */
+    struct vector *next;
+};
+
+/* Weights [n_rows, n_cols]: one matrix, or several stacked so that they share one pass. */
+struct matrix {
+    int n_rows, n_cols, n_segments;
+    struct segment {
+        const struct weight_source *source; /* borrowed until backend_load returns */
+        struct layout layout;
+        int first_row, n_rows;
+        void *data;
+    } segments[BACKEND_MAX_SEGMENTS];
+    struct matrix *next;
+};
+
+/* ---- The pool: blocks of one size that hold KV pages, recurrent states and logs. ---- */
+
+struct pool_shape {
+    size_t block_bytes;
+    int n_blocks;
+    int page_tokens; /* a block holds the keys and values of so many tokens, for all layers */
+};
+
+/* Where a layer keeps its items (heads, a window, log rows) in a table of blocks. Equal pieces
+ * fill the table from first_block on, and none straddles two blocks. Item i lies `offset` bytes
+ * into piece number first + i * stride. */
+struct pieces {
+    size_t piece_bytes, offset;
+    int first_block, per_block;
+    int first, stride;
+};
+
+/* The item's distance from the start of the pool. */
+static inline size_t pieces_locate(const struct pieces *p, const int32_t *table, int i,
+                                   size_t block_bytes) {
+    const int piece = p->first + i * p->stride;
+    return (size_t)table[p->first_block + piece / p->per_block] * block_bytes +
+           (size_t)(piece % p->per_block) * p->piece_bytes + p->offset;
+}
+
+/* ---- The mixers' parameters ---- */
+
+/* The input is a row of n_heads queries, then n_kv_heads keys, then as many values. If `gated`,
+ * each query is followed by its gate. RoPE pairs dimensions i and i + n_rotary / 2. */
+struct attention {
+    int n_heads, n_kv_heads, head_size, n_rotary;
+    bool gated;
+    const struct vector *q_gain, *k_gain; /* RMSNorm for each head, before RoPE; or NULL */
+    float eps;
+    size_t page_offset; /* where in a page this layer's 2 * n_kv_heads heads start */
+};
+
+/* A causal convolution of each channel with its own last n_taps inputs, then SiLU. */
+struct conv {
+    int n_channels, n_taps;
+    const struct vector *taps; /* [n_taps, n_channels], oldest input first */
+    struct pieces window;      /* in the state: one item of (n_taps - 1) * n_channels floats */
+    struct pieces log;         /* in the log: n_channels floats for each row */
+};
+
+/* Gated DeltaNet. `qkv` holds n_key_heads queries, as many keys, and n_heads values. `gates` has
+ * as many columns of no concern here, then n_heads output gates of head_size, n_heads inputs to
+ * beta, and n_heads inputs to the decay. */
+struct delta_net {
+    int n_heads, n_key_heads, head_size;
+    bool keys_cycle; /* head j uses key head j mod n_key_heads, not j / (n_heads / n_key_heads) */
+    const struct vector *decay_rate, *decay_bias; /* [n_heads]; the rate is negative */
+    const struct vector *gain;                    /* [head_size] */
+    float eps;
+    struct pieces heads; /* in the state: head_size^2 floats for each head */
+    struct pieces log;   /* in the log: n_heads * delta_net_log_floats for each row */
+};
+
+/* A head's share of a log row: its key, its corrected value, its decay. */
+static inline int delta_net_log_floats(int head_size) { return 2 * head_size + 1; }
+
+static inline int delta_net_key_head(const struct delta_net *d, int head) {
+    return d->keys_cycle ? head % d->n_key_heads : head / (d->n_heads / d->n_key_heads);
+}
+
+/* ---- The seam ---- */
+
+struct backend;
+
+struct backend_options {
+    const char *device; /* "auto" or NULL, "cpu", "reference"; "cpu:avx2" names the kernels too */
+    int n_threads;      /* 0 for the usable cores */
+    int max_rows;       /* in a step */
+    enum kv_type kv_type;
+};
+
+struct backend_memory {
+    size_t weight_bytes, scratch_bytes;
+};
+
+typedef void forward_fn(struct backend *be, const void *model);
+
+/* Outputs come first. T is the step's rows. Ops return nothing: backend_wait reports failures. */
+struct backend_ops {
+    void (*destroy)(struct backend *be);
+    struct backend_memory (*measure)(struct backend *be);
+    bool (*load)(struct backend *be, struct pawl_error *err);
+    void (*submit)(struct backend *be, forward_fn *forward, const void *model);
+    bool (*wait)(struct backend *be, struct pawl_error *err);
+
+    /* Copy a tensor's [T, width] from and to the host. For tests and probes, within a step. */
+    void (*write)(struct backend *be, struct tensor *y, const float *values);
+    void (*read)(struct backend *be, float *values, const struct tensor *x);
+
+    /* y = the table's row for each token. The table has one segment. */
+    void (*embed)(struct backend *be, struct tensor *y, const struct matrix *table);
+
+    /* y = gain * x / sqrt(mean(x^2) + eps) */
+    void (*rmsnorm)(struct backend *be, struct tensor *y, const struct tensor *x,
+                    const struct vector *gain, float eps);
+
+    /* y = W x + bias, in y's first columns. The bias may be NULL. */
+    void (*matmul)(struct backend *be, struct tensor *y, const struct tensor *x,
+                   const struct matrix *w, const struct vector *bias);
+
+    /* y += W x */
+    void (*matmul_add)(struct backend *be, struct tensor *y, const struct tensor *x,
+                       const struct matrix *w);
+
+    /* y = silu(Wgate x) * Wup x, where `gate_up` has those two segments. */
+    void (*swiglu)(struct backend *be, struct tensor *y, const struct tensor *x,
+                   const struct matrix *gate_up);
+
+    /* angles = cos(position * frequency) for each frequency, then the sines. */
+    void (*rope_angles)(struct backend *be, struct tensor *angles, const struct vector *frequency);
+
+    /* Norms and rotates queries, in place, and keys. Writes keys and values to their pages. */
+    void (*rope_and_cache)(struct backend *be, struct tensor *qkv, const struct tensor *angles,
+                           const struct attention *a);
+
+    /* y = softmax(q K^T / sqrt(head_size)) V, times sigmoid(gate), over cached K and V only. */
+    void (*attention)(struct backend *be, struct tensor *y, const struct tensor *qkv,
+                      const struct attention *a);
+
+    /* The two recurrent ops, as described at struct batch_seq. */
+    void (*conv)(struct backend *be, struct tensor *y, const struct tensor *x,
+                 const struct conv *c);
+    void (*delta_net)(struct backend *be, struct tensor *y, const struct tensor *qkv,
+                      const struct tensor *gates, const struct delta_net *d);
+
+    /* Computes logits = head x for the sampled rows alone, and fills in the batch's results. */
+    void (*sample)(struct backend *be, const struct tensor *x, const struct matrix *head);
+};
+
+/* The first member of each back end's own struct. */
+struct backend {
+    const struct backend_ops *ops;
+    const char *name, *detail;
+    struct backend_options options; /* with n_threads filled in */
+
+    struct arena declared;
+    struct tensor *tensors;
+    struct vector *vectors;
+    struct matrix *matrices;
+    struct pool_shape pool;
+
+    const struct batch *batch; /* from submit to wait */
+    double sampling_ms;        /* the last step's time in picking tokens from logits */
+};
+
+struct backend *backend_create(const struct backend_options *options, struct pawl_error *err);
+void backend_destroy(struct backend *be);
+
+/* The back end owns what these return. */
+struct tensor *backend_tensor(struct backend *be, int width, enum tensor_use use,
+                              struct pawl_error *err);
+struct vector *backend_vector(struct backend *be, int n_values, struct pawl_error *err);
+struct matrix *backend_matrix(struct backend *be, const struct weight_source *const sources[],
+                              int n_sources, struct pawl_error *err);
+
+struct backend_memory backend_measure(struct backend *be);
+bool backend_load(struct backend *be, struct pool_shape pool, struct pawl_error *err);
+
+/* Borrows the batch until backend_wait, after which its results are ready. */
+void backend_submit(struct backend *be, const struct batch *batch, forward_fn *forward,
+                    const void *model);
+bool backend_wait(struct backend *be, struct pawl_error *err);
+
+static inline size_t kv_type_bytes(enum kv_type type) { return type == KV_F32 ? 4 : 2; }
+
+/* How a forward pass calls the table. */
+#define op_write(be, ...) (be)->ops->write(be, __VA_ARGS__)
+#define op_read(be, ...) (be)->ops->read(be, __VA_ARGS__)
+#define op_embed(be, ...) (be)->ops->embed(be, __VA_ARGS__)
+#define op_rmsnorm(be, ...) (be)->ops->rmsnorm(be, __VA_ARGS__)
+#define op_matmul(be, ...) (be)->ops->matmul(be, __VA_ARGS__)
+#define op_matmul_add(be, ...) (be)->ops->matmul_add(be, __VA_ARGS__)
+#define op_swiglu(be, ...) (be)->ops->swiglu(be, __VA_ARGS__)
+#define op_rope_angles(be, ...) (be)->ops->rope_angles(be, __VA_ARGS__)
+#define op_rope_and_cache(be, ...) (be)->ops->rope_and_cache(be, __VA_ARGS__)
+#define op_attention(be, ...) (be)->ops->attention(be, __VA_ARGS__)
+#define op_conv(be, ...) (be)->ops->conv(be, __VA_ARGS__)
+#define op_delta_net(be, ...) (be)->ops->delta_net(be, __VA_ARGS__)
+#define op_sample(be, ...) (be)->ops->sample(be, __VA_ARGS__)
+
+#endif

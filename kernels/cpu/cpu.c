@@ -1,0 +1,201 @@
+/* The CPU back end's set-up: choosing kernels, placing buffers, and packing the weights. */
+#include "kernels/cpu/cpu.h"
+
+#include "base/machine.h"
+#include "base/mem.h"
+#include "kernels/cpu/internal.h"
+
+#include <string.h>
+
+enum { LOAD_TASK_ROWS = 4 * PANEL_ROWS, LOOKUP_TASK_ROWS = 16 };
+
+/* ---- Memory ---- */
+
+/* Headers such as struct packed are placed like the buffers that they describe. */
+static void *place_copy(struct region *r, const void *header, size_t n_bytes) {
+    void *placed = region_take(r, n_bytes);
+    return placed ? memcpy(placed, header, n_bytes) : NULL;
+}
+
+static struct input place_input(struct host_backend *host, int width, int max_rows, bool int8,
+                                bool floats) {
+    struct input x = {.n_blocks = width / LAYOUT_BLOCK};
+    const size_t n_blocks = (size_t)x.n_blocks * (size_t)max_rows;
+    if (int8) x.int8 = region_take(&host->scratch, n_blocks * sizeof *x.int8);
+    if (floats) x.floats = region_take(&host->scratch, n_blocks * sizeof *x.floats);
+    return x;
+}
+
+static bool has_weights(const struct backend *be, int n_cols, bool integer) {
+    for (const struct matrix *m = be->matrices; m; m = m->next)
+        for (int i = 0; i < m->n_segments && m->n_cols == n_cols; i++)
+            if (layout_is_integer(m->segments[i].layout) == integer) return true;
+    return false;
+}
+
+static void *place_tensor(struct host_backend *host, const struct tensor *t) {
+    const int max_rows = host->be.options.max_rows;
+    if (t->use == TENSOR_PLAIN)
+        return region_take(&host->scratch,
+                           (size_t)max_rows * plain_stride(t->width) * sizeof(float));
+    const bool int8 = has_weights(&host->be, t->width, true);
+    const struct input x = place_input(host, t->width, max_rows, int8,
+                                       !int8 || has_weights(&host->be, t->width, false));
+    return place_copy(&host->scratch, &x, sizeof x);
+}
+
+static void place(struct host_backend *host) {
+    struct cpu *cpu = (struct cpu *)host;
+    int most_rows = 0, most_cols = 0;
+    for (struct matrix *m = host->be.matrices; m; m = m->next) {
+        for (struct segment *s = m->segments; s < m->segments + m->n_segments; s++) {
+            struct packed p = packed_describe(cpu->isa->style, s->layout, s->n_rows, m->n_cols);
+            p.data = region_take(&host->weights, packed_bytes(&p));
+            s->data = place_copy(&host->scratch, &p, sizeof p);
+        }
+        most_rows = max_int(most_rows, m->n_rows);
+        most_cols = max_int(most_cols, m->n_cols);
+    }
+    for (struct tensor *t = host->be.tensors; t; t = t->next) t->data = place_tensor(host, t);
+
+    const size_t logit_bytes = plain_stride(most_rows) * sizeof(float);
+    cpu->thread_scratch_bytes = round_up_size(
+        max_size(KERNEL_SCRATCH_BYTES, max_size(2 * logit_bytes, weight_row_bytes(most_cols))), 64);
+    cpu->thread_scratch =
+        region_take(&host->scratch, (size_t)host->be.options.n_threads * cpu->thread_scratch_bytes);
+    cpu->sampled = place_input(host, most_cols, SAMPLE_ROWS, true, true);
+    cpu->logits = region_take(&host->scratch, SAMPLE_ROWS * logit_bytes);
+    cpu->shared_scratch = region_take(&host->scratch, SHARED_SCRATCH_BYTES);
+}
+
+struct load_job {
+    const struct cpu *cpu;
+    const struct segment *segment;
+};
+
+static void load_task(const void *arg, int task, int thread) {
+    const struct load_job *job = arg;
+    const struct weight_source *source = job->segment->source;
+    const struct weight_row row = weight_row_at(cpu_scratch(job->cpu, thread), source->n_cols);
+    const int first = task * LOAD_TASK_ROWS, n = min_int(LOAD_TASK_ROWS, source->n_rows - first);
+    for (int i = first; i < first + n; i++) {
+        source->read(source, i, &row);
+        packed_write_row(job->segment->data, i, &row);
+    }
+    if (source->done) source->done(source, first, n);
+}
+
+static bool load(struct backend *be, struct pawl_error *err) {
+    struct cpu *cpu = (struct cpu *)be;
+    cpu->threads = threads_create(be->options.n_threads, err);
+    if (!cpu->threads || !host_map(be, err)) return false;
+    for (const struct matrix *m = be->matrices; m; m = m->next) {
+        for (const struct segment *s = m->segments; s < m->segments + m->n_segments; s++) {
+            const struct load_job job = {cpu, s};
+            threads_run(cpu->threads, load_task, &job, ceil_div(s->n_rows, LOAD_TASK_ROWS));
+            /* Reading a page brings its neighbours back, so let go of the whole once more. */
+            if (s->source->done) s->source->done(s->source, 0, s->n_rows);
+        }
+    }
+    return true;
+}
+
+static void destroy(struct backend *be) {
+    threads_destroy(((struct cpu *)be)->threads);
+    host_unmap(be);
+    mem_free(be);
+}
+
+/* ---- The ops that gain nothing from SIMD ---- */
+
+struct lookup_job {
+    const struct cpu *cpu;
+    struct tensor *y;
+    const struct packed *table;
+    const struct vector *frequency;
+};
+
+static void lookup_task(const void *arg, int task, int thread) {
+    const struct lookup_job *job = arg;
+    const struct batch *batch = job->cpu->host.be.batch;
+    const int end = min_int(batch->n_rows, (task + 1) * LOOKUP_TASK_ROWS);
+    for (int t = task * LOOKUP_TASK_ROWS; t < end; t++) {
+        if (job->frequency) {
+            host_rope_angles(plain_row(job->y, t), batch->positions[t], job->frequency);
+            continue;
+        }
+        const struct packed *table = job->table;
+        const struct weight_row row = weight_row_at(cpu_scratch(job->cpu, thread), table->n_cols);
+        packed_read_row(table, batch->tokens[t], &row);
+        weight_row_to_floats(plain_row(job->y, t), &row, table->layout, table->n_cols);
+    }
+}
+
+static void look_up(const struct lookup_job *job) {
+    const int n_tasks = ceil_div(job->cpu->host.be.batch->n_rows, LOOKUP_TASK_ROWS);
+    threads_run(job->cpu->threads, lookup_task, job, n_tasks);
+}
+
+static void embed(struct backend *be, struct tensor *y, const struct matrix *table) {
+    look_up(&(struct lookup_job){(struct cpu *)be, y, .table = table->segments[0].data});
+}
+
+static void rope_angles(struct backend *be, struct tensor *angles, const struct vector *frequency) {
+    look_up(&(struct lookup_job){(struct cpu *)be, angles, .frequency = frequency});
+}
+
+/* ---- Choosing kernels ---- */
+
+/* The best instruction set that this processor has, among those called `name` if given. */
+static const struct cpu_isa *find_isa(const char *name) {
+#ifdef __x86_64__
+    const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    const bool avx512 = __builtin_cpu_supports("avx512vnni") &&
+                        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                        __builtin_cpu_supports("avx512vl");
+    if (avx512 && (!name || strcmp(name, cpu_isa_avx512.name) == 0)) return &cpu_isa_avx512;
+    if (avx2 && (!name || strcmp(name, cpu_isa_avx2.name) == 0)) return &cpu_isa_avx2;
+#else
+    (void)name;
+#endif
+    return NULL;
+}
+
+bool cpu_is_supported(void) { return find_isa(NULL) != NULL; }
+
+static bool check_options(const struct backend_options *options, const char *isa,
+                          struct pawl_error *err) {
+    const struct cpu_isa *best = find_isa(NULL);
+    if (!best)
+        return error_field(err, "device",
+                           "the cpu kernels need AVX2, which this processor lacks; "
+                           "the reference device runs anywhere, slowly");
+    if (!find_isa(isa))
+        return error_field(err, "device", "this processor runs cpu:%s%s, but not cpu:%s",
+                           best->name, best == find_isa("avx2") ? "" : " and cpu:avx2", isa);
+    if (options->kv_type != KV_F16)
+        return error_field(err, "kv_type", "kv_type f32 needs the reference device; cpu has f16");
+    return true;
+}
+
+struct backend *cpu_create(const struct backend_options *options, const char *isa,
+                           struct pawl_error *err) {
+    struct cpu *cpu = check_options(options, isa, err) ? mem_zalloc(sizeof *cpu, err) : NULL;
+    if (!cpu) return NULL;
+    cpu->isa = find_isa(isa);
+    cpu->ops = (struct backend_ops){
+        .destroy = destroy,
+        .measure = host_measure,
+        .load = load,
+        .submit = host_submit,
+        .wait = host_wait,
+        .embed = embed,
+        .rope_angles = rope_angles,
+    };
+    cpu->isa->add_ops(&cpu->ops);
+    cpu->host.be = (struct backend){
+        .ops = &cpu->ops, .name = "cpu", .detail = cpu->isa->detail, .options = *options};
+    if (!options->n_threads) cpu->host.be.options.n_threads = machine_cores();
+    cpu->host.place = place;
+    return &cpu->host.be;
+}

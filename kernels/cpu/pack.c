@@ -1,0 +1,113 @@
+#include "kernels/cpu/pack.h"
+
+#include "base/util.h"
+
+#include <string.h>
+
+#define EACH_BYTE(byte) (0x01010101U * (byte))
+
+enum direction { PACK, UNPACK };
+
+struct packed packed_describe(struct pack_style style, struct layout l, int n_rows, int n_cols) {
+    struct packed p = {.style = style, .layout = l, .n_rows = n_rows, .n_cols = n_cols};
+    p.value_bytes = (size_t)style.n_lanes * layout_value_bytes(l, n_cols);
+    p.tile_bytes =
+        round_up_size(p.value_bytes + (size_t)style.n_lanes * layout_scaling_bytes(l, n_cols), 64);
+    return p;
+}
+
+size_t packed_bytes(const struct packed *p) {
+    return (size_t)(round_up(p->n_rows, PANEL_ROWS) / p->style.n_lanes) * p->tile_bytes;
+}
+
+/* A walk along one row's lane through the vectors of its tile. */
+struct cursor {
+    uint8_t *vector;
+    size_t lane, n_lanes;
+    enum direction direction;
+};
+
+static inline void transfer(struct cursor *c, void *item, size_t item_bytes) {
+    uint8_t *slot = c->vector + c->lane * item_bytes;
+    if (c->direction == PACK)
+        memcpy(slot, item, item_bytes);
+    else
+        memcpy(item, slot, item_bytes);
+    c->vector += c->n_lanes * item_bytes;
+}
+
+static void squeeze(uint32_t words[8], const uint32_t quads[8], int bits) {
+    words[4] = words[5] = 0;
+    for (int j = 0; j < 4; j++)
+        words[j] = (quads[j] & EACH_BYTE(15)) | (quads[j + 4] & EACH_BYTE(15)) << 4;
+    for (int j = 0; j < 8 && bits == 5; j++) words[4] |= (quads[j] >> 4 & EACH_BYTE(1)) << j;
+    for (int j = 0; j < 8 && bits == 6; j++)
+        words[4 + j / 4] |= (quads[j] >> 4 & EACH_BYTE(3)) << 2 * (j % 4);
+}
+
+static void spread(uint32_t quads[8], const uint32_t words[8], int bits) {
+    for (int j = 0; j < 8; j++) {
+        quads[j] = words[j % 4] >> 4 * (j / 4) & EACH_BYTE(15);
+        if (bits == 5) quads[j] |= (words[4] >> j & EACH_BYTE(1)) << 4;
+        if (bits == 6) quads[j] |= (words[4 + j / 4] >> 2 * (j % 4) & EACH_BYTE(3)) << 4;
+    }
+}
+
+static inline void transfer_integers(struct cursor *c, const struct packed *p, uint8_t *q) {
+    const int bits = layout_bits(p->layout);
+    const uint32_t flip = p->style.signed_int8 ? EACH_BYTE(128) : 0;
+    for (int first = 0; first < p->n_cols; first += LAYOUT_BLOCK) {
+        uint32_t quads[8], words[8] = {0};
+        if (c->direction == PACK) {
+            memcpy(quads, q + first, sizeof quads);
+            for (int j = 0; j < 8 && bits == 8; j++) words[j] = quads[j] ^ flip;
+            if (bits < 8) squeeze(words, quads, bits);
+        }
+        for (int j = 0; j < bits; j++) transfer(c, &words[j], sizeof words[j]);
+        if (c->direction == UNPACK) {
+            for (int j = 0; j < 8 && bits == 8; j++) quads[j] = words[j] ^ flip;
+            if (bits < 8) spread(quads, words, bits);
+            memcpy(q + first, quads, sizeof quads);
+        }
+    }
+}
+
+static inline void transfer_scales(struct cursor *c, const struct packed *p,
+                                   const struct weight_row *row) {
+    const bool nested = p->layout.scaling == SCALING_NESTED;
+    const bool has_offset = !layout_is_centred(p->layout);
+    const int group = layout_group(p->layout), n_factors = nested ? LAYOUT_NEST / group : 0;
+    for (int i = 0; i < p->n_cols / (nested ? LAYOUT_NEST : group); i++) {
+        transfer(c, &row->scale[i], sizeof(uint16_t));
+        if (has_offset) transfer(c, &row->offset[i], sizeof(uint16_t));
+        for (int g = i * n_factors; g < (i + 1) * n_factors; g++) {
+            transfer(c, &row->scale_factor[g], 1);
+            if (has_offset) transfer(c, &row->offset_factor[g], 1);
+        }
+    }
+}
+
+/* Both directions are one walk, so that they cannot disagree. */
+__attribute__((always_inline)) static inline void
+transfer_row(const struct packed *p, int row, const struct weight_row *plain, enum direction way) {
+    const size_t n_lanes = (size_t)p->style.n_lanes;
+    struct cursor c = {p->data + (size_t)row / n_lanes * p->tile_bytes, (size_t)row % n_lanes,
+                       n_lanes, way};
+    uint8_t *values = plain->values, *end = values + layout_value_bytes(p->layout, p->n_cols);
+    if (layout_is_integer(p->layout)) {
+        transfer_integers(&c, p, values);
+        transfer_scales(&c, p, plain);
+    } else if (p->layout.values == VALUES_F16) {
+        for (; values < end; values += 2) transfer(&c, values, 2);
+    } else {
+        for (; values < end; values += 4) transfer(&c, values, 4);
+    }
+}
+
+void packed_write_row(const struct packed *p, int row, const struct weight_row *in) {
+    transfer_row(p, row, in, PACK);
+}
+
+void packed_read_row(const struct packed *p, int row, const struct weight_row *out) {
+    transfer_row(p, row, out, UNPACK);
+}

@@ -1,0 +1,247 @@
+/* Causal attention over the paged cache, for ragged batches.
+ *
+ * Shapes   Queries: f32, in qkv. Keys and values: F16, as in kv.h. y: a matmul's input.
+ * Threads  A group is up to GROUP_QUERIES queries that share a sequence and a KV head, taken row by
+ *          row. A task is one group; when groups are too few for the threads, it is one span of
+ *          one group. Lanes are positions for the scores, and dimensions for the output.
+ * Bytes    4 * head_size for each position, once for each group.
+ * Order    Positions fall into spans of SPAN, counted from the start of the sequence. Within a
+ *          span: scores by FMAs over the dimensions in order, a softmax, and FMAs over the
+ *          positions in order. Then the spans are merged, first to last, whichever threads computed
+ *          them. A position beyond a query's own adds an exact zero. */
+#include "kernels/cpu/simd/kv.h"
+
+enum {
+    SPAN = 256,
+    GROUP_QUERIES = 32,
+    HELD_FLOATS = HELD_TILES * LANES,
+    STRIDE = BACKEND_MAX_HEAD + 16, /* an odd number of cache lines */
+};
+
+/* One query's attention over some spans. */
+struct partial {
+    float out[BACKEND_MAX_HEAD]; /* not yet divided by the total */
+    float largest, total;        /* the top score, and the sum of e^(score - largest) */
+    float padding[STRIDE - BACKEND_MAX_HEAD - 2];
+};
+
+struct scratch {
+    float queries[GROUP_QUERIES][STRIDE];
+    float scores[GROUP_QUERIES][STRIDE];
+    struct partial span[GROUP_QUERIES], merged[GROUP_QUERIES];
+};
+_Static_assert(sizeof(struct scratch) <= KERNEL_SCRATCH_BYTES && SPAN <= STRIDE, "must fit");
+
+struct attention_job {
+    const struct cpu *cpu;
+    const struct input *y;
+    const struct tensor *qkv;
+    const struct attention *a;
+    int n_shared; /* query heads for each KV head */
+
+    /* When spans are tasks: their results, as [groups, max_spans, max_queries]. */
+    struct partial *partials;
+    int max_spans, max_queries;
+};
+
+struct group {
+    const struct batch_seq *seq;
+    int kv_head, first, n_queries; /* query i is number first + i of its sequence and KV head */
+};
+
+static int groups_per_head(const struct attention_job *job, const struct batch_seq *seq) {
+    return ceil_div(seq->n_rows * job->n_shared, GROUP_QUERIES);
+}
+
+static struct group find_group(const struct attention_job *job, int index) {
+    const struct batch_seq *seq = job->cpu->host.be.batch->seqs;
+    for (; index >= groups_per_head(job, seq) * job->a->n_kv_heads; seq++)
+        index -= groups_per_head(job, seq) * job->a->n_kv_heads;
+    const int first = index % groups_per_head(job, seq) * GROUP_QUERIES;
+    return (struct group){seq, index / groups_per_head(job, seq), first,
+                          min_int(GROUP_QUERIES, seq->n_rows * job->n_shared - first)};
+}
+
+/* How many positions query i attends to. */
+static int n_visible(const struct attention_job *job, const struct group *g, int i) {
+    return g->seq->position + (g->first + i) / job->n_shared + 1;
+}
+
+static int row_of(const struct attention_job *job, const struct group *g, int i) {
+    return g->seq->first_row + (g->first + i) / job->n_shared;
+}
+
+static int head_of(const struct attention_job *job, const struct group *g, int i) {
+    return g->kv_head * job->n_shared + (g->first + i) % job->n_shared;
+}
+
+static const float *query_of(const struct attention_job *job, const struct group *g, int i) {
+    const int stride = job->a->head_size * (job->a->gated ? 2 : 1);
+    return plain_row(job->qkv, row_of(job, g, i)) + head_of(job, g, i) * stride;
+}
+
+static void gather_queries(struct scratch *s, const struct attention_job *job,
+                           const struct group *g) {
+    const float scale = 1 / sqrtf((float)job->a->head_size);
+    for (int i = 0; i < g->n_queries; i++) {
+        const float *query = query_of(job, g, i);
+        for (int d = 0; d < job->a->head_size; d += LANES)
+            vstore(s->queries[i] + d, vload(query + d) * scale);
+    }
+}
+
+/* The scores of all the queries for one tile. Meanwhile the values and the next keys arrive. */
+static void score_tile(float *scores, const struct scratch *s, int n_queries, struct kv_tile tile,
+                       const uint16_t *next_keys, int head_size) {
+    for (int i = 0; i < n_queries; i++) memset(scores + i * STRIDE, 0, KV_TILE * sizeof *scores);
+    for (int d = 0; d < head_size; d += HELD_STEPS) {
+        UNROLL
+        for (int k = 0; k < HELD_STEPS; k++) {
+            __builtin_prefetch(next_keys + (d + k) * KV_TILE, 0, 2);
+            __builtin_prefetch(tile.values + (d + k) * KV_TILE, 0, 2);
+        }
+        for (int slot = 0; slot < KV_TILE; slot += HELD_FLOATS) {
+            vfloat held[HELD_STEPS][HELD_TILES];
+            UNROLL
+            for (int k = 0; k < HELD_STEPS; k++) {
+                UNROLL
+                for (int t = 0; t < HELD_TILES; t++)
+                    held[k][t] = vload_f16(tile.keys + (d + k) * KV_TILE + slot + t * LANES);
+            }
+            multiply_rows(scores + slot, STRIDE, held, s->queries[0] + d, STRIDE, n_queries);
+        }
+    }
+}
+
+/* Turns the first n scores into weights, and the rest of the n_computed into zeros. */
+static void softmax(struct partial *p, float *scores, int n, int n_computed) {
+    const vfloat masked = vsplat(-INFINITY);
+    for (int i = max_int(n, 0) / LANES * LANES; i < n_computed; i += LANES)
+        vstore(scores + i, vfirst(vload(scores + i), n - i, masked));
+    vfloat largest = masked, total = vzero();
+    for (int i = 0; i < n; i += LANES) largest = vmax(largest, vload(scores + i));
+    p->largest = n > 0 ? vlargest(largest) : 0;
+    for (int i = 0; i < n_computed; i += LANES) {
+        const vfloat weight = vexp(vload(scores + i) - p->largest);
+        vstore(scores + i, weight);
+        total += weight;
+    }
+    p->total = vsum(total);
+}
+
+/* Adds HELD_STEPS positions' values. Only the first n were written: the rest could hold NaNs. */
+KERNEL void add_values(struct partial *out, const float *weights, int n_queries,
+                       const uint16_t *values, int n, int head_size) {
+    for (int d = 0; d < head_size; d += HELD_FLOATS) {
+        vfloat held[HELD_STEPS][HELD_TILES];
+        UNROLL
+        for (int k = 0; k < HELD_STEPS; k++) {
+            UNROLL
+            for (int t = 0; t < HELD_TILES; t++)
+                held[k][t] = k < n ? vload_f16(values + k * head_size + d + t * LANES) : vzero();
+        }
+        multiply_rows((float *)out + d, STRIDE, held, weights, STRIDE, n_queries);
+    }
+}
+
+static void attend_span(struct partial *out, struct scratch *s, const struct attention_job *job,
+                        const struct group *g, int start) {
+    const int head_size = job->a->head_size, end = n_visible(job, g, g->n_queries - 1);
+    const int n = min_int(SPAN, end - start), n_tiles = ceil_div(n, KV_TILE);
+    struct kv_tile tiles[SPAN / KV_TILE + 1] = {0};
+    for (int t = 0; t <= n_tiles; t++)
+        tiles[t] =
+            kv_tile_at(job->cpu, job->a, g->seq, min_int(start + t * KV_TILE, end - 1), g->kv_head);
+
+    for (int t = 0; t < n_tiles; t++)
+        score_tile(s->scores[0] + t * KV_TILE, s, g->n_queries, tiles[t], tiles[t + 1].keys,
+                   head_size);
+    for (int i = 0; i < g->n_queries; i++) {
+        softmax(&out[i], s->scores[i], min_int(n, n_visible(job, g, i) - start), n_tiles * KV_TILE);
+        memset(out[i].out, 0, (size_t)head_size * sizeof(float));
+    }
+    for (int at = 0; at < n; at += HELD_STEPS) {
+        const uint16_t *values = tiles[at / KV_TILE].values + at % KV_TILE * head_size;
+        if (n - at >= HELD_STEPS)
+            add_values(out, s->scores[0] + at, g->n_queries, values, HELD_STEPS, head_size);
+        else
+            add_values(out, s->scores[0] + at, g->n_queries, values, n - at, head_size);
+    }
+}
+
+static void merge(struct partial *sum, const struct partial *next, int head_size) {
+    const float largest = fmaxf(sum->largest, next->largest);
+    const float keep = expf(sum->largest - largest), take = expf(next->largest - largest);
+    for (int d = 0; d < head_size; d += LANES)
+        vstore(sum->out + d, vfma(vload(next->out + d), vsplat(take), vload(sum->out + d) * keep));
+    sum->total = fmaf(next->total, take, sum->total * keep);
+    sum->largest = largest;
+}
+
+static void write_output(const struct attention_job *job, const struct group *g, int i,
+                         const struct partial *p) {
+    const int head_size = job->a->head_size, n_rows = job->cpu->host.be.batch->n_rows;
+    const int row = row_of(job, g, i), first_column = head_of(job, g, i) * head_size;
+    const float *gate = query_of(job, g, i) + head_size, scale = 1 / p->total;
+    for (int d = 0; d < head_size; d += LAYOUT_BLOCK) {
+        vfloat block[BLOCK_VECTORS];
+        UNROLL
+        for (int v = 0; v < BLOCK_VECTORS; v++) {
+            block[v] = vload(p->out + d + v * LANES) * scale;
+            if (job->a->gated) block[v] *= vsigmoid(vload(gate + d + v * LANES));
+        }
+        input_put(job->y, n_rows, row, first_column + d, block);
+    }
+}
+
+static void span_task(const void *arg, int task, int thread) {
+    const struct attention_job *job = arg;
+    const struct group g = find_group(job, task / job->max_spans);
+    const int start = task % job->max_spans * SPAN;
+    if (start >= n_visible(job, &g, g.n_queries - 1)) return;
+    struct scratch *s = cpu_scratch(job->cpu, thread);
+    gather_queries(s, job, &g);
+    attend_span(job->partials + task * job->max_queries, s, job, &g, start);
+}
+
+/* Merges a group's spans, computing each unless span_task has. */
+static void group_task(const void *arg, int task, int thread) {
+    const struct attention_job *job = arg;
+    const struct group g = find_group(job, task);
+    struct scratch *s = cpu_scratch(job->cpu, thread);
+    if (!job->partials) gather_queries(s, job, &g);
+
+    struct partial *merged = s->merged;
+    for (int start = 0; start < n_visible(job, &g, g.n_queries - 1); start += SPAN) {
+        struct partial *span = start ? s->span : s->merged;
+        if (job->partials)
+            span = job->partials + (task * job->max_spans + start / SPAN) * job->max_queries;
+        else
+            attend_span(span, s, job, &g, start);
+        if (start == 0) merged = span;
+        for (int i = 0; i < g.n_queries && start > 0; i++)
+            if (start < n_visible(job, &g, i)) merge(&merged[i], &span[i], job->a->head_size);
+    }
+    for (int i = 0; i < g.n_queries; i++) write_output(job, &g, i, &merged[i]);
+}
+
+void ISA(attention)(struct backend *be, struct tensor *y, const struct tensor *qkv,
+                    const struct attention *a) {
+    struct attention_job job = {.cpu = (struct cpu *)be, .y = y->data, .qkv = qkv, .a = a};
+    job.n_shared = a->n_heads / a->n_kv_heads;
+    int n_groups = 0;
+    for (int i = 0; i < be->batch->n_seqs; i++) {
+        const struct batch_seq *seq = &be->batch->seqs[i];
+        n_groups += groups_per_head(&job, seq) * a->n_kv_heads;
+        job.max_spans = max_int(job.max_spans, ceil_div(seq->position + seq->n_rows, SPAN));
+        job.max_queries =
+            max_int(job.max_queries, min_int(GROUP_QUERIES, seq->n_rows * job.n_shared));
+    }
+    const size_t n_partials = (size_t)n_groups * (size_t)job.max_spans * (size_t)job.max_queries;
+    if (job.max_spans > 1 && n_groups < 4 * (be->options.n_threads - 1) + 2 &&
+        n_partials * sizeof(struct partial) <= SHARED_SCRATCH_BYTES) {
+        job.partials = job.cpu->shared_scratch;
+        threads_run(job.cpu->threads, span_task, &job, n_groups * job.max_spans);
+    }
+    threads_run(job.cpu->threads, group_task, &job, n_groups);
+}

@@ -1,0 +1,95 @@
+/* vec.h: the thin vector layer under the CPU kernels. Each file in this folder is compiled once
+ * for each instruction set, and ISA(name) gives its external names that set's suffix.
+ *
+ * An instruction set's header supplies
+ *   vfloat, vint   LANES floats or int32s, on which C's operators work lane by lane;
+ *   HELD_TILES     how many tiles of 8 vectors a matmul holds in registers;
+ *   INT8_ROWS, FLOAT_ROWS  how many input rows it takes through them side by side;
+ *   vmax, vmin     which return their second argument if either is NaN;
+ *   vsum, vlargest in a fixed order across lanes; vat_least, a bit for each lane where a >= b;
+ *   vdot           which adds, in each lane, the four products of w's bytes (of `bits` bits, and
+ *                  unsigned unless SIGNED_INT8) with x's signed ones. Exactly. Use it as
+ *                      partial = vdot_start(sum); up to dot_run times partial = vdot(partial, ...);
+ *                      sum = vdot_finish(sum, partial);
+ *
+ * The compiler is told not to fuse operations, so a kernel rounds just where its source says. */
+#ifndef KERNELS_CPU_SIMD_VEC_H
+#define KERNELS_CPU_SIMD_VEC_H
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Arrays of vectors stay in registers only if calls are inlined and loops over them unrolled. */
+#define KERNEL __attribute__((always_inline)) static inline
+#ifdef __clang__
+#define UNROLL _Pragma("unroll")
+#else
+#define UNROLL _Pragma("GCC unroll 16")
+#endif
+
+#if defined(ISA_AVX512)
+#include "kernels/cpu/simd/vec_avx512.h"
+#elif defined(ISA_AVX2)
+#include "kernels/cpu/simd/vec_avx2.h"
+#endif
+
+typedef uint32_t vbits __attribute__((vector_size(sizeof(vint))));
+typedef float unaligned_vfloat __attribute__((vector_size(sizeof(vfloat)), aligned(1), may_alias));
+
+KERNEL vfloat vzero(void) { return vsplat(0); }
+KERNEL vfloat vload(const void *p) { return *(const unaligned_vfloat *)p; }
+KERNEL void vstore(float *p, vfloat x) { *(unaligned_vfloat *)p = x; }
+KERNEL vfloat vabs(vfloat x) { return (vfloat)((vbits)x & 0x7fffffff); }
+
+/* The same four bytes in every lane. */
+KERNEL vint vsplat_quad(const int8_t *p) {
+    int32_t quad;
+    memcpy(&quad, p, sizeof quad);
+    return vsplat_int(quad);
+}
+
+/* x in the first n lanes, and `otherwise` in the rest. Any n. */
+KERNEL vfloat vfirst(vfloat x, int n, vfloat otherwise) {
+    vint lane;
+    for (int i = 0; i < LANES; i++) lane[i] = i;
+    const vint keep = lane < vsplat_int(n);
+    return (vfloat)(((vint)x & keep) | ((vint)otherwise & ~keep));
+}
+
+/* e^x within 2 units in the last place. Exactly 0 below -87.7, and stuck at e^88 above 88. */
+KERNEL vfloat vexp(vfloat x) {
+    x = vmin(vsplat(88), vmax(vsplat(-88), x));
+    const vint n = vround(x * 1.44269504f);
+    vfloat r = vfma(vfrom_int(n), vsplat(-0.693359375f), x); /* ln 2, in two parts */
+    r = vfma(vfrom_int(n), vsplat(2.12194440e-4f), r);
+    vfloat sum = vsplat(1.0f / 5040);
+    sum = vfma(sum, r, vsplat(1.0f / 720));
+    sum = vfma(sum, r, vsplat(1.0f / 120));
+    sum = vfma(sum, r, vsplat(1.0f / 24));
+    sum = vfma(sum, r, vsplat(1.0f / 6));
+    sum = vfma(sum, r, vsplat(0.5f));
+    sum = vfma(sum, r, vsplat(1));
+    sum = vfma(sum, r, vsplat(1));
+    return sum * (vfloat)((vbits)(n + 127) << 23);
+}
+
+KERNEL vfloat vsigmoid(vfloat x) { return 1.0f / (1.0f + vexp(-x)); }
+KERNEL vfloat vsilu(vfloat x) { return x / (1.0f + vexp(-x)); }
+
+/* Of n floats, a multiple of 2 * LANES. */
+KERNEL float sum_of_squares(const float *x, int n) {
+    vfloat even = vzero(), odd = vzero();
+    for (int i = 0; i < n; i += 2 * LANES) {
+        even = vfma(vload(x + i), vload(x + i), even);
+        odd = vfma(vload(x + i + LANES), vload(x + i + LANES), odd);
+    }
+    return vsum(even + odd);
+}
+
+/* What RMSNorm multiplies by, before the gain. */
+KERNEL float inverse_rms(const float *x, int n, float eps) {
+    return 1 / sqrtf(sum_of_squares(x, n) / (float)n + eps);
+}
+
+#endif

@@ -1,0 +1,74 @@
+#include "kernels/host.h"
+
+#include "base/mem.h"
+#include "base/util.h"
+
+#include <math.h>
+
+enum { CACHE_LINE_BYTES = 64 };
+
+void *region_take(struct region *r, size_t n_bytes) {
+    void *piece = r->base ? r->base + r->n_bytes : NULL;
+    r->n_bytes += round_up_size(n_bytes, CACHE_LINE_BYTES);
+    return piece;
+}
+
+bool region_map(struct region *r, struct pawl_error *err) {
+    r->n_mapped = r->n_bytes;
+    r->base = mem_map(r->n_mapped, err);
+    return r->base != NULL;
+}
+
+void region_unmap(struct region *r) {
+    mem_unmap(r->base, r->n_mapped);
+    *r = (struct region){0};
+}
+
+struct backend_memory host_measure(struct backend *be) {
+    struct host_backend *host = (struct host_backend *)be;
+    host->weights.n_bytes = host->scratch.n_bytes = 0;
+    host->place(host);
+    return (struct backend_memory){host->weights.n_bytes, host->scratch.n_bytes};
+}
+
+bool host_map(struct backend *be, struct pawl_error *err) {
+    struct host_backend *host = (struct host_backend *)be;
+    host_measure(be);
+    host->pool.n_bytes = (size_t)be->pool.n_blocks * be->pool.block_bytes;
+    if (!region_map(&host->weights, err) || !region_map(&host->scratch, err) ||
+        !region_map(&host->pool, err))
+        return false;
+    host_measure(be);
+    return true;
+}
+
+void host_unmap(struct backend *be) {
+    struct host_backend *host = (struct host_backend *)be;
+    region_unmap(&host->weights);
+    region_unmap(&host->scratch);
+    region_unmap(&host->pool);
+}
+
+void host_submit(struct backend *be, forward_fn *forward, const void *model) { forward(be, model); }
+
+bool host_wait(struct backend *be, struct pawl_error *err) {
+    (void)be, (void)err; /* the step ran within submit, and no op on the host can fail */
+    return true;
+}
+
+void host_rope_angles(float *angles, int position, const struct vector *frequency) {
+    for (int i = 0; i < frequency->n_values; i++) {
+        const float angle = (float)position * frequency->values[i];
+        angles[i] = cosf(angle);
+        angles[frequency->n_values + i] = sinf(angle);
+    }
+}
+
+void host_edit_logits(float *logits, const struct batch *batch, const struct batch_sample *sample) {
+    for (int i = 0; i < sample->n_edits; i++) {
+        const struct batch_edit *edit = &batch->edits[sample->first_edit + i];
+        const float logit = logits[edit->token];
+        logits[edit->token] =
+            (logit > 0 ? logit / edit->penalty : logit * edit->penalty) + edit->add;
+    }
+}

@@ -1,0 +1,56 @@
+/* host.h: what the back ends that compute in host memory have in common. */
+#ifndef KERNELS_HOST_H
+#define KERNELS_HOST_H
+
+#include "kernels/backend.h"
+
+/* One mapping, handed out in pieces. A back end places all its buffers twice: first with no
+ * mapping, which only adds up n_bytes, and again after region_map. */
+struct region {
+    char *base;
+    size_t n_bytes, n_mapped;
+};
+
+/* Aligned to a cache line. NULL while there is no mapping. */
+void *region_take(struct region *r, size_t n_bytes);
+bool region_map(struct region *r, struct pawl_error *err);
+void region_unmap(struct region *r);
+
+struct host_backend {
+    struct backend be;
+    struct region weights, scratch, pool;
+    void (*place)(struct host_backend *host); /* takes all buffers from the first two regions */
+};
+
+/* These fit struct backend_ops, or are the common part of its entry. */
+struct backend_memory host_measure(struct backend *be);
+bool host_map(struct backend *be, struct pawl_error *err);
+void host_unmap(struct backend *be);
+void host_submit(struct backend *be, forward_fn *forward, const void *model);
+bool host_wait(struct backend *be, struct pawl_error *err);
+
+/* Item `i` of the table of blocks that starts at table_at. */
+static inline float *host_piece(const struct host_backend *host, const struct pieces *p,
+                                int32_t table_at, int i) {
+    const int32_t *table = host->be.batch->blocks + table_at;
+    return (float *)(host->pool.base + pieces_locate(p, table, i, host->be.pool.block_bytes));
+}
+
+/* The keys of one KV head in the page that holds `position`. Its values follow them. */
+static inline void *host_kv_head(const struct host_backend *host, const struct attention *a,
+                                 const struct batch_seq *seq, int position, int kv_head) {
+    const struct pool_shape *pool = &host->be.pool;
+    const int32_t block = host->be.batch->blocks[seq->pages_at + position / pool->page_tokens];
+    const size_t head_bytes =
+        (size_t)pool->page_tokens * (size_t)a->head_size * kv_type_bytes(host->be.options.kv_type);
+    return host->pool.base + (size_t)block * pool->block_bytes + a->page_offset +
+           2 * head_bytes * (size_t)kv_head;
+}
+
+/* One row of rope_angles. The product is rounded to a float, as it was in training. */
+void host_rope_angles(float *angles, int position, const struct vector *frequency);
+
+/* Applies a sample's edits to its logits. */
+void host_edit_logits(float *logits, const struct batch *batch, const struct batch_sample *sample);
+
+#endif

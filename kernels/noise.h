@@ -1,0 +1,37 @@
+/* noise.h: the random numbers behind sampling, the same on every back end.
+ *
+ * Sampling picks the token with the largest logit / temperature + noise_gumbel(bits), which draws
+ * from the softmax exactly. The bits are a function of (seed, choice, position, token) alone, so
+ * no generator's state can carry one request's history, or the batch's, into a pick. */
+#ifndef KERNELS_NOISE_H
+#define KERNELS_NOISE_H
+
+#include "base/util.h"
+
+#include <math.h>
+
+/* No value of noise_gumbel is larger. */
+#define NOISE_MAX 22.9f
+
+/* `position` is that of the token being picked. */
+static inline uint64_t noise_key(int64_t seed, int choice, int position) {
+    return random_at(random_at(mix64((uint64_t)seed), (uint64_t)choice), (uint64_t)position);
+}
+
+static inline uint32_t noise_bits(uint64_t key, int32_t token) {
+    return (uint32_t)(random_at(key, (uint64_t)token) >> 32);
+}
+
+/* Falls as the bits rise. Large values decide picks, and they come from small numbers, where a
+ * float is exact. */
+static inline float noise_gumbel(uint32_t bits) {
+    const float u = fminf(((float)bits + 0.5f) * 0x1p-32f, 1 - 0x1p-24f);
+    return -logf(-log1pf(-u));
+}
+
+/* An upper bound on noise_gumbel that needs no logarithm. */
+static inline float noise_bound(uint32_t bits) {
+    return 0.6932f * (float)(bits ? __builtin_clz(bits) + 1 : 33);
+}
+
+#endif
