@@ -1,0 +1,181 @@
+/* The engine thread, and the calls through which other threads reach it. */
+#include "runtime/engine.h"
+
+#include "base/mem.h"
+#include "runtime/emit.h"
+#include "runtime/settings.h"
+
+#include <string.h>
+
+/* ---- The engine thread ---- */
+
+/* Takes in new requests, first waiting for news if `idle`. Returns false when it is time to go. */
+static bool take_arrivals(struct pawl_engine *e, bool idle) {
+    pthread_mutex_lock(&e->lock);
+    while (idle && !e->has_news) pthread_cond_wait(&e->wake, &e->lock);
+    e->has_news = false;
+    if (e->arrived.oldest) {
+        *e->live.end = e->arrived.oldest;
+        e->live.end = e->arrived.end;
+        e->arrived = (struct request_queue){.end = &e->arrived.oldest};
+    }
+    const bool stopping = e->stopping;
+    pthread_mutex_unlock(&e->lock);
+    return !stopping;
+}
+
+static void retire(struct pawl_engine *e, struct pawl_request *r) {
+    pthread_mutex_lock(&e->lock); /* whoever hears of the end must find the counts right */
+    e->n_unfinished--;
+    e->n_running -= r->table.n_blocks > 0;
+    pthread_mutex_unlock(&e->lock);
+    step_release(e->step, r);
+    emit_end(r);
+
+    pthread_mutex_lock(&e->lock);
+    r->ended = true; /* from here on its owner may free it */
+    pthread_cond_broadcast(&e->request_ended);
+    pthread_mutex_unlock(&e->lock);
+}
+
+static void retire_finished(struct pawl_engine *e) {
+    struct pawl_request **link = &e->live.oldest;
+    while (*link) {
+        struct pawl_request *r = *link;
+        if (!r->stats.stop && atomic_load(&r->cancelled)) r->stats.stop = PAWL_STOP_CANCELLED;
+        if (!r->stats.stop && !request_pending(r)) r->stats.stop = PAWL_STOP_LENGTH;
+        if (r->stats.stop) {
+            *link = r->next;
+            retire(e, r);
+        } else {
+            link = &r->next;
+        }
+    }
+    e->live.end = link;
+}
+
+static void *engine_main(void *engine) {
+    struct pawl_engine *e = engine;
+    for (bool busy = false; take_arrivals(e, !busy);) {
+        retire_finished(e);
+        int n_running;
+        busy = step_plan(e->step, e->live.oldest, &n_running);
+        pthread_mutex_lock(&e->lock);
+        e->n_running = n_running;
+        pthread_mutex_unlock(&e->lock);
+        if (busy) step_run(e->step);
+    }
+    return NULL;
+}
+
+/* ---- Engines ---- */
+
+/* Call with the lock held. */
+static void announce(struct pawl_engine *e) {
+    e->has_news = true;
+    pthread_cond_signal(&e->wake);
+}
+
+void pawl_engine_destroy(struct pawl_engine *e) {
+    if (!e) return;
+    if (e->has_thread) {
+        pthread_mutex_lock(&e->lock);
+        e->stopping = true;
+        announce(e);
+        pthread_mutex_unlock(&e->lock);
+        pthread_join(e->thread, NULL);
+    }
+    step_destroy(e->step);
+    setup_close(&e->setup);
+    pthread_cond_destroy(&e->request_ended);
+    pthread_cond_destroy(&e->wake);
+    pthread_mutex_destroy(&e->lock);
+    mem_free(e);
+}
+
+static bool start(struct pawl_engine *e, const struct pawl_options *options,
+                  struct pawl_error *err) {
+    if (!setup_open(&e->setup, options, err) || !setup_load(&e->setup, err)) return false;
+    e->step = step_create(&e->setup, err);
+    if (!e->step) return false;
+    const int fault = pthread_create(&e->thread, NULL, engine_main, e);
+    e->has_thread = !fault;
+    return !fault || error_set(err, PAWL_NO_MEMORY, "cannot start a thread: %s", strerror(fault));
+}
+
+struct pawl_engine *pawl_engine_create(const struct pawl_options *options, struct pawl_error *err) {
+    struct pawl_engine *e = mem_zalloc(sizeof *e, err);
+    if (!e) return NULL;
+    e->live.end = &e->live.oldest;
+    e->arrived.end = &e->arrived.oldest;
+    pthread_mutex_init(&e->lock, NULL);
+    pthread_cond_init(&e->wake, NULL);
+    pthread_cond_init(&e->request_ended, NULL);
+    if (start(e, options, err)) return e;
+    pawl_engine_destroy(e);
+    return NULL;
+}
+
+const struct pawl_info *pawl_engine_info(const struct pawl_engine *e) { return &e->setup.info; }
+
+void pawl_engine_count(struct pawl_engine *e, int *n_running, int *n_waiting) {
+    pthread_mutex_lock(&e->lock);
+    *n_running = e->n_running;
+    *n_waiting = e->n_unfinished - e->n_running;
+    pthread_mutex_unlock(&e->lock);
+}
+
+void pawl_sampling_init(struct pawl_sampling *sampling, size_t size, const struct pawl_engine *e) {
+    struct pawl_sampling ours = {.size = sizeof ours};
+    field_init(&ours, settings_sampling);
+    settings_export(sampling, size, e ? &e->setup.sampling : &ours);
+}
+
+/* ---- Requests ---- */
+
+bool pawl_request_check(const struct pawl_engine *e, const struct pawl_request_options *options,
+                        struct pawl_error *err) {
+    return request_check(&e->setup, options, err);
+}
+
+struct pawl_request *pawl_submit(struct pawl_engine *e, const struct pawl_request_options *options,
+                                 struct pawl_error *err) {
+    struct pawl_request *r = request_create(&e->setup, options, err);
+    if (!r) return NULL;
+    r->engine = e;
+    pthread_mutex_lock(&e->lock);
+    *e->arrived.end = r;
+    e->arrived.end = &r->next;
+    e->n_unfinished++;
+    announce(e);
+    pthread_mutex_unlock(&e->lock);
+    return r;
+}
+
+static void set_flag(struct pawl_request *r, atomic_bool *flag, bool value) {
+    pthread_mutex_lock(&r->engine->lock);
+    atomic_store(flag, value);
+    announce(r->engine);
+    pthread_mutex_unlock(&r->engine->lock);
+}
+
+void pawl_request_cancel(struct pawl_request *r) { set_flag(r, &r->cancelled, true); }
+
+void pawl_request_pause(struct pawl_request *r, bool paused) { set_flag(r, &r->paused, paused); }
+
+const struct pawl_stats *pawl_request_wait(struct pawl_request *r, struct pawl_error *err) {
+    pthread_mutex_lock(&r->engine->lock);
+    while (!r->ended) pthread_cond_wait(&r->engine->request_ended, &r->engine->lock);
+    pthread_mutex_unlock(&r->engine->lock);
+    if (r->stats.stop != PAWL_STOP_ERROR) return &r->stats;
+    *err = r->error;
+    return NULL;
+}
+
+void pawl_request_destroy(struct pawl_request *r) {
+    if (!r) return;
+    struct pawl_error ignored;
+    pawl_request_cancel(r);
+    pawl_request_wait(r, &ignored);
+    request_free(r);
+}

@@ -1,0 +1,81 @@
+/* How a model's pages, states and logs lie in the pool's blocks.
+ *
+ * A block is one KV page, for all layers. It is made large enough for any single piece of a
+ * recurrent state, so a state is just a table of blocks: first the heads of all layers, then their
+ * convolution windows. A log is another table, with a piece for each row and layer. */
+#include "base/util.h"
+#include "runtime/models/families.h"
+
+static struct pieces pieces_of(size_t piece_bytes, size_t block_bytes, int first_block) {
+    return (struct pieces){.piece_bytes = piece_bytes,
+                           .first_block = first_block,
+                           .per_block = (int)(block_bytes / piece_bytes),
+                           .stride = 1};
+}
+
+/* The bytes of a recurrent layer's pieces, in whole cache lines. */
+struct piece_sizes {
+    size_t head, window, conv_log, log_row;
+};
+
+static struct piece_sizes piece_sizes(const struct delta_net_block *w) {
+    const size_t n = (size_t)w->delta_net.head_size, n_heads = (size_t)w->delta_net.n_heads;
+    const size_t inputs = (size_t)w->conv.n_channels * sizeof(float);
+    const size_t entries = n_heads * (size_t)delta_net_log_floats((int)n) * sizeof(float);
+    return (struct piece_sizes){.head = n * n * sizeof(float),
+                                .window = (size_t)(w->conv.n_taps - 1) * inputs,
+                                .conv_log = inputs,
+                                .log_row = round_up_size(inputs + entries, 64)};
+}
+
+/* For recurrent layer `index` of n_layers, which all have the same shape. */
+static void place_recurrent(struct delta_net_block *w, struct footprint *f, int index,
+                            int n_layers) {
+    const struct piece_sizes bytes = piece_sizes(w);
+    struct delta_net *d = &w->delta_net;
+    d->heads = pieces_of(bytes.head, f->block_bytes, 0);
+    d->heads.first = index * d->n_heads;
+
+    const int head_blocks = ceil_div(n_layers * d->n_heads, d->heads.per_block);
+    w->conv.window = pieces_of(bytes.window, f->block_bytes, head_blocks);
+    w->conv.window.first = index;
+    f->state_blocks = head_blocks + ceil_div(n_layers, w->conv.window.per_block);
+
+    w->conv.log = pieces_of(bytes.log_row, f->block_bytes, 0);
+    w->conv.log.first = index;
+    w->conv.log.stride = n_layers;
+    d->log = w->conv.log;
+    d->log.offset = bytes.conv_log;
+    f->log_row_blocks = ceil_div(n_layers, d->log.per_block);
+}
+
+static size_t token_bytes(const struct attention *a, enum kv_type kv_type) {
+    return 2 * (size_t)a->n_kv_heads * (size_t)a->head_size * kv_type_bytes(kv_type);
+}
+
+void footprint_assign(struct model *m, enum kv_type kv_type) {
+    size_t bytes_per_token = 0, largest_piece = 0;
+    for (const struct layer *l = m->layers; l < m->layers + m->n_layers; l++) {
+        if (l->mixer == MIXER_ATTENTION) {
+            bytes_per_token += token_bytes(&l->attention.attention, kv_type);
+        } else {
+            const struct piece_sizes bytes = piece_sizes(&l->delta_net);
+            largest_piece = max_size(bytes.head, max_size(bytes.window, bytes.log_row));
+        }
+    }
+    struct footprint *f = &m->footprint;
+    f->page_tokens = BACKEND_WIDTH_STEP;
+    while ((size_t)f->page_tokens * bytes_per_token < largest_piece) f->page_tokens *= 2;
+    f->block_bytes = (size_t)f->page_tokens * bytes_per_token;
+
+    size_t page_offset = 0;
+    int n_recurrent = 0;
+    for (struct layer *l = m->layers; l < m->layers + m->n_layers; l++) {
+        if (l->mixer == MIXER_ATTENTION) {
+            l->attention.attention.page_offset = page_offset;
+            page_offset += (size_t)f->page_tokens * token_bytes(&l->attention.attention, kv_type);
+        } else {
+            place_recurrent(&l->delta_net, f, n_recurrent++, m->n_recurrent_layers);
+        }
+    }
+}

@@ -1,0 +1,111 @@
+/* Finding a checkpoint's family, and building the parts that all families share. */
+#include "runtime/models/model.h"
+
+#include "base/mem.h"
+#include "base/util.h"
+#include "runtime/models/families.h"
+
+#include <string.h>
+
+enum { MAX_LAYERS = 1024, MAX_WIDTH = 1 << 17, MAX_TOKENS = 1 << 24 };
+
+static const struct family {
+    const char *name;
+    struct name architecture;
+    family_fn *build;
+} families[] = {
+    {"llama", {"llama", "llama"}, family_llama},
+    {"qwen2", {"qwen2", "qwen2"}, family_qwen2},
+    {"qwen3", {"qwen3", "qwen3"}, family_qwen3},
+    {"qwen3_5", {"qwen3_5", "qwen35"}, family_qwen3_5},
+    {"qwen3_5", {"qwen3_5_text", NULL}, family_qwen3_5},
+};
+
+static const struct family *find_family(struct builder *b) {
+    char known[256] = "";
+    for (const struct family *f = families; f < families + COUNT_OF(families); f++) {
+        const char *name = b->checkpoint->gguf ? f->architecture.gguf : f->architecture.hf;
+        if (!name) continue;
+        if (strcmp(name, b->architecture) == 0) return f;
+        snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s", *known ? ", " : "",
+                 name);
+    }
+    builder_fail(b, "the architecture %s is not supported; pawl runs %s", b->architecture, known);
+    return NULL;
+}
+
+static void read_settings(struct builder *b, struct model *m) {
+    m->width = builder_count(b, NAME("hidden_size", "embedding_length"), REQUIRED, 1, MAX_WIDTH);
+    builder_require_multiple(b, "width", m->width, BACKEND_WIDTH_STEP);
+    m->trained_context = builder_count(b, NAME("max_position_embeddings", "context_length"),
+                                       REQUIRED, 2, MAX_TOKENS);
+    m->eps = (float)builder_number(b, NAME("rms_norm_eps", "attention.layer_norm_rms_epsilon"),
+                                   1e-6, 1e-30, 1);
+
+    /* GGUF counts the draft head's layers among the blocks. */
+    m->n_layers =
+        builder_count(b, NAME("num_hidden_layers", "block_count"), REQUIRED, 1, MAX_LAYERS);
+    m->n_layers -= builder_count(b, NAME(NULL, "nextn_predict_layers"), 0, 0, m->n_layers - 1);
+
+    if (builder_count(b, NAME(NULL, "expert_count"), 0, 0, 1 << 20))
+        builder_fail(b, "this is a mixture of experts, which is not supported");
+    const char *activation = builder_string(b, NAME("hidden_act", NULL), "silu");
+    if (strcmp(activation, "silu") != 0 && strcmp(activation, "swish") != 0)
+        builder_fail(b, "the activation %s is not supported, only silu", activation);
+}
+
+static bool is_tied(struct builder *b, struct name head) {
+    if (b->checkpoint->gguf) return !builder_find(b, head);
+    const json_t *tie = json_object_get(b->checkpoint->config, "tie_word_embeddings");
+    if (!json_is_boolean(tie)) tie = builder_json(b, "tie_word_embeddings");
+    if (json_is_true(builder_json(b, "tie_word_embeddings")) && !builder_find(b, head)) return true;
+    return json_is_boolean(tie) ? json_is_true(tie) : !builder_find(b, head);
+}
+
+static void build_ends(struct builder *b, struct model *m) {
+    const struct name embedding = NAME("embed_tokens.weight", "token_embd.weight");
+    const struct name head = NAME("/lm_head.weight", "output.weight");
+    const struct checkpoint_tensor *table = builder_find(b, embedding);
+    const int64_t n_stored = table && table->n_dims == 2 ? table->dims[0] : BATCH_MAX_TOP;
+    if (n_stored < BATCH_MAX_TOP || n_stored > MAX_TOKENS)
+        builder_fail(b, "tensor %s has %lld rows, but a vocabulary must have from %d to %d tokens",
+                     table->name, (long long)n_stored, BATCH_MAX_TOP, MAX_TOKENS);
+    m->vocab_size =
+        builder_count(b, NAME("vocab_size", NULL), (double)n_stored, BATCH_MAX_TOP, MAX_TOKENS);
+    m->embedding = builder_weights(b, embedding, m->vocab_size, m->width);
+    m->head = is_tied(b, head) ? m->embedding : builder_weights(b, head, m->vocab_size, m->width);
+    m->act.x = builder_tensor(b, m->width, TENSOR_PLAIN);
+    m->act.h = builder_tensor(b, m->width, TENSOR_MATMUL_INPUT);
+}
+
+static bool build(struct builder *b, struct model *m) {
+    const struct family *family = builder_start(b) ? find_family(b) : NULL;
+    if (!family) return false;
+    m->family = family->name;
+    read_settings(b, m);
+    build_ends(b, m);
+    m->layers = builder_array(b, (size_t)m->n_layers, sizeof *m->layers);
+    if (!b->failed) family->build(b, m);
+    builder_finish(b, m->n_layers);
+    if (b->failed) return false;
+    m->n_parameters = b->n_parameters;
+    footprint_assign(m, b->be->options.kv_type);
+    return true;
+}
+
+void model_destroy(struct model *m) {
+    if (!m) return;
+    arena_free(&m->memory);
+    mem_free(m);
+}
+
+struct model *model_create(struct backend *be, const struct checkpoint *checkpoint,
+                           enum weights_quant quant, struct pawl_error *err) {
+    struct model *m = mem_zalloc(sizeof *m, err);
+    if (!m) return NULL;
+    struct builder b = {
+        .checkpoint = checkpoint, .be = be, .arena = &m->memory, .quant = quant, .err = err};
+    if (build(&b, m)) return m;
+    model_destroy(m);
+    return NULL;
+}

@@ -1,0 +1,154 @@
+#include "runtime/request.h"
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "base/utf8.h"
+#include "base/util.h"
+#include "runtime/settings.h"
+
+#include <string.h>
+#include <sys/random.h>
+
+enum { MAX_STOPS = 256, MAX_STOP_BYTES = 1 << 16 };
+
+/* Dividing logits by less than this would overflow, and the pick is as good as greedy anyway. */
+#define LEAST_TEMPERATURE 1e-5f
+
+static bool check_prompt(const struct setup *s, const struct pawl_tokens *prompt, bool has_reply,
+                         struct pawl_error *err) {
+    if (!prompt || !prompt->n_ids) return error_field(err, "prompt", "the prompt is empty");
+    if (prompt->n_ids + has_reply > (size_t)s->info.context) {
+        error_format(err, PAWL_CONTEXT_EXCEEDED, "prompt",
+                     "This model's maximum context length is %d tokens, but the prompt has %zu%s",
+                     s->info.context, prompt->n_ids,
+                     prompt->n_ids > (size_t)s->info.context ? ""
+                                                             : ", which leaves no room to reply");
+        return false;
+    }
+    return setup_check_tokens(s, prompt->ids, prompt->n_ids, "prompt", err);
+}
+
+static bool check_stops(const struct pawl_request_options *opt, struct pawl_error *err) {
+    if (opt->n_stop > MAX_STOPS)
+        return error_field(err, "stop", "stop has %zu strings, but at most %d are allowed",
+                           opt->n_stop, MAX_STOPS);
+    size_t n_bytes = 0;
+    for (const struct pawl_text *stop = opt->stop; stop < opt->stop + opt->n_stop; stop++) {
+        if (!stop->n_bytes || !utf8_valid(stop->data, stop->n_bytes))
+            return error_field(err, "stop", "a stop string must be valid UTF-8, and not empty");
+        n_bytes += stop->n_bytes;
+    }
+    if (n_bytes <= MAX_STOP_BYTES) return true;
+    return error_field(err, "stop", "the stop strings have %zu bytes, but at most %d are allowed",
+                       n_bytes, MAX_STOP_BYTES);
+}
+
+static bool check_bias(const struct setup *s, const struct pawl_request_options *opt,
+                       const struct pawl_sampling *sampling, struct pawl_error *err) {
+    size_t n_banned = sampling->min_tokens ? (size_t)s->generation.n_end_tokens : 0;
+    for (size_t i = 0; i < opt->n_logit_bias; i++) {
+        const struct pawl_bias *b = &opt->logit_bias[i];
+        if (!setup_check_tokens(s, &b->token, 1, "logit_bias", err)) return false;
+        if (!(b->bias >= -100 && b->bias <= 100))
+            return error_field(err, "logit_bias",
+                               "logit_bias for token %d must be from -100 to 100, not %g", b->token,
+                               b->bias);
+        n_banned += b->bias == -100 && !(sampling->min_tokens && setup_is_end_token(s, b->token));
+    }
+    if (n_banned < (size_t)s->info.vocab_size) return true;
+    return error_field(err, "logit_bias", "logit_bias bans every token that the reply could have");
+}
+
+static bool check_logprobs(int n, const char *field, struct pawl_error *err) {
+    _Static_assert((int)PAWL_MAX_TOP_LOGPROBS <= (int)BATCH_MAX_TOP, "back ends report them all");
+    if (n >= -1 && n <= PAWL_MAX_TOP_LOGPROBS) return true;
+    return error_field(err, field, "%s must be from 0 to %d, not %d", field, PAWL_MAX_TOP_LOGPROBS,
+                       n);
+}
+
+/* Checks the caller's structs, and copies them in this library's sizes. */
+static bool adopt(struct pawl_request_options *opt, struct pawl_sampling *sampling,
+                  const struct setup *s, const struct pawl_request_options *theirs,
+                  struct pawl_error *err) {
+    pawl_request_options_init(opt, sizeof *opt);
+    *sampling = s->sampling;
+    if (!settings_adopt(opt, theirs, "pawl_request_options", err) ||
+        (opt->sampling && !settings_adopt(sampling, opt->sampling, "pawl_sampling", err)))
+        return false;
+    return field_check(sampling, settings_sampling, err) &&
+           check_prompt(s, opt->prompt, sampling->max_tokens != 0, err) &&
+           (!opt->n_stop || check_stops(opt, err)) && check_bias(s, opt, sampling, err) &&
+           check_logprobs(opt->logprobs, "logprobs", err) &&
+           check_logprobs(opt->prompt_logprobs, "prompt_logprobs", err);
+}
+
+bool request_check(const struct setup *s, const struct pawl_request_options *options,
+                   struct pawl_error *err) {
+    struct pawl_request_options opt;
+    struct pawl_sampling sampling;
+    return adopt(&opt, &sampling, s, options, err);
+}
+
+static void settle_sampling(struct pawl_sampling *sampling, int room) {
+    if (sampling->max_tokens < 0 || sampling->max_tokens > room) sampling->max_tokens = room;
+    if (sampling->temperature < LEAST_TEMPERATURE) sampling->temperature = 0;
+    if (sampling->top_k < 0) sampling->top_k = 0;
+    if (sampling->seed == -1 && getrandom(&sampling->seed, sizeof sampling->seed, 0) < 0)
+        sampling->seed = (int64_t)(clock_ms() * 1e6);
+}
+
+static bool allocate(struct pawl_request *r, const struct pawl_request_options *opt,
+                     struct pawl_error *err) {
+    const struct setup *s = r->setup;
+    const int max_reply = (int)r->sampling.max_tokens, max_length = r->n_tokens + max_reply;
+    const int max_blocks =
+        s->model->footprint.state_blocks + ceil_div(max_length, s->pool.page_tokens);
+    r->tokens = arena_array(&r->memory, (size_t)max_length, sizeof *r->tokens, err);
+    r->gaps_ms = arena_array(&r->memory, (size_t)max_reply, sizeof *r->gaps_ms, err);
+    r->table.blocks = arena_array(&r->memory, (size_t)max_blocks, sizeof *r->table.blocks, err);
+    if (!r->tokens || !r->gaps_ms || !r->table.blocks) return false;
+    memcpy(r->tokens, opt->prompt->ids, (size_t)r->n_tokens * sizeof *r->tokens);
+
+    const struct edits_setup edits = {&r->sampling, opt, s->generation.end_tokens,
+                                      s->generation.n_end_tokens, max_reply};
+    return edits_init(&r->edits, &r->memory, &edits, err) &&
+           reply_text_init(&r->text, &r->memory, opt->stop, opt->n_stop, err);
+}
+
+void request_free(struct pawl_request *r) {
+    if (!r) return;
+    reply_text_free(&r->text);
+    arena_free(&r->memory);
+    mem_free(r);
+}
+
+struct pawl_request *request_create(const struct setup *s,
+                                    const struct pawl_request_options *options,
+                                    struct pawl_error *err) {
+    struct pawl_request_options opt;
+    struct pawl_sampling sampling;
+    if (!adopt(&opt, &sampling, s, options, err)) return NULL;
+    const int n_prompt = (int)opt.prompt->n_ids;
+    settle_sampling(&sampling, s->info.context - n_prompt);
+
+    struct pawl_request *r = mem_alloc(sizeof *r, err);
+    if (!r) return NULL;
+    *r = (struct pawl_request){
+        .setup = s,
+        .sampling = sampling,
+        .choice = opt.choice,
+        .logprobs = opt.logprobs,
+        .prompt_logprobs = opt.prompt_logprobs,
+        .callback = opt.callback,
+        .user = opt.user,
+        .n_tokens = n_prompt,
+        .n_scored = opt.prompt_logprobs < 0 ? n_prompt : 1,
+        .stats = {.device = s->info.device,
+                  .n_prompt_tokens = n_prompt,
+                  .tokenize_ms = opt.prompt->tokenize_ms},
+        .submitted_ms = clock_ms(),
+    };
+    if (allocate(r, &opt, err)) return r;
+    request_free(r);
+    return NULL;
+}

@@ -1,0 +1,57 @@
+/* request.h: one sequence, from its submission to its END event.
+ *
+ * All its memory is taken when it is created, so that a step allocates nothing.
+ *
+ * Threads: created on the caller's thread, and then the engine thread's, but for the members that
+ * say otherwise. */
+#ifndef RUNTIME_REQUEST_H
+#define RUNTIME_REQUEST_H
+
+#include "runtime/cache/pool.h"
+#include "runtime/sample/edits.h"
+#include "runtime/sample/reply_text.h"
+#include "runtime/setup.h"
+
+#include <stdatomic.h>
+
+struct pawl_request {
+    const struct setup *setup;
+    struct pawl_sampling sampling; /* with a definite seed and max_tokens */
+    int choice, logprobs, prompt_logprobs;
+    pawl_callback *callback;
+    void *user;
+
+    int32_t *tokens; /* the prompt, then the reply so far */
+    int n_tokens;
+    int n_computed;           /* tokens in the cache; back to 0 after an eviction */
+    int n_scored;             /* prompt tokens that need no more logprob event */
+    struct block_table table; /* the state's blocks, then the KV pages */
+    struct edits edits;
+    struct reply_text text;
+
+    struct pawl_stats stats; /* stats.stop is 0 while there is more to do */
+    struct pawl_error error;
+    double submitted_ms, started_ms, last_token_ms; /* started_ms is 0 before the first step */
+    float *gaps_ms;
+
+    struct pawl_engine *engine;
+    struct pawl_request *next;
+    atomic_bool cancelled, paused; /* any thread */
+    bool ended;                    /* under the engine's lock */
+    struct arena memory;
+};
+
+bool request_check(const struct setup *s, const struct pawl_request_options *options,
+                   struct pawl_error *err);
+struct pawl_request *request_create(const struct setup *s,
+                                    const struct pawl_request_options *options,
+                                    struct pawl_error *err);
+void request_free(struct pawl_request *r);
+
+/* Known tokens that have yet to go through the model. The last one goes only to yield another. */
+static inline int request_pending(const struct pawl_request *r) {
+    if (r->sampling.max_tokens > 0) return r->n_tokens - r->n_computed;
+    return r->prompt_logprobs < 0 ? 0 : r->n_tokens - 1 - r->n_computed;
+}
+
+#endif

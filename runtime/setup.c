@@ -1,0 +1,167 @@
+#include "runtime/setup.h"
+
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/mem.h"
+#include "runtime/cache/budget.h"
+#include "runtime/settings.h"
+
+#include <strings.h>
+
+static bool read_options(struct pawl_options *out, const struct pawl_options *theirs,
+                         struct pawl_error *err) {
+    pawl_options_init(out, sizeof *out);
+    const struct pawl_options defaults = *out;
+    if (!settings_adopt(out, theirs, "pawl_options", err) ||
+        !field_check(out, settings_engine, err))
+        return false;
+    if (!out->max_batch) out->max_batch = defaults.max_batch;
+    if (!out->chunk) out->chunk = defaults.chunk;
+    return out->model || error_field(err, "model", "no model was given");
+}
+
+static bool read_quant(enum weights_quant *quant, const char *name, struct pawl_error *err) {
+    if (!name)
+        *quant = QUANT_AS_STORED;
+    else if (strcasecmp(name, "q8_0") == 0)
+        *quant = QUANT_Q8_0;
+    else if (strcasecmp(name, "q4_k") == 0)
+        *quant = QUANT_Q4_K;
+    else
+        return error_field(err, "quant", "quant must be q8_0 or q4_k, not %s", name);
+    return true;
+}
+
+static bool open_backend(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
+    const bool f32 = opt->kv_type && strcasecmp(opt->kv_type, "f32") == 0;
+    if (opt->kv_type && !f32 && strcasecmp(opt->kv_type, "f16") != 0)
+        return error_field(err, "kv_type", "kv_type must be f16 or f32, not %s", opt->kv_type);
+    const struct backend_options options = {.device = opt->device,
+                                            .n_threads = opt->threads,
+                                            .max_rows = opt->chunk + opt->max_batch,
+                                            .kv_type = f32 ? KV_F32 : KV_F16};
+    s->backend = backend_create(&options, err);
+    return s->backend != NULL;
+}
+
+/* A suggestion that is out of range should not keep a model from loading. */
+static void read_sampling_defaults(struct setup *s) {
+    pawl_sampling_init(&s->sampling, sizeof s->sampling, NULL);
+    const char *name;
+    const json_t *value;
+    json_object_foreach(s->generation.sampling, name, value) {
+        struct buf text = {0};
+        struct pawl_error err;
+        json_write(&text, value);
+        if (!pawl_sampling_set(&s->sampling, name, buf_text(&text), &err))
+            log_warning("ignoring one of the model's sampling defaults: %s", err.message);
+        buf_free(&text);
+    }
+}
+
+static bool open_text(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
+    s->tokenizer = tokenizer_create(s->checkpoint, err);
+    if (!s->tokenizer || !generation_read(&s->generation, s->checkpoint, s->tokenizer, err))
+        return false;
+    for (int i = s->generation.n_end_tokens - 1; i >= 0; i--) {
+        int32_t *ends = s->generation.end_tokens; /* one with no logit can never come */
+        if (ends[i] >= s->model->vocab_size) ends[i] = ends[--s->generation.n_end_tokens];
+    }
+    read_sampling_defaults(s);
+    s->chat = chat_create(s->tokenizer, &s->generation, opt->chat_template, err);
+    return s->chat != NULL;
+}
+
+static bool divide_memory(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
+    const struct model *m = s->model;
+    const struct footprint *f = &m->footprint;
+    const struct backend_memory memory = backend_measure(s->backend);
+    const struct budget_request request = {
+        .footprint = *f,
+        .fixed = memory,
+        .trained_context = m->trained_context,
+        .context = opt->context,
+        .max_batch = opt->max_batch,
+        .memory_bytes = opt->memory,
+        .free_bytes = machine_free_bytes(),
+    };
+    struct budget budget;
+    if (!budget_divide(&budget, &request, err)) return false;
+    if (opt->memory > request.free_bytes)
+        log_warning("the memory budget is %s, but only %s is free", format_size(opt->memory).text,
+                    format_size(request.free_bytes).text);
+    if (budget.context > m->trained_context)
+        log_warning("the context is %d tokens, but the model was trained on %d", budget.context,
+                    m->trained_context);
+
+    s->pool = (struct pool_shape){f->block_bytes, budget.n_blocks, f->page_tokens};
+    s->info = (struct pawl_info){
+        .family = m->family,
+        .device = s->backend->name,
+        .device_detail = s->backend->detail,
+        .kv_type = s->backend->options.kv_type == KV_F32 ? "f32" : "f16",
+        .n_parameters = m->n_parameters,
+        .n_layers = m->n_layers,
+        .n_recurrent_layers = m->n_recurrent_layers,
+        .width = m->width,
+        .vocab_size = m->vocab_size,
+        .trained_context = m->trained_context,
+        .threads = s->backend->options.n_threads,
+        .context = budget.context,
+        .max_batch = opt->max_batch,
+        .chunk = opt->chunk,
+        .weight_bytes = memory.weight_bytes,
+        .scratch_bytes = memory.scratch_bytes,
+        .pool_bytes = (size_t)budget.n_blocks * f->block_bytes,
+        .kv_bytes_per_token = f->block_bytes / (size_t)f->page_tokens,
+        .state_bytes_per_sequence = (size_t)f->state_blocks * f->block_bytes,
+        .has_chat_template = opt->chat_template || s->generation.chat_template,
+    };
+    return true;
+}
+
+bool setup_open(struct setup *s, const struct pawl_options *options, struct pawl_error *err) {
+    struct pawl_options opt;
+    enum weights_quant quant;
+    if (!read_options(&opt, options, err) || !read_quant(&quant, opt.quant, err) ||
+        !open_backend(s, &opt, err))
+        return false;
+    s->checkpoint = checkpoint_open(opt.model, err);
+    if (!s->checkpoint) return false;
+    s->model = model_create(s->backend, s->checkpoint, quant, err);
+    return s->model && open_text(s, &opt, err) && divide_memory(s, &opt, err);
+}
+
+bool setup_load(struct setup *s, struct pawl_error *err) {
+    mem_trim(); /* reading the tokenizer leaves much behind */
+    if (!backend_load(s->backend, s->pool, err)) return false;
+    checkpoint_close(s->checkpoint);
+    s->checkpoint = NULL;
+    return true;
+}
+
+void setup_close(struct setup *s) {
+    model_destroy(s->model);
+    backend_destroy(s->backend);
+    chat_destroy(s->chat);
+    generation_free(&s->generation);
+    tokenizer_destroy(s->tokenizer);
+    checkpoint_close(s->checkpoint);
+}
+
+bool setup_check_tokens(const struct setup *s, const int32_t *ids, size_t n_ids, const char *field,
+                        struct pawl_error *err) {
+    for (size_t i = 0; i < n_ids; i++)
+        if (ids[i] < 0 || ids[i] >= s->info.vocab_size)
+            return error_field(err, field, "%s has token id %d, but this model's ids are 0 to %d",
+                               field, ids[i], s->info.vocab_size - 1);
+    return true;
+}
+
+struct pawl_info *pawl_inspect(const struct pawl_options *options, struct pawl_error *err) {
+    struct setup s = {0};
+    struct pawl_info *info = NULL; /* its strings are all static */
+    if (setup_open(&s, options, err)) info = mem_copy(&s.info, sizeof s.info, err);
+    setup_close(&s);
+    return info;
+}

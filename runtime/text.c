@@ -1,0 +1,63 @@
+/* The text calls of pawl.h. They touch nothing that the engine thread writes. */
+#include "base/clock.h"
+#include "base/mem.h"
+#include "base/utf8.h"
+#include "runtime/engine.h"
+#include "runtime/settings.h"
+
+void pawl_free(void *p) { mem_free(p); }
+
+static bool hand_over(struct pawl_tokens *out, struct token_list *list, bool ok, double start_ms) {
+    if (ok)
+        *out = (struct pawl_tokens){list->ids, list->n_ids, clock_ms() - start_ms};
+    else
+        mem_free(list->ids);
+    return ok;
+}
+
+bool pawl_tokenize(const struct pawl_engine *e, struct pawl_tokens *out, const char *text,
+                   size_t n_bytes, unsigned flags, struct pawl_error *err) {
+    const double start_ms = clock_ms();
+    const struct text_span whole = {0, n_bytes};
+    const struct tokenizer_input input = {.text = text,
+                                          .n_bytes = n_bytes,
+                                          .add_special = flags & PAWL_TEXT_ADD_SPECIAL,
+                                          .plain = &whole,
+                                          .n_plain = !(flags & PAWL_TEXT_CONTROL)};
+    struct token_list list = {0};
+    const bool ok = tokenizer_encode(e->setup.tokenizer, &list, &input, err);
+    return hand_over(out, &list, ok, start_ms);
+}
+
+bool pawl_tokenize_chat(const struct pawl_engine *e, struct pawl_tokens *out,
+                        const struct pawl_chat *chat, struct pawl_error *err) {
+    const double start_ms = clock_ms();
+    struct pawl_chat ours;
+    pawl_chat_init(&ours, sizeof ours);
+    struct token_list list = {0};
+    const bool ok = settings_adopt(&ours, chat, "pawl_chat", err) &&
+                    chat_encode(e->setup.chat, &list, &ours, err);
+    return hand_over(out, &list, ok, start_ms);
+}
+
+const char *pawl_token_bytes(const struct pawl_engine *e, int32_t id, size_t *n_bytes) {
+    return tokenizer_bytes(e->setup.tokenizer, id, n_bytes);
+}
+
+char *pawl_detokenize(const struct pawl_engine *e, size_t *n_bytes, const int32_t *ids,
+                      size_t n_ids, unsigned flags, struct pawl_error *err) {
+    if (!setup_check_tokens(&e->setup, ids, n_ids, "tokens", err)) return NULL;
+    struct buf bytes = {0}, text = {0};
+    for (size_t i = 0; i < n_ids; i++) {
+        size_t n;
+        const char *token = pawl_token_bytes(e, ids[i], &n);
+        if (flags & PAWL_TEXT_CONTROL || !tokenizer_is_control(e->setup.tokenizer, ids[i]))
+            buf_add(&bytes, token, n);
+    }
+    buf_reserve(&text, bytes.n_bytes);
+    utf8_repair(&text, bytes.data, bytes.n_bytes, true);
+    if (!buf_check(&bytes, err) || !buf_check(&text, err)) buf_free(&text);
+    buf_free(&bytes);
+    *n_bytes = text.n_bytes;
+    return text.data;
+}
