@@ -1,0 +1,78 @@
+/* UTF-8, JSON and numbers as text. The expected strings are what Python gives. */
+#include "base/json.h"
+#include "base/utf8.h"
+#include "base/util.h"
+
+#include <criterion/criterion.h>
+#include <string.h>
+
+#define R UTF8_REPLACEMENT
+
+Test(utf8, every_code_point_survives_a_round_trip) {
+    struct buf text = {0};
+    int n_wrong = 0;
+    for (uint32_t code = 0; code <= 0x10ffff; code += code == 0xd7ff ? 0x801 : 1) {
+        buf_truncate(&text, 0);
+        utf8_add(&text, code);
+        uint32_t read;
+        n_wrong += utf8_decode(text.data, text.n_bytes, &read) != (int)text.n_bytes || read != code;
+        n_wrong += text.n_bytes > 1 && utf8_decode(text.data, text.n_bytes - 1, &read) != 0;
+    }
+    cr_expect_eq(n_wrong, 0);
+    buf_free(&text);
+}
+
+Test(utf8, dead_bytes_are_replaced_run_by_run) {
+    static const char *const cases[][2] = {
+        {"\xc0\xaf", R R},        {"\xed\xa0\x80", R R R}, {"\xf4\x90\x80\x80", R R R R},
+        {"\xf0\x9f\x98-", R "-"}, {"é\xe2\x82", "é" R},    {"\xe0\x9f\xbf", R R R},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct buf out = {0};
+        utf8_repair(&out, cases[i][0], strlen(cases[i][0]), true);
+        cr_expect_str_eq(out.data, cases[i][1]);
+        buf_free(&out);
+    }
+}
+
+Test(json, what_clients_really_send_is_read_and_written_back) {
+    static const char *const cases[][2] = {
+        {"[0.1, 3.0, 1e-7, 1e16, 123456.789e3, -0.0, 0.0001]",
+         "[0.1,3.0,1e-07,1e+16,123456789.0,-0.0,0.0001]"},
+        {"{\"z\": 9007199254740993, \"a\": 18446744073709551615}",
+         "{\"z\":9007199254740993,\"a\":1.8446744073709552e+19}"},
+        {"[\"a\\ud83c\", \"\\ud83d\\ude00\", \"\\\\ud83c\", \"\\udc00\xff\"]",
+         "[\"a" R "\",\"😀\",\"\\\\ud83c\",\"" R R "\"]"},
+        {"{\"k\\u0000\": \"v\\u0000\\n\\u001f\\\"\"}", "{\"k" R "\":\"v\\u0000\\n\\u001f\\\"\"}"},
+        {"\xef\xbb\xbf[NaN, -Infinity, \"NaN\"]", "[null,-1.7976931348623157e+308,\"NaN\"]"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct pawl_error err;
+        struct buf out = {0};
+        json_t *value = json_parse(cases[i][0], strlen(cases[i][0]), &err);
+        cr_assert(value, "%s", err.message);
+        json_write(&out, value);
+        cr_expect_str_eq(out.data, cases[i][1]);
+        json_decref(value);
+        buf_free(&out);
+    }
+}
+
+Test(json, a_text_cut_anywhere_is_refused_with_its_line) {
+    const char *text = "{\n\"a\\ud83c\\\\\": [1e5, \"\\ud83d\\ude00\"]}";
+    for (size_t n = 0; n < strlen(text); n++) {
+        struct pawl_error err;
+        cr_assert_null(json_parse(text, n, &err));
+        cr_expect(strstr(err.message, n < 2 ? "line 1" : "line 2"), "%s", err.message);
+    }
+}
+
+Test(error, a_message_is_one_line_of_valid_text_however_it_is_cut) {
+    char long_text[2000] = "";
+    for (size_t i = 0; i < 900; i++) memcpy(long_text + 2 * i, "é", 3);
+    struct pawl_error err;
+    error_field(&err, "stop", "a\nb\x1b%s", long_text);
+    error_context(&err, "model %d", 7);
+    cr_expect(strncmp(err.message, "model 7: a b é", 15) == 0 && strcmp(err.field, "stop") == 0);
+    cr_expect(utf8_valid(err.message, strlen(err.message)));
+}

@@ -1,0 +1,193 @@
+/* The ops that treat each row by itself, in every layout. */
+#include "base/util.h"
+#include "tests/support/rig.h"
+
+#include <math.h>
+#include <stdio.h>
+
+static const struct layout layouts[] = {
+    {VALUES_F32, SCALING_NONE},     {VALUES_F16, SCALING_NONE},     {VALUES_BF16, SCALING_NONE},
+    {VALUES_INT4, SCALING_CENTRED}, {VALUES_INT4, SCALING_OFFSET},  {VALUES_INT4, SCALING_NESTED},
+    {VALUES_INT5, SCALING_CENTRED}, {VALUES_INT5, SCALING_OFFSET},  {VALUES_INT5, SCALING_NESTED},
+    {VALUES_INT6, SCALING_NESTED},  {VALUES_INT8, SCALING_CENTRED},
+};
+static const struct pool_shape no_pool = {.page_tokens = 32};
+
+enum op { MATMUL, MATMUL_BIAS, MATMUL_ADD, SWIGLU, EMBED, NORM_THEN_MATMUL };
+
+/* An op on rows first_row .. first_row + n_rows - 1 of one endless random input. The weights are
+ * two segments of n_outputs each: one in `layout`, and one in `second`. */
+struct problem {
+    enum op op;
+    struct layout layout, second;
+    int n_outputs, n_cols, first_row, n_rows, n_threads;
+    bool extreme; /* every weight and activation is at the end of its range */
+    bool with_nan;
+};
+
+struct run {
+    enum op op;
+    struct tensor *plain, *x, *y;
+    struct matrix *w;
+    struct vector *bias, *gain;
+    float *input, *residual, *output;
+};
+
+static void forward(struct backend *be, const void *arg) {
+    const struct run *r = arg;
+    op_write(be, r->op == NORM_THEN_MATMUL ? r->plain : r->x, r->input);
+    if (r->op == NORM_THEN_MATMUL) op_rmsnorm(be, r->x, r->plain, r->gain, 1e-2f);
+    if (r->op == MATMUL_ADD) op_write(be, r->y, r->residual);
+    if (r->op == MATMUL_ADD)
+        op_matmul_add(be, r->y, r->x, r->w);
+    else if (r->op == SWIGLU)
+        op_swiglu(be, r->y, r->x, r->w);
+    else if (r->op == EMBED)
+        op_embed(be, r->y, r->w);
+    else
+        op_matmul(be, r->y, r->x, r->w, r->op == MATMUL_BIAS ? r->bias : NULL);
+    op_read(be, r->output, r->y);
+}
+
+static int output_width(const struct problem *p) {
+    return p->op == EMBED ? p->n_cols : p->op == SWIGLU ? p->n_outputs : 2 * p->n_outputs;
+}
+
+/* Multiples of a power of two, with 127 of it in each block: rounding to int8 loses nothing. */
+static float exact_input(const struct problem *p, int row, int column) {
+    const size_t index = (size_t)row * (size_t)p->n_cols + (size_t)column;
+    const float sign = row % 2 ? -1 : 1, unit = ldexpf(1, -7 - (row + column / 32) % 3);
+    const bool largest = p->extreme || column % 32 == row % 32;
+    return unit * (largest ? sign * 127 : roundf(127 * rig_uniform(1, index)));
+}
+
+/* The result is the caller's to free. */
+static float *solve(const char *device, const struct problem *p) {
+    struct rig rig = rig_open(device, p->n_threads ? p->n_threads : 2, p->n_rows);
+    const int width = output_width(p);
+    const size_t n_rows = (size_t)p->n_rows;
+    const struct weight_source *sources[] = {
+        rig_source(&rig, p->layout, p->n_outputs, p->n_cols, p->extreme ? 0 : 2),
+        rig_source(&rig, p->second, p->n_outputs, p->n_cols, 3)};
+    struct run r = {
+        .op = p->op,
+        .plain = rig_tensor(&rig, p->n_cols, TENSOR_PLAIN),
+        .x = rig_tensor(&rig, p->n_cols, TENSOR_MATMUL_INPUT),
+        .y = rig_tensor(&rig, width, p->op == SWIGLU ? TENSOR_MATMUL_INPUT : TENSOR_PLAIN),
+        .w = rig_matrix(&rig, sources, p->op == EMBED ? 1 : 2),
+        .bias = rig_vector(&rig, width, 4, 0, 1),
+        .gain = rig_vector(&rig, p->n_cols, 5, 1, 0.5f),
+        .input = rig_array(&rig, n_rows * (size_t)p->n_cols, sizeof(float)),
+        .residual = rig_floats(&rig, n_rows * (size_t)width, 6, 1),
+        .output = calloc(n_rows * (size_t)width, sizeof(float)),
+    };
+    int32_t *tokens = rig_array(&rig, n_rows, sizeof *tokens);
+    for (int row = 0; row < p->n_rows; row++) {
+        tokens[row] = (p->n_outputs - 1 + 7 * row) % p->n_outputs;
+        for (int column = 0; column < p->n_cols; column++)
+            r.input[row * p->n_cols + column] = exact_input(p, p->first_row + row, column);
+    }
+    if (p->with_nan) r.input[p->n_cols - 3] = NAN;
+    rig_load(&rig, no_pool);
+    rig_run(&rig, &(struct batch){.n_rows = p->n_rows, .tokens = tokens}, forward, &r);
+    rig_close(&rig);
+    return r.output;
+}
+
+static void compare_with_reference(const char *device, struct problem p, double tolerance) {
+    char what[128];
+    snprintf(what, sizeof what, "op %d, layout %d/%d, [%d, %d], %d rows", p.op, p.layout.values,
+             p.layout.scaling, p.n_outputs, p.n_cols, p.n_rows);
+    float *got = solve(device, &p), *wanted = solve("reference", &p);
+    expect_close(got, wanted, (size_t)p.n_rows * (size_t)output_width(&p), tolerance, what);
+    free(got);
+    free(wanted);
+}
+
+/* Sums of up to 768 terms of size 1, in floats. One wrong weight would be off by about 1e-2. */
+#define ROUNDING 1e-4
+
+TEST_ON_KERNELS(dense, matmul_matches_the_reference_around_every_tile) {
+    static const int shapes[][3] = {/* outputs, steps of columns, rows */
+                                    {1, 1, 1},  {7, 3, 2},   {16, 2, 3},  {31, 1, 4},  {32, 3, 5},
+                                    {33, 2, 7}, {70, 1, 63}, {17, 2, 64}, {40, 3, 65}, {9, 1, 131}};
+    for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++)
+        for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+            const int step = max_int(32, layout_column_step(*l));
+            const struct problem p = {.op = (enum op)(i % 3),
+                                      *l,
+                                      *l,
+                                      shapes[i][0],
+                                      shapes[i][1] * step,
+                                      .n_rows = shapes[i][2]};
+            compare_with_reference(device, p, ROUNDING);
+        }
+}
+
+TEST_ON_KERNELS(dense, segments_may_mix_any_two_layouts) {
+    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
+        const struct layout other = layouts[(i + 4) % COUNT_OF(layouts)];
+        compare_with_reference(
+            device, (struct problem){MATMUL_BIAS, layouts[i], other, 19, 256, .n_rows = 3},
+            ROUNDING);
+    }
+}
+
+TEST_ON_KERNELS(dense, the_largest_integers_do_not_saturate) {
+    for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++)
+        compare_with_reference(
+            device, (struct problem){MATMUL, *l, *l, 16, 256, .n_rows = 5, .extreme = true},
+            ROUNDING);
+}
+
+TEST_ON_KERNELS(dense, swiglu_matches_the_reference) {
+    /* Each factor is up to 30, and multiplies the other's rounding. */
+    for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++)
+        compare_with_reference(device,
+                               (struct problem){SWIGLU, *l, layouts[10], 96, 256, .n_rows = 66},
+                               30 * ROUNDING);
+}
+
+TEST_ON_KERNELS(dense, embeddings_come_back_from_the_packed_weights_exactly) {
+    for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++)
+        compare_with_reference(device, (struct problem){EMBED, *l, *l, 45, 512, .n_rows = 45}, 0);
+}
+
+TEST_ON_KERNELS(dense, rmsnorm_matches_the_reference) {
+    for (int n_rows = 7; n_rows <= 9; n_rows++)
+        compare_with_reference(
+            device,
+            (struct problem){NORM_THEN_MATMUL, layouts[0], layouts[0], 40, 96, 0, n_rows, 2, 0, 0},
+            ROUNDING);
+
+    /* Rounding to int8 moves each of 96 inputs by up to 1/254 of its block's largest, about 3. */
+    compare_with_reference(
+        device, (struct problem){NORM_THEN_MATMUL, layouts[10], layouts[10], 40, 96, .n_rows = 9},
+        5e-2);
+}
+
+TEST_ON_KERNELS(dense, a_row_has_the_same_bits_in_any_batch_on_any_threads) {
+    static const int parts[][3] = {{0, 1, 1}, {69, 1, 2}, {3, 2, 3}, {5, 7, 1}, {2, 66, 3}};
+    for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++) {
+        struct problem p = {NORM_THEN_MATMUL, *l, *l, 40, 512, .n_rows = 70};
+        float *whole = solve(device, &p);
+        for (size_t i = 0; i < COUNT_OF(parts); i++) {
+            p.first_row = parts[i][0], p.n_rows = parts[i][1], p.n_threads = parts[i][2];
+            float *part = solve(device, &p);
+            expect_same_bits(part, whole + p.first_row * 80, (size_t)p.n_rows * 80, "matmul");
+            free(part);
+        }
+        free(whole);
+    }
+}
+
+TEST_ON_DEVICES(dense, a_nan_reaches_its_own_row_and_no_other) {
+    for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++) {
+        float *y = solve(device,
+                         &(struct problem){MATMUL, *l, *l, 16, 256, .n_rows = 2, .with_nan = true});
+        int n_right = 0;
+        for (int i = 0; i < 32; i++) n_right += isnan(y[i]) && isfinite(y[32 + i]);
+        cr_expect_eq(n_right, 32);
+        free(y);
+    }
+}

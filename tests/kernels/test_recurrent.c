@@ -1,0 +1,200 @@
+/* The convolution and Gated DeltaNet together, with their logs and snapshots. */
+#include "base/util.h"
+#include "kernels/host.h"
+#include "tests/support/rig.h"
+
+enum { LENGTH = 60, MAX_ROWS = 2 * LENGTH, TABLE_BLOCKS = 12, MAX_LOGGED = 9 };
+enum table { STATE, OTHER_STATE, SNAPSHOT, SECOND_SNAPSHOT, LOG, N_TABLES };
+
+struct shape {
+    int n_heads, n_key_heads, head_size, n_taps;
+    bool keys_cycle;
+};
+
+static const struct shape shapes[] = {
+    {1, 1, 64, 2, false}, {6, 2, 128, 4, false}, {4, 2, 64, 3, true}, {2, 1, 256, 4, true}};
+
+/* A sequence in the state table of its choice, beside a bystander in OTHER_STATE. */
+struct bench {
+    struct rig rig;
+    struct conv conv;
+    struct delta_net d;
+    struct tensor *projected, *convolved, *y;
+    float *input, *output;
+    int32_t blocks[N_TABLES * TABLE_BLOCKS];
+    int bystander_position;
+    float *outputs; /* [LENGTH, width], by position */
+};
+
+static void forward(struct backend *be, const void *arg) {
+    const struct bench *b = arg;
+    op_write(be, b->projected, b->input);
+    op_conv(be, b->convolved, b->projected, &b->conv);
+    op_delta_net(be, b->y, b->convolved, b->projected, &b->d);
+    op_read(be, b->output, b->y);
+}
+
+static void bench_open(struct bench *b, const char *device, const struct shape *s, int n_threads) {
+    *b = (struct bench){.rig = rig_open(device, n_threads, MAX_ROWS)};
+    struct rig *rig = &b->rig;
+    const int n = s->head_size, n_channels = (2 * s->n_key_heads + s->n_heads) * n;
+    const size_t head = (size_t)n * (size_t)n * sizeof(float),
+                 row = (size_t)n_channels * sizeof(float);
+    const size_t log_row = row + (size_t)(s->n_heads * delta_net_log_floats(n)) * sizeof(float);
+    b->conv = (struct conv){n_channels, s->n_taps, rig_vector(rig, n_channels * s->n_taps, 1, 0, 1),
+                            .window = {3 * row, 0, .first_block = 5, .per_block = 1, .stride = 1},
+                            .log = {log_row, 0, .per_block = 2, .first = 1, .stride = 2}};
+    b->d = (struct delta_net){s->n_heads,
+                              s->n_key_heads,
+                              n,
+                              s->keys_cycle,
+                              rig_vector(rig, s->n_heads, 2, -0.3f, 0.25f),
+                              rig_vector(rig, s->n_heads, 3, -2, 1),
+                              rig_vector(rig, n, 4, 1, 0.5f),
+                              1e-6f,
+                              .heads = {head, 0, .per_block = 2, .first = 1, .stride = 1},
+                              .log = b->conv.log};
+    b->d.log.offset = row;
+    b->projected = rig_tensor(rig, n_channels + s->n_heads * (n + 2), TENSOR_PLAIN);
+    b->convolved = rig_tensor(rig, n_channels, TENSOR_PLAIN);
+    b->y = rig_tensor(rig, s->n_heads * n, TENSOR_MATMUL_INPUT);
+    b->input = rig_array(rig, (size_t)MAX_ROWS * (size_t)b->projected->width, sizeof(float));
+    b->output = rig_array(rig, (size_t)MAX_ROWS * (size_t)b->y->width, sizeof(float));
+    b->outputs = rig_array(rig, (size_t)LENGTH * (size_t)b->y->width, sizeof(float));
+    for (int i = 0; i < N_TABLES * TABLE_BLOCKS; i++)
+        b->blocks[i] = i * 7 % (N_TABLES * TABLE_BLOCKS);
+    rig_load(rig, (struct pool_shape){2 * max_size(head, log_row), N_TABLES * TABLE_BLOCKS, 32});
+}
+
+/* Runs `seq`, of whose rows only the first n_right hold the sequence's true inputs. */
+static void step(struct bench *b, struct batch_seq seq, int n_right,
+                 const struct batch_store *stores) {
+    const int n_before = b->bystander_position % 3 + 1, width = b->projected->width;
+    const struct batch_seq bystander = {.n_rows = n_before,
+                                        .position = b->bystander_position,
+                                        .state_at = OTHER_STATE * TABLE_BLOCKS};
+    b->bystander_position += n_before;
+    seq.first_row = n_before;
+    seq.log_at = LOG * TABLE_BLOCKS;
+    for (int row = -n_before; row < seq.n_rows; row++)
+        for (int i = 0; i < width; i++)
+            b->input[(n_before + row) * width + i] =
+                2 * rig_uniform(row >= 0 && row < n_right ? 5 : 6,
+                                (size_t)(seq.position + row + 3) * (size_t)width + (size_t)i);
+
+    const struct batch batch = {.n_rows = n_before + seq.n_rows,
+                                .n_seqs = 2,
+                                .seqs = (struct batch_seq[]){bystander, seq},
+                                .blocks = b->blocks,
+                                .stores = stores};
+    rig_run(&b->rig, &batch, forward, b);
+    memcpy(b->outputs + seq.position * b->y->width, b->output + n_before * b->y->width,
+           (size_t)n_right * (size_t)b->y->width * sizeof(float));
+}
+
+static void advance(struct bench *b, enum table table, int from, int to, int chunk) {
+    for (int at = from; at < to; at += chunk) {
+        const int n = min_int(chunk, to - at);
+        step(b,
+             (struct batch_seq){.n_rows = n, .position = at, .state_at = (int)table * TABLE_BLOCKS},
+             n, NULL);
+    }
+}
+
+static const float *piece(const struct bench *b, const struct pieces *p, enum table table, int i) {
+    const struct host_backend *host = (const struct host_backend *)b->rig.be;
+    return (const float *)(host->pool.base + pieces_locate(p, b->blocks + (int)table * TABLE_BLOCKS,
+                                                           i, host->be.pool.block_bytes));
+}
+
+static void expect_same_state(const struct bench *got, enum table table,
+                              const struct bench *wanted) {
+    const size_t n = (size_t)got->d.head_size;
+    for (int head = 0; head < got->d.n_heads; head++)
+        expect_same_bits(piece(got, &got->d.heads, table, head),
+                         piece(wanted, &wanted->d.heads, STATE, head), n * n, "state");
+    expect_same_bits(piece(got, &got->conv.window, table, 0),
+                     piece(wanted, &wanted->conv.window, STATE, 0),
+                     (size_t)(got->conv.n_taps - 1) * (size_t)got->conv.n_channels, "window");
+}
+
+static void expect_same_and_close(struct bench *got, enum table table, struct bench *wanted) {
+    expect_same_bits(got->outputs, wanted->outputs, (size_t)LENGTH * (size_t)got->y->width,
+                     "output");
+    expect_same_state(got, table, wanted);
+    rig_close(&got->rig);
+    rig_close(&wanted->rig);
+}
+
+TEST_ON_KERNELS(recurrent, matches_the_reference) {
+    for (const struct shape *s = shapes; s < shapes + COUNT_OF(shapes); s++) {
+        struct bench got, wanted;
+        bench_open(&got, device, s, 2);
+        bench_open(&wanted, "reference", s, 1);
+        advance(&got, STATE, 0, LENGTH, 17);
+        advance(&wanted, STATE, 0, LENGTH, LENGTH);
+
+        /* Float rounding, which the norm magnifies while the state is still small. */
+        expect_close(got.outputs, wanted.outputs, (size_t)LENGTH * (size_t)got.y->width, 1e-4, "y");
+        rig_close(&got.rig);
+        rig_close(&wanted.rig);
+    }
+}
+
+TEST_ON_DEVICES(recurrent, has_the_same_bits_at_any_chunk_size_on_any_threads) {
+    static const int chunks[] = {7, 16, 33, LENGTH};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        struct bench chunked, single;
+        bench_open(&chunked, device, &shapes[i], 3);
+        bench_open(&single, device, &shapes[i], 1);
+        advance(&chunked, STATE, 0, LENGTH, chunks[i]);
+        advance(&single, STATE, 0, LENGTH, 1);
+        expect_same_and_close(&chunked, STATE, &single);
+    }
+}
+
+TEST_ON_DEVICES(recurrent, folding_the_accepted_rows_of_a_log_equals_plain_steps) {
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        struct bench drafted, plain;
+        bench_open(&drafted, device, &shapes[i], 2);
+        bench_open(&plain, device, &shapes[i], 1);
+        advance(&plain, STATE, 0, LENGTH, LENGTH);
+
+        int position = 0, n_accepted = 0;
+        for (uint64_t turn = 0; position < LENGTH; turn++) {
+            const uint64_t dice = random_at(i, turn);
+            const int n_sure = min_int(turn ? (int)(dice % 3) : 0, LENGTH - position);
+            const int n_logged =
+                min_int((int)(dice / 3 % (MAX_LOGGED + 1)), LENGTH - position - n_sure);
+            const struct batch_seq seq = {.n_rows = n_sure + n_logged,
+                                          .position = position,
+                                          .n_fold = n_accepted,
+                                          .n_logged = n_logged};
+            n_accepted = (int)(dice / 64 % (uint64_t)(n_logged + 1));
+            step(&drafted, seq, n_sure + n_accepted, NULL);
+            position += n_sure + n_accepted;
+        }
+        step(&drafted, (struct batch_seq){.position = LENGTH, .n_fold = n_accepted}, 0, NULL);
+        expect_same_and_close(&drafted, STATE, &plain);
+    }
+}
+
+TEST_ON_DEVICES(recurrent, a_snapshot_in_mid_chunk_equals_a_run_that_stopped_there) {
+    static const int cuts[][2] = {{0, 1}, {2, 19}, {16, 36}, {37, 40}}; /* after 5 rows */
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        struct bench b, plain;
+        bench_open(&b, device, &shapes[i], 2);
+        bench_open(&plain, device, &shapes[i], 1);
+        const struct batch_store stores[] = {{cuts[i][0], SNAPSHOT * TABLE_BLOCKS},
+                                             {cuts[i][1], SECOND_SNAPSHOT * TABLE_BLOCKS}};
+        advance(&b, STATE, 0, 5, 5);
+        step(&b, (struct batch_seq){.n_rows = 40, .position = 5, .n_logged = 4, .n_stores = 2}, 40,
+             stores);
+
+        advance(&plain, STATE, 0, 5 + cuts[i][0], LENGTH);
+        expect_same_state(&b, SNAPSHOT, &plain);
+        advance(&plain, STATE, 5 + cuts[i][0], LENGTH, LENGTH);
+        advance(&b, SECOND_SNAPSHOT, 5 + cuts[i][1], LENGTH, LENGTH);
+        expect_same_and_close(&b, SECOND_SNAPSHOT, &plain);
+    }
+}

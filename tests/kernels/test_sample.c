@@ -1,0 +1,170 @@
+/* The output head and sampling, on logits of the test's choosing. */
+#include "base/util.h"
+#include "kernels/noise.h"
+#include "tests/support/rig.h"
+
+enum { WIDTH = 32 };
+
+/* Row r of the input is the r-th unit vector, so its logits are column r of the head. */
+struct head {
+    struct weight_source source;
+    const float *logits; /* [2, n_rows] */
+};
+
+static void read_head_row(const struct weight_source *source, int row,
+                          const struct weight_row *out) {
+    float *weights = memset(out->values, 0, WIDTH * sizeof(float));
+    for (int r = 0; r < 2; r++)
+        weights[r] = ((const struct head *)source)->logits[r * source->n_rows + row];
+}
+
+struct run {
+    struct tensor *x;
+    struct matrix *head;
+};
+
+static void forward(struct backend *be, const void *arg) {
+    const struct run *r = arg;
+    static const float units[2][WIDTH] = {{1}, {0, 1}};
+    op_write(be, r->x, units[0]);
+    op_sample(be, r->x, r->head);
+}
+
+static void sample(struct batch_result results[], const char *device, const float *logits,
+                   int n_tokens, const struct batch_sample samples[], int n_samples,
+                   const struct batch_edit edits[]) {
+    struct rig rig = rig_open(device, 2, 2);
+    const struct head head = {{{VALUES_F32, SCALING_NONE}, n_tokens, WIDTH, read_head_row, NULL},
+                              logits};
+    const struct run r = {rig_tensor(&rig, WIDTH, TENSOR_MATMUL_INPUT),
+                          rig_matrix(&rig, (const struct weight_source *[]){&head.source}, 1)};
+    rig_load(&rig, (struct pool_shape){.page_tokens = 32});
+    const struct batch batch = {.n_rows = 2,
+                                .n_samples = n_samples,
+                                .samples = samples,
+                                .edits = edits,
+                                .results = results};
+    rig_run(&rig, &batch, forward, &r);
+    rig_close(&rig);
+}
+
+static const struct batch_sample plain = {.given = -1, .n_top = -1, .temperature = 1, .top_p = 1};
+
+TEST_ON_KERNELS(sample, picks_and_scores_as_the_reference_does) {
+    enum { N = 200, MOST_TOKENS = 2100 };
+    static const int sizes[] = {20, 31, 32, 33, 1024, MOST_TOKENS};
+    static const struct batch_edit edits[] = {
+        {3, 1.5f, 0}, {7, 1, 9}, {11, 1, -INFINITY}, {19, 0.5f, 2}};
+    static float logits[2 * MOST_TOKENS];
+    static struct batch_result got[N], wanted[N];
+    for (const int *n = sizes; n < sizes + COUNT_OF(sizes); n++) {
+        for (int i = 0; i < *n; i++) { /* one row has many ties, and the other a long tail */
+            logits[i] = roundf(8 * rig_uniform(1, (size_t)i)) / 2;
+            logits[*n + i] = 60 * powf(rig_uniform(2, (size_t)i), 5) - 20;
+        }
+        struct batch_sample samples[N];
+        for (int i = 0; i < N; i++) {
+            const uint64_t dice = random_at((uint64_t)*n, (uint64_t)i);
+            samples[i] =
+                (struct batch_sample){.noise_key = dice,
+                                      .row = i % 2,
+                                      .given = i % 17 ? -1 : i % *n,
+                                      .n_top = (int)(dice % 22) - 1,
+                                      .n_edits = (int)(dice >> 8 & 1) * 4,
+                                      .temperature = (const float[]){0, 0.3f, 1, 2}[dice >> 10 & 3],
+                                      .top_k = (const int[]){0, 1, 5, 700}[dice >> 12 & 3],
+                                      .top_p = (const float[]){1, 0.93f, 0.41f, 0}[dice >> 14 & 3],
+                                      .min_p = (const float[]){0, 0, 0.07f, 1}[dice >> 16 & 3]};
+        }
+        sample(got, device, logits, *n, samples, N, edits);
+        sample(wanted, "reference", logits, *n, samples, N, edits);
+
+        for (int i = 0; i < N; i++) {
+            cr_assert_eq(got[i].token, wanted[i].token, "sample %d of %d tokens", i, *n);
+            if (samples[i].n_top < 0) continue;
+            const size_t n_top = (size_t)samples[i].n_top;
+            expect_close(&got[i].logprob, &wanted[i].logprob, 1, 2e-5, "logprob"); /* up to 120 */
+            expect_close(got[i].top_logprobs, wanted[i].top_logprobs, n_top, 2e-5, "top");
+            cr_expect(memcmp(got[i].top_tokens, wanted[i].top_tokens, n_top * sizeof(int32_t)) ==
+                      0);
+        }
+    }
+}
+
+/* Draws from probabilities 0.4, 0.3, 0.2 and 0.1 on tokens 5, 0, 18 and 9, and compares the counts
+ * with shares[] by chi-squared, at the level that a true sampler fails once in 10,000 seeds. */
+static void expect_shares(const char *device, struct batch_sample how, const double shares[4]) {
+    enum { N = 6000, N_TOKENS = 20 };
+    static const int tokens[] = {5, 0, 18, 9};
+    static struct batch_sample samples[N];
+    static struct batch_result results[N];
+    float logits[2 * N_TOKENS];
+    for (int i = 0; i < 2 * N_TOKENS; i++) logits[i] = -200;
+    for (int i = 0; i < 4; i++) logits[tokens[i]] = 3 + logf(0.4f - 0.1f * (float)i);
+    for (int i = 0; i < N; i++) {
+        samples[i] = how;
+        samples[i].noise_key = noise_key(i % 10, i / 10 % 10, i / 100);
+    }
+    sample(results, device, logits, N_TOKENS, samples, N, NULL);
+
+    double total = 0, chi_squared = 0;
+    int n_seen = 0;
+    for (int t = 0; t < 4; t++) total += shares[t];
+    for (int t = 0; t < 4 && shares[t] > 0; t++) {
+        int count = 0;
+        for (int i = 0; i < N; i++) count += results[i].token == tokens[t];
+        chi_squared += pow(count - N * shares[t] / total, 2) / (N * shares[t] / total);
+        n_seen += count;
+    }
+    cr_expect_eq(n_seen, N, "no token outside the cut is drawn");
+    cr_expect_lt(chi_squared, 21.1);
+}
+
+TEST_ON_DEVICES(sample, draws_follow_the_softmax_and_its_cuts) {
+    struct batch_sample how = plain;
+    expect_shares(device, how, (double[]){4, 3, 2, 1});
+    how.temperature = 0.5f;
+    expect_shares(device, how, (double[]){16, 9, 4, 1});
+    how.min_p = 0.2f; /* after the temperature: 4/16 stays, 1/16 goes */
+    expect_shares(device, how, (double[]){16, 9, 4, 0});
+    how = plain;
+    how.top_p = 0.75f;
+    expect_shares(device, how, (double[]){4, 3, 2, 0});
+    how.top_k = 3; /* first, so that two tokens now hold 7/9 */
+    expect_shares(device, how, (double[]){4, 3, 0, 0});
+}
+
+TEST_ON_DEVICES(sample, greedy_takes_the_lowest_id_and_logprobs_ignore_edits) {
+    const float logits[2 * 40] = {[6] = 2, [22] = 2, [39] = 2};
+    const struct batch_edit edits[] = {{6, 2, 0}, {22, 1, -INFINITY}};
+    struct batch_sample samples[2] = {{.given = -1, .n_top = 2},
+                                      {.given = -1, .n_top = 0, .n_edits = 2}};
+    struct batch_result results[2];
+
+    sample(results, device, logits, 40, samples, 2, edits);
+
+    cr_expect(results[0].token == 6 && results[1].token == 39);
+    cr_expect(results[0].top_tokens[0] == 6 && results[0].top_tokens[1] == 22);
+    cr_expect_float_eq(results[1].logprob, 2 - log(3 * exp(2) + 37), 1e-6);
+    expect_same_bits(results[0].top_logprobs, &results[0].logprob, 1, "the top logprob");
+}
+
+TEST_ON_DEVICES(sample, a_logit_that_is_not_finite_yields_no_token) {
+    for (int at = 0; at < 35; at += 17) {
+        float logits[2 * 35] = {0};
+        logits[at] = at % 2 ? INFINITY : NAN;
+        struct batch_result result;
+        sample(&result, device, logits, 35, &plain, 1, NULL);
+        cr_expect_eq(result.token, -1);
+    }
+}
+
+Test(sample, the_noise_stays_within_its_bounds) {
+    int n_outside = 0;
+    for (uint64_t bits = 0; bits <= UINT32_MAX; bits += 1 + bits / 512) {
+        const float noise = noise_gumbel((uint32_t)bits);
+        n_outside += !(noise <= noise_bound((uint32_t)bits) && noise <= NOISE_MAX && noise > -3);
+    }
+    cr_expect_eq(n_outside, 0);
+    cr_expect_gt(noise_gumbel(UINT32_MAX), -3);
+}

@@ -1,0 +1,98 @@
+/* Every family against the logits that transformers computed for its tiny model. */
+#include "base/file.h"
+#include "base/util.h"
+#include "runtime/setup.h"
+#include "tests/support/reply.h"
+#include "tests/support/rig.h"
+
+#include <math.h>
+#include <stdio.h>
+
+static const char *const models[][2] = {
+    {"llama", ""},      {"llama", ".gguf"},   {"qwen2", ""},
+    {"qwen2", ".gguf"}, {"qwen3", ""},        {"qwen3", ".gguf"},
+    {"qwen3_5", ""},    {"qwen3_5", ".gguf"}, {"qwen3_5", "-fused.gguf"},
+};
+
+/* Prefills two thirds of the tokens in one step, and decodes the rest one at a time. */
+static void compute_logits(float *logits, struct setup *s, const int32_t *tokens, int n) {
+    struct rig rig = {.be = s->backend};
+    const int n_state = s->model->footprint.state_blocks;
+    int32_t *blocks = rig_array(&rig, (size_t)s->pool.n_blocks, sizeof *blocks);
+    int32_t *positions = rig_array(&rig, (size_t)n, sizeof *positions);
+    struct batch_sample *samples = rig_array(&rig, (size_t)n, sizeof *samples);
+    struct batch_result *results = rig_array(&rig, (size_t)n, sizeof *results);
+    for (int i = 0; i < s->pool.n_blocks; i++) blocks[i] = i;
+    for (int i = 0; i < n; i++) {
+        positions[i] = i;
+        samples[i] = (struct batch_sample){.row = i, .n_top = -1};
+    }
+    for (int done = 0, n_rows = 2 * n / 3; done < n; done += n_rows, n_rows = 1) {
+        const struct batch_seq seq = {.n_rows = n_rows, .position = done, .pages_at = n_state};
+        const struct batch batch = {.n_rows = n_rows,
+                                    .n_seqs = 1,
+                                    .n_samples = n_rows,
+                                    .tokens = tokens + done,
+                                    .positions = positions + done,
+                                    .seqs = &seq,
+                                    .blocks = blocks,
+                                    .samples = samples,
+                                    .results = results,
+                                    .logits = logits + done * s->info.vocab_size};
+        rig_run(&rig, &batch, model_forward, s->model);
+    }
+    arena_free(&rig.memory);
+}
+
+/* Checks each logit's error against `tolerance`, and returns their root mean square. */
+static double compare(const char *const model[2], struct pawl_options options, double tolerance) {
+    char path[128], reference_path[128];
+    snprintf(path, sizeof path, TINY("%s%s"), model[0], model[1]);
+    snprintf(reference_path, sizeof reference_path, TINY("%s.logits"), model[0]);
+    struct pawl_error err;
+    struct file_map file;
+    struct setup s = {0};
+    options.size = sizeof options;
+    options.model = path;
+    cr_assert(file_map(&file, reference_path, &err) && setup_open(&s, &options, &err) &&
+                  setup_load(&s, &err),
+              "%s", err.message);
+    const int32_t *header = (const int32_t *)file.data, *tokens = header + 2;
+    const float *wanted = (const float *)(tokens + header[0]);
+    cr_assert_eq(s.info.vocab_size, header[1]);
+
+    const size_t n = (size_t)header[0] * (size_t)header[1];
+    float *got = calloc(n, sizeof *got);
+    compute_logits(got, &s, tokens, header[0]);
+    expect_close(got, wanted, n, tolerance, path);
+    double squares = 0;
+    for (size_t i = 0; i < n; i++) squares += pow(got[i] - wanted[i], 2);
+    free(got);
+    setup_close(&s);
+    file_unmap(&file);
+    return sqrt(squares / (double)n);
+}
+
+Test(models, the_reference_matches_transformers) {
+    for (size_t i = 0; i < COUNT_OF(models); i++)
+        compare(models[i], (struct pawl_options){.device = "reference", .kv_type = "f32"}, 1e-3);
+}
+
+/* What remains is the rounding of keys and values to F16. */
+TEST_ON_KERNELS(models, the_kernels_match_transformers) {
+    for (size_t i = 0; i < COUNT_OF(models); i++)
+        compare(models[i], (struct pawl_options){.device = device}, 1e-2);
+}
+
+/* The reference rounds only the weights to 8 bits. The kernels round the activations as finely,
+ * which should multiply the error by about the root of 2. */
+TEST_ON_KERNELS(models, int8_activations_cost_no_more_than_int8_weights) {
+    for (size_t i = 0; i < COUNT_OF(models); i += 2) {
+        struct pawl_options options = {.device = "reference", .quant = "q8_0"};
+        const double weights_only = compare(models[i], options, 0.5);
+        options.device = device;
+        const double both = compare(models[i], options, 0.5);
+        cr_expect_gt(weights_only, 3e-3, "quantising took place");
+        cr_expect_lt(both, 2 * weights_only, "%s: %g and %g", models[i][0], both, weights_only);
+    }
+}

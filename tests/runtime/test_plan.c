@@ -1,0 +1,136 @@
+/* The planner, and the pool that carries its plans out. */
+#include "base/util.h"
+#include "runtime/cache/pool.h"
+#include "runtime/sched/plan.h"
+
+#include <criterion/criterion.h>
+
+static struct sched_limits limits(int n_free_blocks) {
+    return (struct sched_limits){.max_batch = 3,
+                                 .chunk = 512,
+                                 .page_tokens = 32,
+                                 .state_blocks = 2,
+                                 .n_free_blocks = n_free_blocks};
+}
+
+#define PLAN(orders, n_free, ...)                                                                  \
+    const struct sched_seq seqs[] = {__VA_ARGS__};                                                 \
+    const struct sched_limits l = limits(n_free);                                                  \
+    struct sched_order orders[COUNT_OF(seqs)];                                                     \
+    sched_plan(orders, seqs, COUNT_OF(seqs), &l)
+
+Test(plan, a_long_prompt_does_not_stall_a_reply) {
+    PLAN(orders, 1000, {.n_pending = 5000}, {.n_computed = 10, .n_pending = 1, .n_blocks = 3});
+    cr_expect_eq(orders[1].n_tokens, 1, "the reply advances, though it arrived later");
+    cr_expect_eq(orders[0].n_tokens, 512);
+    cr_expect_eq(orders[0].n_blocks, 2 + 157, "the whole prompt's blocks are taken at once");
+}
+
+Test(plan, prompts_share_a_chunk_in_order_of_arrival) {
+    PLAN(orders, 1000, {.n_pending = 500}, {.n_pending = 100}, {.n_pending = 5});
+    cr_expect(orders[0].n_tokens == 500 && orders[1].n_tokens == 12);
+    cr_expect_eq(orders[2].n_blocks, 0, "a prompt that gets no tokens takes no blocks");
+}
+
+Test(plan, nobody_overtakes_a_prompt_that_waits_for_blocks) {
+    PLAN(orders, 6, {.n_computed = 9, .n_pending = 1, .n_blocks = 3}, {.n_pending = 400},
+         {.n_pending = 1});
+    cr_expect(orders[1].n_blocks == 0 && orders[2].n_blocks == 0);
+}
+
+Test(plan, the_batch_has_at_most_max_batch_sequences) {
+    PLAN(orders, 1000, {.n_pending = 1}, {.n_pending = 1}, {.n_pending = 1}, {.n_pending = 1});
+    cr_expect(orders[2].n_tokens == 1 && orders[3].n_tokens == 0);
+}
+
+Test(plan, a_reply_that_needs_a_page_evicts_the_youngest) {
+    PLAN(orders, 0, {32, 1, 3, false}, {5, 1, 3, false}, {5, 1, 3, false});
+    cr_expect(orders[0].n_blocks == 4 && orders[0].n_tokens == 1 && orders[1].n_tokens == 1);
+    cr_expect(orders[2].evict && orders[2].n_blocks == 0 && orders[2].n_tokens == 0);
+}
+
+Test(plan, a_paused_sequence_is_evicted_before_a_younger_one) {
+    PLAN(orders, 0, {5, 1, 3, true}, {32, 1, 3, false}, {5, 1, 3, false});
+    cr_expect(orders[0].evict && !orders[2].evict && orders[1].n_tokens == 1);
+}
+
+Test(plan, the_youngest_waits_rather_than_evict_its_elders) {
+    PLAN(orders, 0, {5, 1, 3, false}, {32, 1, 3, false});
+    cr_expect(!orders[0].evict && !orders[1].evict && orders[1].n_tokens == 0);
+}
+
+enum { N_SEQS = 12, N_BLOCKS = 14, LONGEST = (N_BLOCKS - 2) * 32 };
+
+/* Sequences that each fit the pool, with random pauses. Returns how many evictions there were. */
+static int simulate(uint64_t seed) {
+    struct pawl_error err;
+    struct pool pool;
+    cr_assert(pool_init(&pool, N_BLOCKS, &err));
+    int32_t storage[N_SEQS][N_BLOCKS];
+    struct block_table tables[N_SEQS];
+    struct sched_seq seqs[N_SEQS];
+    int lengths[N_SEQS], n_seqs = N_SEQS, n_evictions = 0;
+    uint64_t n_draws = 0;
+    for (int i = 0; i < N_SEQS; i++) {
+        lengths[i] = 1 + (int)(random_at(seed, n_draws++) % LONGEST);
+        seqs[i] = (struct sched_seq){.n_pending =
+                                         1 + (int)(random_at(seed, n_draws++) % 99) % lengths[i]};
+        tables[i] = (struct block_table){storage[i], 0};
+    }
+    bool sound = true;
+    for (int step = 0; n_seqs > 0 && step < 100000 && sound; step++) {
+        struct sched_limits l = limits(pool.n_free);
+        struct sched_order orders[N_SEQS];
+        l.chunk = 40;
+        sched_plan(orders, seqs, n_seqs, &l);
+        for (int i = 0; i < n_seqs; i++) {
+            if (!orders[i].evict) continue;
+            pool_release(&pool, &tables[i]);
+            seqs[i].n_pending += seqs[i].n_computed;
+            seqs[i].n_computed = 0;
+            n_evictions++;
+        }
+        int n_left = 0, n_running = 0, n_rows = 0;
+        for (int i = 0; i < n_seqs; i++) {
+            struct sched_seq *s = &seqs[i];
+            sound &= pool_reserve(&pool, &tables[i], orders[i].n_blocks);
+            sound &= orders[i].n_tokens <= (s->paused ? 0 : s->n_pending);
+            s->n_blocks = tables[i].n_blocks;
+            s->n_computed += orders[i].n_tokens;
+            s->n_pending = max_int(1, s->n_pending - orders[i].n_tokens);
+            sound &= s->n_computed <= max_int(0, s->n_blocks - 2) * 32;
+            s->paused ^= random_at(seed, n_draws++) % (s->paused ? 5 : 50) == 0;
+            n_running += s->n_blocks > 0;
+            n_rows += orders[i].n_tokens;
+        }
+        for (int i = 0; i < n_seqs; i++) {
+            if (seqs[i].n_computed == lengths[i]) {
+                pool_release(&pool, &tables[i]);
+                continue;
+            }
+            seqs[n_left] = seqs[i], tables[n_left] = tables[i], lengths[n_left++] = lengths[i];
+        }
+        n_seqs = n_left;
+        sound &= n_running <= l.max_batch && n_rows <= l.chunk + l.max_batch;
+        sound &= pool_check(&pool, tables, n_seqs, &err);
+    }
+    cr_expect(sound && n_seqs == 0 && pool.n_free == N_BLOCKS, "seed %d", (int)seed);
+    pool_free(&pool);
+    return n_evictions;
+}
+
+Test(plan, every_sequence_finishes_on_a_tight_pool_and_no_block_is_lost) {
+    int n_evictions = 0;
+    for (uint64_t seed = 0; seed < 50; seed++) n_evictions += simulate(seed);
+    cr_expect_gt(n_evictions, 50);
+}
+
+Test(plan, the_pool_check_notices_a_lost_block) {
+    struct pawl_error err;
+    struct pool pool;
+    struct block_table table = {(int32_t[4]){0}, 0};
+    cr_assert(pool_init(&pool, 4, &err) && pool_reserve(&pool, &table, 3));
+    cr_expect(!pool_reserve(&pool, &table, 5) && table.n_blocks == 3);
+    cr_expect(pool_check(&pool, &table, 1, &err) && !pool_check(&pool, NULL, 0, &err));
+    pool_free(&pool);
+}

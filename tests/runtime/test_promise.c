@@ -1,0 +1,135 @@
+/* Speed never changes the answer: each way of running a request is compared, bit for bit, with
+ * running it alone. */
+#include "base/util.h"
+#include "tests/support/reply.h"
+#include "tests/support/rig.h"
+
+#include <stdio.h>
+
+enum { N_REQUESTS = 9 };
+
+/* Request 0 is long enough for several chunks, pages and attention spans. */
+static struct reply *request(int i, int longest) {
+    struct reply *r = reply_prepare(i ? 1 + (i - 1) * longest / 50 : longest, 12 + 5 * i, 100 + i);
+    if (i % 4 == 1) r->sampling.temperature = 0;
+    if (i % 2 == 0) r->options.prompt_logprobs = 1;
+    if (i % 3 == 0) {
+        r->sampling.top_k = 50;
+        r->sampling.top_p = 0.9f;
+        r->sampling.repetition_penalty = 1.2f;
+        r->sampling.frequency_penalty = 0.3f;
+    }
+    return r;
+}
+
+static void run_alone(struct reply *alone[], struct pawl_options options, int longest) {
+    options.threads = 1;
+    struct pawl_engine *engine = engine_with(options);
+    for (int i = 0; i < N_REQUESTS; i++) reply_run(alone[i] = request(i, longest), engine);
+    pawl_engine_destroy(engine);
+}
+
+static void expect_same_together(struct reply *const alone[], struct pawl_options options) {
+    char what[256];
+    snprintf(what, sizeof what, "%s, chunk %d, %d threads", options.model, options.chunk,
+             options.threads);
+    struct pawl_engine *engine = engine_with(options);
+    struct reply *together[N_REQUESTS];
+    for (int i = 0; i < N_REQUESTS; i++) together[i] = request(i, (int)alone[0]->prompt.n_ids);
+    for (int i = 0; i < N_REQUESTS; i++) reply_submit(together[(i + 5) % N_REQUESTS], engine);
+    for (int i = 0; i < N_REQUESTS; i++) {
+        reply_wait(together[i]);
+        expect_same_reply(together[i], alone[i], what);
+        free(together[i]);
+    }
+    pawl_engine_destroy(engine);
+}
+
+static void check_all_ways(const char *device, const char *model, const char *quant) {
+    const bool is_slow = strcmp(device, "reference") == 0;
+    struct pawl_options options = {.model = model, .device = device, .quant = quant};
+    struct reply *alone[N_REQUESTS];
+    run_alone(alone, options, is_slow ? 40 : 530);
+    static const int chunks[] = {1, 7, 512};
+    for (size_t i = 0; i < COUNT_OF(chunks); i++) {
+        options.chunk = chunks[i];
+        for (options.threads = 1; options.threads <= (is_slow ? 1 : 2); options.threads++)
+            expect_same_together(alone, options);
+    }
+    for (int i = 0; i < N_REQUESTS; i++) free(alone[i]);
+}
+
+TEST_ON_DEVICES(promise, a_hybrid_gives_the_same_bits_alone_and_among_eight_others) {
+    check_all_ways(device, TINY("qwen3_5"), NULL);
+}
+
+TEST_ON_KERNELS(promise, so_does_a_quantised_hybrid) {
+    check_all_ways(device, TINY("qwen3_5.gguf"), "q4_k");
+}
+
+TEST_ON_KERNELS(promise, so_does_each_other_family) {
+    check_all_ways(device, TINY("llama"), "q4_k");
+    check_all_ways(device, TINY("qwen2"), NULL);
+    check_all_ways(device, TINY("qwen3.gguf"), "q8_0");
+}
+
+/* A budget with room for `n_tokens` tokens and n_states states. */
+static uint64_t memory_for(struct pawl_options options, int n_tokens, int n_states) {
+    struct pawl_error err;
+    options.size = sizeof options;
+    struct pawl_info *info = pawl_inspect(&options, &err);
+    cr_assert(info, "%s", err.message);
+    const uint64_t n_bytes = info->weight_bytes + info->scratch_bytes +
+                             (uint64_t)n_tokens * info->kv_bytes_per_token +
+                             (uint64_t)n_states * info->state_bytes_per_sequence;
+    pawl_free(info);
+    return n_bytes;
+}
+
+Test(promise, replies_that_outgrow_the_pool_are_evicted_and_still_the_same) {
+    static const char *const models[] = {TINY("qwen3_5"), TINY("llama")};
+    for (size_t m = 0; m < COUNT_OF(models); m++) {
+        struct pawl_options options = {
+            .model = models[m], .context = 256, .chunk = 16, .threads = 2};
+        struct pawl_engine *roomy = engine_with(options);
+        options.memory = memory_for(options, 320, 3); /* three can start, but only one finish */
+        struct pawl_engine *tight = engine_with(options);
+
+        struct reply *alone[4], *together[4];
+        for (int i = 0; i < 4; i++) {
+            alone[i] = reply_prepare(10 + i, 230, i);
+            together[i] = reply_prepare(10 + i, 230, i);
+            alone[i]->options.prompt_logprobs = together[i]->options.prompt_logprobs = 0;
+            reply_run(alone[i], roomy);
+        }
+        for (int i = 0; i < 4; i++) reply_submit(together[i], tight);
+        for (int i = 0; i < 4; i++) {
+            reply_wait(together[i]);
+            expect_same_reply(together[i], alone[i], models[m]);
+            free(alone[i]);
+            free(together[i]);
+        }
+        pawl_engine_destroy(roomy);
+        pawl_engine_destroy(tight);
+    }
+}
+
+Test(promise, a_paused_request_gives_up_its_place_and_resumes_unchanged) {
+    struct pawl_engine *engine =
+        engine_with((struct pawl_options){.model = TINY("qwen3_5"), .max_batch = 1});
+    struct reply *alone = reply_prepare(20, 50, 1), *paused = reply_prepare(20, 50, 1);
+    struct reply *other = reply_prepare(1, 5, 2);
+    reply_run(alone, engine);
+
+    paused->pause_at = 17;
+    reply_submit(paused, engine);
+    reply_await_tokens(paused, 17);
+    reply_run(other, engine); /* which needs the only place, and takes over its blocks */
+    cr_expect_eq(paused->n_reply_tokens, 17);
+    pawl_request_pause(paused->request, false);
+    reply_wait(paused);
+
+    expect_same_reply(paused, alone, "paused");
+    free(alone), free(paused), free(other);
+    pawl_engine_destroy(engine);
+}

@@ -1,0 +1,134 @@
+#include "tests/support/rig.h"
+
+#include "base/half.h"
+#include "base/util.h"
+#include "kernels/host.h"
+
+#include <math.h>
+
+const char *rig_require(const char *device) {
+    struct pawl_error err;
+    struct backend *be = backend_create(&(struct backend_options){.device = device}, &err);
+    if (!be) cr_skip_test("%s", err.message);
+    backend_destroy(be);
+    return device;
+}
+
+struct rig rig_open(const char *device, int n_threads, int max_rows) {
+    struct pawl_error err;
+    const struct backend_options options = {device, n_threads, max_rows, KV_F16};
+    struct rig rig = {.be = backend_create(&options, &err)};
+    cr_assert(rig.be, "%s", err.message);
+    return rig;
+}
+
+void rig_close(struct rig *rig) {
+    backend_destroy(rig->be);
+    arena_free(&rig->memory);
+}
+
+float rig_uniform(uint64_t seed, size_t index) {
+    return (float)(random_at(mix64(seed), index) >> 40) * 0x1p-23f - 1;
+}
+
+void *rig_array(struct rig *rig, size_t n_items, size_t item_bytes) {
+    struct pawl_error err;
+    void *items = arena_array(&rig->memory, n_items, item_bytes, &err);
+    if (!items) abort();
+    return items;
+}
+
+float *rig_floats(struct rig *rig, size_t n, uint64_t seed, float scale) {
+    float *x = rig_array(rig, n, sizeof *x);
+    for (size_t i = 0; i < n; i++) x[i] = scale * rig_uniform(seed, i);
+    return x;
+}
+
+struct tensor *rig_tensor(struct rig *rig, int width, enum tensor_use use) {
+    struct pawl_error err;
+    struct tensor *t = backend_tensor(rig->be, width, use, &err);
+    if (!t) abort();
+    return t;
+}
+
+struct vector *rig_vector(struct rig *rig, int n, uint64_t seed, float centre, float scale) {
+    struct pawl_error err;
+    struct vector *v = backend_vector(rig->be, n, &err);
+    if (!v) abort();
+    for (int i = 0; i < n; i++) v->values[i] = centre + scale * rig_uniform(seed, (size_t)i);
+    return v;
+}
+
+struct random_source {
+    struct weight_source source;
+    uint64_t seed;
+};
+
+static void read_random_row(const struct weight_source *source, int row,
+                            const struct weight_row *out) {
+    const uint64_t seed = ((const struct random_source *)source)->seed;
+    const uint64_t key = random_at(seed, (uint64_t)row);
+    const struct layout l = source->layout;
+    const size_t n = (size_t)source->n_cols;
+    const unsigned largest = layout_is_integer(l) ? (1U << layout_bits(l)) - 1 : 1;
+    for (size_t i = 0; i < n; i++) {
+        const float x = rig_uniform(key, i);
+        if (l.values == VALUES_F32) ((float *)out->values)[i] = x;
+        if (l.values == VALUES_F16) ((uint16_t *)out->values)[i] = f16_from_float(x);
+        if (l.values == VALUES_BF16) ((uint16_t *)out->values)[i] = bf16_from_float(x);
+        if (layout_is_integer(l))
+            ((uint8_t *)out->values)[i] = (uint8_t)((seed ? random_at(key, i) : 255) & largest);
+    }
+    const float unit = l.scaling == SCALING_NESTED ? 1.0f / 128 : 1;
+    for (size_t g = 0; g < n / 16; g++) {
+        out->scale[g] = f16_from_float(rig_uniform(key + 1, g) * unit / (float)largest);
+        out->offset[g] = f16_from_float(rig_uniform(key + 2, g) * unit / 2);
+        out->scale_factor[g] = (int8_t)floorf(128 * rig_uniform(key + 3, g));
+        out->offset_factor[g] = (int8_t)floorf(128 * rig_uniform(key + 4, g));
+    }
+}
+
+const struct weight_source *rig_source(struct rig *rig, struct layout layout, int n_rows,
+                                       int n_cols, uint64_t seed) {
+    struct random_source *s = rig_array(rig, 1, sizeof *s);
+    *s = (struct random_source){{layout, n_rows, n_cols, read_random_row, NULL}, seed};
+    return &s->source;
+}
+
+struct matrix *rig_matrix(struct rig *rig, const struct weight_source *const sources[], int n) {
+    struct pawl_error err;
+    struct matrix *m = backend_matrix(rig->be, sources, n, &err);
+    if (!m) abort();
+    return m;
+}
+
+void rig_load(struct rig *rig, struct pool_shape pool) {
+    struct pawl_error err;
+    cr_assert(backend_load(rig->be, pool, &err), "%s", err.message);
+    const struct host_backend *host = (const struct host_backend *)rig->be;
+    memset(host->pool.base, 0xff, host->pool.n_bytes);
+    for (const struct tensor *t = rig->be->tensors; t; t = t->next)
+        if (t->use == TENSOR_PLAIN)
+            memset(t->data, 0xff,
+                   (size_t)rig->be->options.max_rows * (size_t)t->width * sizeof(float));
+}
+
+void rig_run(struct rig *rig, const struct batch *batch, forward_fn *forward, const void *arg) {
+    struct pawl_error err;
+    backend_submit(rig->be, batch, forward, arg);
+    if (!backend_wait(rig->be, &err)) cr_assert_fail("%s", err.message);
+}
+
+void expect_close(const float *got, const float *wanted, size_t n, double tolerance,
+                  const char *what) {
+    size_t i = 0;
+    while (i < n && fabs((double)got[i] - wanted[i]) <= tolerance) i++;
+    cr_expect(i == n, "%s: value %zu of %zu is %.9g, not %.9g within %g", what, i, n, got[i],
+              wanted[i], tolerance);
+}
+
+void expect_same_bits(const float *got, const float *wanted, size_t n, const char *what) {
+    size_t i = 0;
+    while (i < n && float_bits(got[i]) == float_bits(wanted[i]) && !isnan(got[i])) i++;
+    cr_expect(i == n, "%s: value %zu of %zu is %a, not %a", what, i, n, got[i], wanted[i]);
+}

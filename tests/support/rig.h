@@ -1,0 +1,58 @@
+/* rig.h: a back end with random weights, for testing its ops one at a time.
+ *
+ * Everything random is a function of a seed, so two rigs built alike hold the same numbers. */
+#ifndef TESTS_SUPPORT_RIG_H
+#define TESTS_SUPPORT_RIG_H
+
+#include "kernels/backend.h"
+
+#include <criterion/criterion.h>
+
+/* Defines a test for each set of kernels, whose body gets `const char *device`. */
+#define TEST_ON_KERNELS(suite, name)                                                               \
+    static void name(const char *device);                                                          \
+    Test(suite, name##_on_avx2) { name(rig_require("cpu:avx2")); }                                 \
+    Test(suite, name##_on_avx512) { name(rig_require("cpu:avx512")); }                             \
+    static void name(const char *device)
+
+/* The same, and for the reference too. */
+#define TEST_ON_DEVICES(suite, name)                                                               \
+    static void name(const char *device);                                                          \
+    Test(suite, name##_on_reference) { name("reference"); }                                        \
+    TEST_ON_KERNELS(suite, name)
+
+/* Skips the test, visibly, if this machine lacks the device. */
+const char *rig_require(const char *device);
+
+struct rig {
+    struct backend *be;
+    struct arena memory;
+};
+
+struct rig rig_open(const char *device, int n_threads, int max_rows);
+void rig_close(struct rig *rig);
+
+/* Uniform in -1 .. 1. */
+float rig_uniform(uint64_t seed, size_t index);
+
+/* These live until the rig is closed. */
+void *rig_array(struct rig *rig, size_t n_items, size_t item_bytes);
+float *rig_floats(struct rig *rig, size_t n, uint64_t seed, float scale);
+struct tensor *rig_tensor(struct rig *rig, int width, enum tensor_use use);
+struct vector *rig_vector(struct rig *rig, int n, uint64_t seed, float centre, float scale);
+
+/* Weights of about unit size. With seed 0, every integer is the largest that its layout holds. */
+const struct weight_source *rig_source(struct rig *rig, struct layout layout, int n_rows,
+                                       int n_cols, uint64_t seed);
+struct matrix *rig_matrix(struct rig *rig, const struct weight_source *const sources[], int n);
+
+/* Loads, and fills the pool with NaNs, which a reused block may well hold. */
+void rig_load(struct rig *rig, struct pool_shape pool);
+void rig_run(struct rig *rig, const struct batch *batch, forward_fn *forward, const void *arg);
+
+/* Fails unless every |got - wanted| is at most `tolerance`, so also on any NaN. */
+void expect_close(const float *got, const float *wanted, size_t n, double tolerance,
+                  const char *what);
+void expect_same_bits(const float *got, const float *wanted, size_t n, const char *what);
+
+#endif
