@@ -24,7 +24,6 @@ struct record {
 struct relay {
     const struct api_request *request;
     struct http_exchange *exchange;
-    struct lane *lanes; /* one for each choice */
     int n_submitted;
     bool is_paused, is_cancelled;
 
@@ -37,18 +36,19 @@ struct relay {
     size_t n_read;
     struct record current;
     struct pawl_logprob current_top[PAWL_MAX_TOP_LOGPROBS];
+
+    struct lane lanes[]; /* one for each choice */
 };
 
 struct relay *relay_create(const struct api_request *request, struct http_exchange *exchange,
                            struct pawl_error *err) {
-    struct relay *r = mem_alloc(sizeof *r, err);
+    const size_t n_lanes = (size_t)api_request_n_choices(request);
+    struct relay *r = mem_zalloc(sizeof *r + n_lanes * sizeof *r->lanes, err);
     if (!r) return NULL;
-    *r = (struct relay){.request = request, .exchange = exchange};
+    r->request = request;
+    r->exchange = exchange;
     pthread_mutex_init(&r->lock, NULL);
-    r->lanes = mem_array((size_t)api_request_n_choices(request), sizeof *r->lanes, err);
-    if (r->lanes) return r;
-    relay_destroy(r);
-    return NULL;
+    return r;
 }
 
 void relay_destroy(struct relay *r) {
@@ -57,7 +57,6 @@ void relay_destroy(struct relay *r) {
     pthread_mutex_destroy(&r->lock);
     buf_free(&r->inbox);
     buf_free(&r->fetched);
-    mem_free(r->lanes);
     mem_free(r);
 }
 
