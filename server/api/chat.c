@@ -51,6 +51,7 @@ static const struct api_format format = {
     .id_prefix = "chatcmpl-",
     .object = "chat.completion",
     .chunk_object = "chat.completion.chunk",
+    .opens_without_logprobs = true,
     .add_logprobs = add_logprobs,
     .write_text = write_text,
     .write_logprobs = write_logprobs,

@@ -186,14 +186,18 @@ static void end_choice(struct reply *r, struct buf *out, int index,
 
 bool reply_add(struct reply *r, struct buf *out, int index, const struct pawl_event *event,
                struct pawl_error *err) {
-    if (!gather(r, index, event, err)) return false;
+    const struct api_request *request = r->request;
+    const struct api_choice *c = &r->choices[index];
+    const bool may_send =
+        request->stream && (event->kind == PAWL_EVENT_TOKEN || event->kind == PAWL_EVENT_END);
 
     /* Load tools time the first chunk, so it goes out with the first token: never before it, and
      * even if that token has no text. */
-    const struct api_choice *c = &r->choices[index];
-    const bool is_reply = event->kind == PAWL_EVENT_TOKEN || event->kind == PAWL_EVENT_END;
-    if (r->request->stream && is_reply && (!c->has_chunk || choice_bytes(c)))
+    if (may_send && !c->has_chunk && request->options.logprobs >= 0 &&
+        request->format->opens_without_logprobs)
         write_chunk(r, out, index);
+    if (!gather(r, index, event, err)) return false;
+    if (may_send && (!c->has_chunk || choice_bytes(c))) write_chunk(r, out, index);
     if (event->kind == PAWL_EVENT_END) end_choice(r, out, index, event->stats);
     return buf_check(out, err);
 }

@@ -23,6 +23,9 @@ struct api_choice {
 struct api_format {
     const char *id_prefix, *object, *chunk_object;
 
+    /* OpenAI's client counts the logprobs in a chat's first chunk twice, so that must have none. */
+    bool opens_without_logprobs;
+
     /* Gathers the logprobs of a prompt's or a reply's token. It is also called for the token at
      * position 0 of a scored prompt, which has none. */
     void (*add_logprobs)(struct api_choice *c, const struct pawl_engine *engine,

@@ -124,14 +124,12 @@ bool api_request_check(const struct api_request *r, struct pawl_error *err) {
         const struct pawl_request_options options = api_request_choice(r, i * r->n);
         if (pawl_request_check(r->model->engine, &options, err)) continue;
 
-        if (err->status == PAWL_CONTEXT_EXCEEDED) /* agents know this opening, and then compact */
-            error_format(err, err->status, r->prompt_field,
-                         "This model's maximum context length is %d tokens. However, the prompt "
-                         "has %zu tokens, and the reply needs at least one more. Shorten the "
-                         "prompt, or start the server with a larger --context.",
-                         pawl_engine_info(r->model->engine)->context, options.prompt->n_ids);
-        else if (strcmp(err->field, "prompt") == 0)
-            error_format(err, err->status, r->prompt_field, "%s", err->message);
+        /* Agents know an overflow by the opening words of the engine's message, so those stay. */
+        const char *cure = err->status == PAWL_CONTEXT_EXCEEDED
+                               ? "; shorten it, or start the server with a larger --context"
+                               : "";
+        if (strcmp(err->field, "prompt") == 0)
+            error_format(err, err->status, r->prompt_field, "%s%s", err->message, cure);
         return false;
     }
     return true;
