@@ -10,7 +10,7 @@
 enum { EXIT_FAILED = 1, EXIT_WRONG_CALL = 2 };
 
 static const struct cli_command *const commands[] = {
-    &cli_run, &cli_pull, &cli_inspect, &cli_perplexity, &cli_bench_model,
+    &cli_serve, &cli_run, &cli_pull, &cli_inspect, &cli_perplexity, &cli_bench_model,
 };
 
 static void print_overview(FILE *out) {

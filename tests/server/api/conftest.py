@@ -1,0 +1,44 @@
+from collections.abc import Iterator
+from pathlib import Path
+
+import openai
+import pytest
+
+from serving import TIMEOUT_S, Server
+
+TEMPLATE = """\
+{%- if tools %}TOOLS {{ tools | tojson }}{% endif %}
+{%- for message in messages %}<|im_start|>{{ message.role }}
+{{ message.content or '' }}<|im_end|>
+{% endfor %}
+{%- if add_generation_prompt %}<|im_start|>assistant
+{{ opening }}{% endif %}"""
+
+
+@pytest.fixture(scope="session")
+def server(
+    pawl: Path, tiny_models: Path, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Server]:
+    """The tiny hybrid model, with a template that shows what it is given."""
+    template = tmp_path_factory.mktemp("server") / "template.jinja"
+    template.write_text(TEMPLATE)
+    flags = ["--served-model-name", "org/tiny", "--chat-template", template, "--context", 2048]
+    with Server(
+        pawl, tiny_models / "qwen3_5", *flags, "--max-batch", 12, "--threads", 1
+    ) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def llama_server(pawl: Path, tiny_models: Path) -> Iterator[Server]:
+    """A tiny model whose tokenizer adds a BOS token."""
+    with Server(pawl, tiny_models / "llama", "--threads", 1) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def client(server: Server) -> Iterator[openai.OpenAI]:
+    with openai.OpenAI(
+        base_url=f"{server.url}/v1", api_key="any", max_retries=0, timeout=TIMEOUT_S
+    ) as made:
+        yield made

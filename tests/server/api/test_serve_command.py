@@ -1,0 +1,130 @@
+"""`pawl serve`: starting, stopping, flags, and a real model."""
+
+import http.client
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+
+import openai
+import pytest
+
+from serving import TIMEOUT_S, Response, Server, wait_until
+from tools import downloads
+
+PATH = "/v1/completions"
+
+
+@pytest.fixture
+def held_template(tmp_path):
+    """A pipe: given as --chat-template, it holds the load until it is written to."""
+    os.mkfifo(tmp_path / "template")
+    return tmp_path / "template"
+
+
+def test_routes_answer_503_until_the_model_is_loaded(pawl, tiny_models, held_template):
+    with Server(
+        pawl, tiny_models / "qwen2", "--chat-template", held_template, wait=False
+    ) as server:
+        for method, path in ("GET", "/health"), ("GET", "/v1/models"), ("POST", PATH):
+            response = server.request(method, path)
+            assert (response.status, response.headers["Retry-After"]) == (503, "1")
+            assert "loading" in response.json()["error"]["message"]
+
+        held_template.write_text("{{ messages[0].content }}")
+        server.wait_until_ready()
+
+        assert server.get("/health") == {"status": "ok", "running": 0, "waiting": 0}
+        assert server.get("/v1/models")["data"][0]["id"] == str(tiny_models / "qwen2")
+
+
+def test_a_signal_during_the_load_exits_with_0(pawl, tiny_models, held_template):
+    with Server(
+        pawl, tiny_models / "qwen2", "--chat-template", held_template, wait=False
+    ) as server:
+        assert server.stop(signal.SIGINT) == 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_cuts_replies_exits_with_0_and_frees_the_port(pawl, tiny_models, number):
+    body = {"prompt": "a", "n": 128, "ignore_eos": True, "stream": True}
+    model = tiny_models / "qwen2.gguf"
+    with Server(pawl, model) as server, server.send("POST", PATH, body) as sock:
+        sock.recv(1, socket.MSG_PEEK)
+        wait_until(server.n_requests, "it runs")
+
+        assert server.stop(number) == 0
+
+        with pytest.raises(http.client.IncompleteRead):
+            Response.read(sock)
+    with Server(pawl, model, "--port", server.port) as again:
+        assert again.port == server.port
+
+
+def serve_failure(pawl, *words) -> str:
+    command = [pawl, "serve", *map(str, words)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S, check=False)
+    assert result.returncode == 1, result.stderr
+    return result.stderr
+
+
+def test_a_port_in_use_fails_before_the_model_is_looked_at(pawl, server, tmp_path):
+    (tmp_path / "cut.gguf").write_bytes(b"GGUF")
+
+    assert "cut.gguf" in serve_failure(pawl, tmp_path / "cut.gguf", "--port", 0)
+    stderr = serve_failure(pawl, tmp_path / "cut.gguf", "--port", server.port)
+    assert f"port {server.port}: Address already in use" in stderr
+    assert "cut.gguf" not in stderr
+
+
+def test_a_host_name_is_served_on_each_of_its_addresses(pawl, tiny_models):
+    with Server(pawl, tiny_models / "qwen2", "--host", "localhost") as server:
+        found = socket.getaddrinfo("localhost", None, flags=socket.AI_ADDRCONFIG)
+        for host in {address[0] for *_, address in found}:
+            server.host = host
+            assert server.get("/health")["status"] == "ok"
+
+
+def test_a_request_outranks_flags_and_flags_outrank_the_model(pawl, tiny_models, tmp_path):
+    folder = shutil.copytree(tiny_models / "qwen2", tmp_path / "model")
+    settings = {"do_sample": True, "temperature": 0.5, "top_k": 5}
+    (folder / "generation_config.json").write_text(json.dumps(settings))
+    flags = ["--temperature", 1.5, "--seed", 4, "--max-tokens", 30, "--ignore-eos"]
+
+    with Server(pawl, folder, *flags) as server:
+
+        def text(**fields) -> str:
+            reply = server.post(PATH, {"prompt": "a"} | fields)
+            assert reply["usage"]["completion_tokens"] == fields.get("max_tokens", 30)
+            return reply["choices"][0]["text"]
+
+        assert text() == text(temperature=1.5, top_k=5, seed=4)
+        assert text() not in (text(temperature=0.5), text(top_k=0), text(max_tokens=3))
+
+
+@pytest.mark.usefixtures("smollm2")
+def test_a_real_model_by_hub_name_streams_a_sensible_answer(pawl):
+    question = [{"role": "user", "content": "What is the capital of France?"}]
+    with (
+        Server(pawl, downloads.SMOLLM2_135M, "--temperature", 0) as server,
+        openai.OpenAI(base_url=f"{server.url}/v1", api_key="any", max_retries=0) as client,
+    ):
+        chunks = list(
+            client.chat.completions.create(
+                model="any", messages=question, stream=True, max_tokens=12
+            )
+        )
+        days = client.completions.create(
+            model="any",
+            prompt="Monday, Tuesday, Wednesday,",
+            stop="ay, Fri",
+            max_tokens=8,
+            stream=True,
+        )
+        assert "".join(chunk.choices[0].text for chunk in days) == " Thursd"
+
+    assert "Paris" in "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+    assert len(chunks) > 3
+    assert chunks[0].model == downloads.SMOLLM2_135M
