@@ -85,6 +85,7 @@ struct attention block_describe_attention(struct builder *b, struct model *m,
     const double share = rope_number(b, "partial_rotary_factor", NULL, style.rotary_share);
     a.n_rotary = builder_count(b, NAME(NULL, "rope.dimension_count"),
                                floor(a.head_size * fmin(share, 1)), 2, a.head_size);
+    if (a.n_rotary == 0) builder_fail(b, "partial_rotary_factor leaves no dimension to rotate");
     builder_require_multiple(b, "number of rotary dimensions", a.n_rotary, 2);
 
     m->frequencies = rope_frequencies(b, a.n_rotary);
