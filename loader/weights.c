@@ -33,16 +33,15 @@ static void read_quantised(const struct weight_source *source, int row,
                                                                            source->n_cols);
 }
 
+/* A page fault may map all that the page cache holds of the 2 MiB around it, rows that were dropped
+ * already among them. So this reaches that far back, which covers interleaved heads too. Dropping
+ * rows that are still wanted costs only another fault. */
 static void drop_rows(const struct weight_source *source, int first_row, int n_rows) {
+    enum { FAULT_REACH_BYTES = 2 << 20 };
     const struct weights_matrix *m = (const struct weights_matrix *)source;
-
-    /* Interleaved rows lie anywhere in their heads. Dropping too much costs a page fault at most.
-     */
-    const int head = m->interleaved_head_rows > 0 ? m->interleaved_head_rows : 1;
-    const int first = first_row / head * head;
-    const int end = min_int(round_up(first_row + n_rows, head), source->n_rows);
-    file_drop_pages(m->tensor->data + (size_t)first * row_bytes(m),
-                    (size_t)(end - first) * row_bytes(m));
+    const size_t first = (size_t)first_row * row_bytes(m);
+    const size_t n_before = min_size(first, FAULT_REACH_BYTES);
+    file_drop_pages(m->tensor->data + first - n_before, n_before + (size_t)n_rows * row_bytes(m));
 }
 
 static bool has_shape(const struct checkpoint_tensor *t, int n_rows, int n_cols) {
