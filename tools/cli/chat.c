@@ -76,10 +76,10 @@ static bool fit_prompt(const struct replier *r, struct pawl_tokens *prompt,
                        struct reply_history *history, const struct buf *message,
                        struct pawl_error *err) {
     const size_t context = (size_t)pawl_engine_info(r->engine)->context;
-    size_t room = max_size(1, context / REPLY_ROOM_DIVISOR);
-    if (r->sampling.max_tokens > 0) room = min_size(room, (size_t)r->sampling.max_tokens);
+    size_t room = context / REPLY_ROOM_DIVISOR;
+    if (r->sampling.max_tokens >= 0) room = min_size(room, (size_t)r->sampling.max_tokens);
     while (reply_tokenize(r, prompt, *history, message, err)) {
-        if (prompt->n_ids + room <= context) return true;
+        if (prompt->n_ids + max_size(1, room) <= context) return true;
         if (history->first == json_array_size(history->turns)) return true;
         history->first += 2;
         pawl_free(prompt->ids);
