@@ -148,7 +148,7 @@ void field_print_help(FILE *out, const struct field *table) {
         char flag[64];
         snprintf(flag, sizeof flag, "%s%s", f->name, placeholders[f->type]);
         for (char *c = flag; *c; c++) *c = flag_char(*c);
-        fprintf(out, "  --%-24s %s", flag, f->help);
+        fprintf(out, "  --%-26s %s", flag, f->help);
         if (f->initial > 0) fprintf(out, " (default %.15g)", f->initial);
         fputc('\n', out);
     }
