@@ -31,11 +31,11 @@ const struct cli_command cli_pull = {
         "network.\n"
         "\n"
         "Environment, read by every command:\n"
-        "  HF_HUB_CACHE               the cache (default: $HF_HOME/hub)\n"
-        "  HF_HOME                    default: ~/.cache/huggingface\n"
-        "  HF_TOKEN                   for private and gated models (default: from $HF_HOME/token)\n"
-        "  HF_ENDPOINT                default: https://huggingface.co\n"
-        "  HF_HUB_OFFLINE             1 forbids downloads\n",
+        "  HF_HUB_CACHE                 the cache (default: $HF_HOME/hub)\n"
+        "  HF_HOME                      default: ~/.cache/huggingface\n"
+        "  HF_TOKEN                     for gated models (default: from $HF_HOME/token)\n"
+        "  HF_ENDPOINT                  default: https://huggingface.co\n"
+        "  HF_HUB_OFFLINE               1 forbids downloads\n",
     .flags = fields,
     .flags_bytes = sizeof(struct pull_flags),
     .run = pull,
