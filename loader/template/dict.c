@@ -47,31 +47,29 @@ struct dict *dict_create(struct tpl *t, size_t capacity) {
 
 bool dict_takes_key(struct value key) { return key.kind != VALUE_LIST && key.kind != VALUE_DICT; }
 
-static struct dict_entry *find_entry(struct tpl *t, const struct dict *d, struct value key) {
+/* The entry's number, counted from 1; 0 if there is none. */
+static size_t find_entry(struct tpl *t, const struct dict *d, struct value key) {
     if (!dict_takes_key(key)) value_fail(t, key, "a hashable key");
-    if (d->slots) {
-        const size_t number = *find_slot(t, d, key);
-        return number ? &d->entries[number - 1] : NULL;
-    }
+    if (d->slots) return *find_slot(t, d, key);
     for (size_t i = 0; i < d->n; i++) {
         const struct value *other = &d->entries[i].key;
         if (key.kind == VALUE_STRING
                 ? other->kind == VALUE_STRING && str_equal(t, other->string, key.string)
                 : value_equal(t, *other, key))
-            return &d->entries[i];
+            return i + 1;
     }
-    return NULL;
+    return 0;
 }
 
 const struct value *dict_find(struct tpl *t, const struct dict *d, struct value key) {
-    const struct dict_entry *entry = find_entry(t, d, key);
-    return entry ? &entry->value : NULL;
+    const size_t number = find_entry(t, d, key);
+    return number ? &d->entries[number - 1].value : NULL;
 }
 
 void dict_set(struct tpl *t, struct dict *d, struct value key, struct value value) {
-    struct dict_entry *entry = find_entry(t, d, key);
-    if (entry) {
-        entry->value = value;
+    const size_t number = find_entry(t, d, key);
+    if (number) {
+        d->entries[number - 1].value = value;
         return;
     }
     if (d->n == d->capacity) reserve(t, d, max_size(2 * d->capacity, 4));

@@ -54,7 +54,7 @@ static bool has_item(struct parser *p, bool is_first, const char *close) {
 
 static struct node *parse_items(struct parser *p, const char *close, bool in_pairs) {
     struct node *items = NULL, **end = &items;
-    while (has_item(p, !items, close)) {
+    while (has_item(p, end == &items, close)) {
         end = parser_append(end, parse_expression(p));
         if (!in_pairs) continue;
         parser_expect(p, ":");

@@ -15,6 +15,8 @@ struct str {
     struct run run;
 };
 
+#define STR_LITERAL(text) ((struct str){{U##text, sizeof U##text / sizeof(uint32_t) - 1, NULL}})
+
 static inline size_t str_length(struct str s) { return s.run.n; }
 
 /* Character i with its mark, and without. */
@@ -28,14 +30,12 @@ static inline uint32_t str_peek(struct str s, size_t i) { return i < s.run.n ? s
 
 /* These share the characters of `s`. start <= end <= length. */
 static inline struct str str_slice(struct str s, size_t start, size_t end) {
-    if (start == end) return (struct str){0};
+    if (start == end) return STR_LITERAL("");
     return (struct str){{(const uint32_t *)s.run.items + start, end - start, s.run.room}};
 }
 static inline struct str str_from(struct str s, size_t start) {
     return str_slice(s, start, s.run.n);
 }
-
-#define STR_LITERAL(text) ((struct str){{U##text, sizeof U##text / sizeof(uint32_t) - 1, NULL}})
 
 /* `mark` is 0 or STR_DATA. Invalid bytes become U+FFFD. */
 struct str str_decode(struct tpl *t, const char *text, size_t n_bytes, uint32_t mark);

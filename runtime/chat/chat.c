@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "runtime/chat/prompt.h"
 
 #include <string.h>
@@ -25,7 +26,7 @@ static bool load_file(struct chat *c, const char *path, struct pawl_error *err) 
     struct buf source = {0};
     bool ok = file_read(&source, path, err);
     if (ok) {
-        if (strncmp(buf_text(&source), BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+        if (text_starts_with(buf_text(&source), BYTE_ORDER_MARK))
             buf_consume(&source, strlen(BYTE_ORDER_MARK));
         const char *text = buf_text(&source);
         ok = strstr(text, "{{") || strstr(text, "{%") ||

@@ -13,7 +13,7 @@ static json_t *parse_field(const char *text, const char *field, struct pawl_erro
 }
 
 static bool append(json_t *array, json_t *owned, struct pawl_error *err) {
-    return json_array_append_new(array, owned) == 0 || message_no_memory(err);
+    return json_array_append_new(array, owned) == 0 || error_no_memory(err);
 }
 
 static bool set_role(const struct conversation *c, json_t *message, enum role role,
@@ -48,7 +48,7 @@ static bool merge_leading_system(struct conversation *c, struct pawl_error *err)
     const size_t n = json_array_size(c->messages);
     for (size_t i = n_leading; ok && i < n; i++)
         ok = json_array_set(c->messages, i - n_leading + 1, json_array_get(c->messages, i)) == 0 ||
-             message_no_memory(err);
+             error_no_memory(err);
     for (size_t i = 1; i < n_leading; i++) json_array_remove(c->messages, n - i);
     return ok;
 }
@@ -154,7 +154,7 @@ bool conversation_add_empty_user(struct conversation *c, struct pawl_error *err)
     json_t *message =
         json_pack("{sOss}", "role", json_array_get(c->trusted, ROLE_USER), "content", "");
     const size_t at = conversation_has_role(c, 0, ROLE_SYSTEM) ? 1 : 0;
-    return json_array_insert_new(c->messages, at, message) == 0 || message_no_memory(err);
+    return json_array_insert_new(c->messages, at, message) == 0 || error_no_memory(err);
 }
 
 bool conversation_extend_last(struct conversation *c, const char *text, struct pawl_error *err) {

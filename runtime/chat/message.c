@@ -51,7 +51,7 @@ const char *message_role_name(enum role role) {
 }
 
 bool message_set(json_t *object, const char *key, json_t *owned, struct pawl_error *err) {
-    return json_object_set_new(object, key, owned) == 0 || message_no_memory(err);
+    return json_object_set_new(object, key, owned) == 0 || error_no_memory(err);
 }
 
 bool message_take_content(json_t *message, struct buf *text, struct pawl_error *err) {

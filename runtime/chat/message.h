@@ -21,8 +21,4 @@ bool message_set(json_t *object, const char *key, json_t *owned, struct pawl_err
 /* Sets the content, and frees `text`. */
 bool message_take_content(json_t *message, struct buf *text, struct pawl_error *err);
 
-static inline bool message_no_memory(struct pawl_error *err) {
-    return error_set(err, PAWL_NO_MEMORY, "out of memory: could not hold the conversation");
-}
-
 #endif

@@ -74,8 +74,7 @@ static bool render_with_fallback(const struct prompt_format *f, struct template_
 
 static size_t without_final_space(const char *text, size_t n_bytes) {
     while (n_bytes) {
-        size_t start = n_bytes - 1;
-        while (start && (text[start] & 0xc0) == 0x80) start--;
+        const size_t start = utf8_previous(text, n_bytes);
         uint32_t code;
         if (utf8_decode(text + start, n_bytes - start, &code) <= 0 || !unicode_is_space(code))
             break;
