@@ -116,7 +116,7 @@ static struct node *parse_argument(struct parser *p) {
 static struct node *parse_arguments(struct parser *p) {
     struct node *args = NULL, **end = &args;
     bool named = false;
-    while (has_item(p, !args, ")")) {
+    while (has_item(p, end == &args, ")")) {
         struct node *arg = parse_argument(p);
         const bool has_name = arg->kind == NODE_KEYWORD || arg->kind == NODE_SPREAD_DICT;
         if (named && !has_name)
@@ -286,12 +286,15 @@ struct node *parse_expression(struct parser *p) {
     return node;
 }
 
+static bool sees_tuple_end(const struct parser *p) {
+    return parser_sees(p, ")") || parser_sees(p, "%}") || parser_sees(p, "}}");
+}
+
 struct node *parse_tuple(struct parser *p, bool with_choice) {
-    struct node *items = NULL, **end = &items;
-    do {
-        if (items && (parser_sees(p, ")") || parser_sees(p, "%}") || parser_sees(p, "}}"))) break;
-        end = parser_append(end, with_choice ? parse_expression(p) : parse_or(p));
-        if (!items->next && !parser_sees(p, ",")) return items;
-    } while (parser_take(p, ","));
-    return sequence(p, NODE_TUPLE, items);
+    struct node *(*const parse_item)(struct parser *) = with_choice ? parse_expression : parse_or;
+    struct node *first = parse_item(p);
+    if (!parser_sees(p, ",")) return first;
+    for (struct node **end = &first->next; parser_take(p, ",") && !sees_tuple_end(p);)
+        end = parser_append(end, parse_item(p));
+    return sequence(p, NODE_TUPLE, first);
 }

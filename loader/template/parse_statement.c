@@ -108,7 +108,7 @@ static void parse_filter_block(struct parser *p, struct node *node) {
 
 static void parse_with(struct parser *p, struct node *node) {
     for (struct node **end = &node->a; !parser_sees(p, "%}");) {
-        if (node->a) parser_expect(p, ",");
+        if (end != &node->a) parser_expect(p, ",");
         struct node *set = parser_node(p, NODE_SET, parse_target(p), NULL);
         parser_expect(p, "=");
         set->b = parse_expression(p);
@@ -125,7 +125,7 @@ static void parse_generation(struct parser *p, struct node *node) {
 /* Starts after the opening bracket. */
 static void parse_parameters(struct parser *p, struct node *macro) {
     for (struct node **end = &macro->a; !parser_take(p, ")");) {
-        if (macro->a) parser_expect(p, ",");
+        if (end != &macro->a) parser_expect(p, ",");
         struct node *parameter = parse_variable(p);
         if (parser_take(p, "=")) parameter->a = parse_expression(p);
         end = parser_append(end, parameter);

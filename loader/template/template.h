@@ -6,7 +6,8 @@
  * Templates and variables may both be hostile: depth, steps and memory are bounded. A fault in
  * either is PAWL_BAD_INPUT, with a message that starts with the template's line.
  *
- * Threads: a parsed template never changes, so any number may render it at once. */
+ * Threads: a parsed template never changes, so any number may render it at once. The deepest
+ * template needs up to 1 MiB of stack. */
 #ifndef LOADER_TEMPLATE_TEMPLATE_H
 #define LOADER_TEMPLATE_TEMPLATE_H
 
