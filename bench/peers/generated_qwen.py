@@ -80,7 +80,12 @@ def _tokenizer() -> Metadata:
 
 
 def _tensors() -> Iterator[Tensor]:
-    """Activations and logits stay near unit size, so no engine meets zeros or denormals."""
+    """Activations and logits stay near unit size, so no engine meets zeros or denormals.
+
+    All the layers together add about as much to the residual stream as the embedding does. Were
+    each to add that much, they would amplify rounding until engines differed in perplexity by
+    chance.
+    """
     shapes: Shapes = {"token_embd.weight": (VOCAB_SIZE, WIDTH), "output_norm.weight": (WIDTH,)}
     for layer in range(N_LAYERS):
         mixer = GATED_DELTANET if (layer + 1) % ATTENTION_INTERVAL else ATTENTION
@@ -92,10 +97,17 @@ def _tensors() -> Iterator[Tensor]:
             values = -np.exp(random.uniform(-2, 1, shape))
         elif name.endswith("ssm_dt.bias"):
             values = random.uniform(-4, -2, shape)
+        elif name == "token_embd.weight":
+            values = random.standard_normal(shape, np.float32)
+        elif name == "output_norm.weight":
+            # Random signs keep the tied output from predicting the token that it has just read.
+            values = random.choice([-1, 1], shape) * WIDTH**-0.5
         elif name.endswith("norm.weight"):
             values = random.normal(1, 0.1, shape)
         else:
-            values = random.standard_normal(shape, np.float32) * shape[1] ** -0.5
+            adds_to_stream = shape[0] == WIDTH
+            gain = 0.25 if adds_to_stream else 1
+            values = random.standard_normal(shape, np.float32) * (gain * shape[1] ** -0.5)
         yield name, values.astype(np.float32, copy=False)
 
 
