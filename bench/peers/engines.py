@@ -33,7 +33,9 @@ class Pawl:
     def bench(self, file: Path, test: Test) -> Any:
         """The result of `pawl bench model`, which docs/cli.md describes."""
         counts = ("--prompt-tokens", test.prompt_tokens, "--reply-tokens", test.reply_tokens)
-        return self._json("bench", "model", file, *counts, "--repeats", 1)
+        # Any peak would pass under the default pool: gigabytes that this run never touches.
+        room = ("--context", test.prompt_tokens + test.reply_tokens + 2, "--max-batch", 1)
+        return self._json("bench", "model", file, *counts, *room, "--repeats", 1)
 
     def perplexity(self, file: Path, text: Path, n_windows: int) -> float:
         result = self._json("perplexity", file, text, "--window", WINDOW, "--windows", n_windows)
