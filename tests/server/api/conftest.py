@@ -31,8 +31,8 @@ def server(
 
 @pytest.fixture(scope="session")
 def llama_server(pawl: Path, tiny_models: Path) -> Iterator[Server]:
-    """A tiny model whose tokenizer adds a BOS token."""
-    with Server(pawl, tiny_models / "llama", "--threads", 1) as running:
+    """A tiny model whose tokenizer adds a BOS token, with a short context."""
+    with Server(pawl, tiny_models / "llama", "--context", 64, "--threads", 1) as running:
         yield running
 
 

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from serving import Response, encode_request, wait_until
+from serving import TIMEOUT_S, Response, encode_request, wait_until
 
 PATH = "/v1/completions"
 SHORT = {"prompt": "é🦀" * 5, "max_tokens": 8, "seed": 1}
@@ -85,15 +85,18 @@ def test_clients_that_leave_at_once_leave_nothing_behind(server):
 
 
 def test_a_slow_reader_pauses_its_own_generation_and_loses_nothing(server):
-    body = {"prompt": "a", "max_tokens": 1500, "seed": 1, "ignore_eos": True, "logprobs": 20}
+    path = "/v1/chat/completions"  # its logprobs are bulky: a megabyte, far more than buffers hold
+    body = {"messages": [{"role": "user", "content": "a"}], "logprobs": True, "top_logprobs": 20}
+    body |= {"max_tokens": 800, "seed": 1, "ignore_eos": True}
     with socket.socket() as slow:
+        slow.settimeout(TIMEOUT_S)
         slow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 32 << 10)
         slow.connect((server.host, server.port))
-        slow.sendall(encode_request("POST", PATH, body | {"stream": True}))
+        slow.sendall(encode_request("POST", path, body | {"stream": True}))
         wait_until(server.n_requests, "it runs")
 
-        later = server.post(PATH, body)["choices"][0]
+        later = server.post(path, body)["choices"][0]["message"]["content"]
 
         assert server.n_requests() == 1, "it began first, so it must have been held"
         chunks = Response.read(slow).chunks()
-    assert "".join(chunk["choices"][0]["text"] for chunk in chunks) == later["text"]
+    assert "".join(chunk["choices"][0]["delta"].get("content", "") for chunk in chunks) == later

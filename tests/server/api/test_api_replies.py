@@ -142,11 +142,11 @@ def test_the_newer_name_of_the_limit_wins(ask):
     assert ask(max_tokens=2, max_completion_tokens=3).usage["completion_tokens"] == 3
 
 
-def test_a_generous_limit_ends_with_the_context(route):
-    for limit in None, -1, 2**31:
-        reply = route("~" * 2020, max_tokens=limit)
+def test_a_generous_limit_ends_with_the_context(ask, llama_server):
+    for limit in None, -1, 64, 2**31:
+        reply = Route(llama_server, ask.path, ask.stream)(max_tokens=limit)
 
-        assert reply.usage["total_tokens"] == 2048
+        assert reply.usage["total_tokens"] == 64
         assert reply.only.finish_reason == "length"
 
 

@@ -201,7 +201,7 @@ def test_tokenize_follows_each_peers_names_and_defaults(llama_server, tiny_model
     assert llama_server.post("/tokenize", {"prompt": text}) == {
         "tokens": [bos, *ids],
         "count": len(ids) + 1,
-        "max_model_len": 4096,
+        "max_model_len": 64,
     }
     assert tokens(content=text) == tokens(prompt=text, add_special_tokens=False) == ids
     assert tokens(content=text, add_special=True) == [bos, *ids]
