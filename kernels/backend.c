@@ -1,6 +1,5 @@
 #include "kernels/backend.h"
 
-#include "base/log.h"
 #include "base/util.h"
 #include "kernels/cpu/cpu.h"
 #include "kernels/reference/reference.h"
@@ -10,11 +9,7 @@
 
 struct backend *backend_create(const struct backend_options *options, struct pawl_error *err) {
     const char *device = options->device ? options->device : "auto";
-    if (strcmp(device, "auto") == 0) {
-        device = cpu_is_supported() ? "cpu" : "reference";
-        if (!cpu_is_supported())
-            log_warning("this processor lacks AVX2, so the slow reference kernels will run");
-    }
+    if (strcmp(device, "auto") == 0) device = cpu_is_supported() ? "cpu" : "reference";
     if (strcmp(device, "reference") == 0) return reference_create(options, err);
     if (strcmp(device, "cpu") == 0) return cpu_create(options, NULL, err);
     if (strncmp(device, "cpu:", 4) == 0) return cpu_create(options, device + 4, err);

@@ -50,6 +50,9 @@ struct pawl_options {
 
 void pawl_options_init(struct pawl_options *options, size_t size);
 
+/* Makes the checks that need no model, so that a wrong option shows before a long download. */
+bool pawl_options_check(const struct pawl_options *options, struct pawl_error *err);
+
 /* A model, and what the options came to. */
 struct pawl_info {
     const char *family;        /* "llama", "qwen3_5", ... */

@@ -17,7 +17,7 @@ static bool read_options(struct pawl_options *out, const struct pawl_options *th
         return false;
     if (!out->max_batch) out->max_batch = defaults.max_batch;
     if (!out->chunk) out->chunk = defaults.chunk;
-    return out->model || error_field(err, "model", "no model was given");
+    return true;
 }
 
 static bool read_quant(enum weights_quant *quant, const char *name, struct pawl_error *err) {
@@ -126,6 +126,7 @@ bool setup_open(struct setup *s, const struct pawl_options *options, struct pawl
     if (!read_options(&opt, options, err) || !read_quant(&quant, opt.quant, err) ||
         !open_backend(s, &opt, err))
         return false;
+    if (!opt.model) return error_field(err, "model", "no model was given");
     s->checkpoint = checkpoint_open(opt.model, err);
     if (!s->checkpoint) return false;
     s->model = model_create(s->backend, s->checkpoint, quant, err);
@@ -156,6 +157,16 @@ bool setup_check_tokens(const struct setup *s, const int32_t *ids, size_t n_ids,
             return error_field(err, field, "%s has token id %d, but this model's ids are 0 to %d",
                                field, ids[i], s->info.vocab_size - 1);
     return true;
+}
+
+bool pawl_options_check(const struct pawl_options *options, struct pawl_error *err) {
+    struct setup s = {0};
+    struct pawl_options opt;
+    enum weights_quant quant;
+    const bool ok = read_options(&opt, options, err) && read_quant(&quant, opt.quant, err) &&
+                    open_backend(&s, &opt, err);
+    setup_close(&s);
+    return ok;
 }
 
 struct pawl_info *pawl_inspect(const struct pawl_options *options, struct pawl_error *err) {

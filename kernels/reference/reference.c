@@ -87,7 +87,7 @@ struct backend *reference_create(const struct backend_options *options, struct p
     struct reference *ref = mem_zalloc(sizeof *ref, err);
     if (!ref) return NULL;
     ref->host.be = (struct backend){
-        .ops = &reference_ops, .name = "reference", .detail = "plain C", .options = *options};
+        .ops = &reference_ops, .name = "reference", .detail = "plain C, slow", .options = *options};
     ref->host.be.options.n_threads = 1;
     ref->host.place = place;
     return &ref->host.be;

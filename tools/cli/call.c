@@ -136,7 +136,7 @@ bool call_parse(struct cli_call *call, const struct cli_command *command, char *
             return error_set(err, PAWL_BAD_INPUT, "%s is missing from pawl %s",
                              command->arguments[i], call_usage(command).text);
     }
-    return true;
+    return !command->takes_engine_flags || pawl_options_check(&call->options, err);
 }
 
 void call_free(struct cli_call *call) {

@@ -95,8 +95,8 @@ def test_a_wrong_call_exits_2_and_says_why(pawl, line, message):
 
 @pytest.mark.parametrize("command", ["inspect", "run"])
 @pytest.mark.parametrize("flag", ["--device", "--quant", "--kv-type"])
-def test_a_value_that_the_engine_refuses_is_a_wrong_call(pawl, tiny_models, command, flag):
-    model = tiny_models / "qwen2"
+def test_a_value_that_the_engine_refuses_is_a_wrong_call(pawl, tmp_path, command, flag):
+    model = tmp_path / "never-looked-for"
 
     message = error_of(pawl, command, model, flag, "abacus", stdin=b"hi", status=2)
 
