@@ -24,7 +24,9 @@ sanitized() {
 }
 
 stage_address_and_undefined() {
-    sanitized asan '-fsanitize=address,undefined -fno-sanitize-recover=all'
+    # The real model's long prompt is too slow under these checks.
+    sanitized asan '-fsanitize=address,undefined -fno-sanitize-recover=all' \
+        PYTEST_ARGS="-k 'not (test_real_model and long_prompt)'"
 }
 
 stage_threads() {
