@@ -30,7 +30,8 @@ stage_address_and_undefined() {
 }
 
 stage_threads() {
-    sanitized tsan -fsanitize=thread PYTEST_ARGS=tests/server
+    sanitized tsan -fsanitize=thread PYTEST_ARGS=tests/server \
+        CRITERION_ARGS="--filter '@(engine|http_server|threads)/*'"
 }
 
 stage_clang() {
