@@ -40,7 +40,7 @@ stage_clang() {
 
 stage_without_curl() {
     $make check BUILD="$build/no-curl" CURL=0 CFLAGS=-O1 \
-        PYTEST_ARGS='tests/loader/hub tests/tools/cli tests/tools/test_install.py'
+        PYTEST_ARGS='tests/loader/hub tests/tools --ignore tests/tools/cli/test_cli_pull.py'
 }
 
 stage_long() {
