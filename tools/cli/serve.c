@@ -60,7 +60,7 @@ static bool run(const struct cli_call *call, struct pawl_error *err) {
     raise_descriptor_limit();
 
     /* Listen first: a port in use is reported at once, and /health answers during the load. */
-    struct api api = {0};
+    struct api api = {.model = NULL};
     const struct http_handler handler = api_handler(&api);
     struct http_server *server =
         http_server_create(host, flags->port, &http_default_limits, &handler, err);
