@@ -10,6 +10,10 @@
 
 enum { FIRST_CHUNK_BYTES = 4096, LARGEST_CHUNK_BYTES = 1 << 20 };
 
+/* From this size on a chunk is mapped. The heap would clear it when reusing it, and so make all of
+ * an array resident that was sized for a worst case. */
+enum { MAPPED_CHUNK_BYTES = 128 << 10 };
+
 struct arena_chunk {
     struct arena_chunk *older;
     size_t n_used, capacity;
@@ -29,7 +33,8 @@ void *arena_array(struct arena *a, size_t n_items, size_t item_bytes, struct paw
     if (!chunk || n_bytes > chunk->capacity - chunk->n_used) {
         const size_t usual = min_size(max_size(a->n_bytes, FIRST_CHUNK_BYTES), LARGEST_CHUNK_BYTES);
         const size_t capacity = max_size(n_bytes, usual);
-        chunk = mem_zalloc(sizeof *chunk + capacity, err);
+        chunk =
+            (capacity >= MAPPED_CHUNK_BYTES ? mem_map : mem_zalloc)(sizeof *chunk + capacity, err);
         if (!chunk) return NULL;
         chunk->capacity = capacity;
         chunk->older = a->newest;
@@ -61,7 +66,10 @@ char *arena_printf(struct arena *a, struct pawl_error *err, const char *format, 
 void arena_free(struct arena *a) {
     while (a->newest) {
         struct arena_chunk *older = a->newest->older;
-        mem_free(a->newest);
+        if (a->newest->capacity >= MAPPED_CHUNK_BYTES)
+            mem_unmap(a->newest, sizeof *a->newest + a->newest->capacity);
+        else
+            mem_free(a->newest);
         a->newest = older;
     }
     a->n_bytes = 0;

@@ -81,13 +81,18 @@ static size_t mapped_bytes(size_t n_bytes) {
 }
 
 void *mem_map(size_t n_bytes, struct pawl_error *err) {
+    void *p = mmap(NULL, max_size(n_bytes, 1), PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return p != MAP_FAILED ? p : out_of_memory(n_bytes, err);
+}
+
+void *mem_map_huge(size_t n_bytes, struct pawl_error *err) {
     if (n_bytes > SIZE_MAX / 2) return out_of_memory(n_bytes, err);
     const size_t n_mapped = mapped_bytes(n_bytes);
 
     /* Huge pages need an aligned start: map too much, then cut both ends off. */
-    char *raw = mmap(NULL, n_mapped + HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (raw == MAP_FAILED) return out_of_memory(n_bytes, err);
+    char *raw = mem_map(n_mapped + HUGE_PAGE_BYTES, err);
+    if (!raw) return NULL;
     const size_t n_before = round_up_size((uintptr_t)raw, HUGE_PAGE_BYTES) - (uintptr_t)raw;
     if (n_before) munmap(raw, n_before);
     munmap(raw + n_before + n_mapped, HUGE_PAGE_BYTES - n_before);

@@ -24,9 +24,10 @@ bool mem_grow(void *items_at, size_t *capacity, size_t n_items, size_t item_byte
 
 void mem_free(void *p);
 
-/* Zeroed, page-aligned memory for large buffers, in huge pages where the system has them. Pages
- * become resident when first touched. mem_unmap takes the same size, and accepts NULL. */
+/* Zeroed, page-aligned memory for large buffers, whose pages become resident when first touched.
+ * mem_map_huge asks for huge pages. mem_unmap takes the same size, and accepts NULL. */
 void *mem_map(size_t n_bytes, struct pawl_error *err);
+void *mem_map_huge(size_t n_bytes, struct pawl_error *err);
 void mem_unmap(void *p, size_t n_bytes);
 
 /* Hands freed heap pages back to the system. */

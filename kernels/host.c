@@ -15,7 +15,7 @@ void *region_take(struct region *r, size_t n_bytes) {
 
 bool region_map(struct region *r, struct pawl_error *err) {
     r->n_mapped = r->n_bytes;
-    r->base = mem_map(r->n_mapped, err);
+    r->base = mem_map_huge(r->n_mapped, err);
     return r->base != NULL;
 }
 
