@@ -120,6 +120,15 @@ TEST_ON_KERNELS(attention, has_the_same_bits_at_any_chunk_size_on_any_threads) {
     }
 }
 
+/* Two threads take the spans of a few rows in waves of 4,096 positions. */
+TEST_ON_KERNELS(attention, has_the_same_bits_when_spans_go_in_several_waves) {
+    const struct problem p = {1, 1, 32, 32, false, false, 256, {4400, 4100}, 0};
+    float *walked = solve(device, &p, 600, 1), *split = solve(device, &p, 27, 2);
+    expect_same_bits(split, walked, n_outputs(&p), "attention");
+    free(walked);
+    free(split);
+}
+
 TEST_ON_DEVICES(attention, values_beyond_the_range_of_f16_stay_finite) {
     const struct problem p = {2, 1, 32, 32, false, false, 32, {20, 3}, 1e6f};
     float *y = solve(device, &p, 20, 1);

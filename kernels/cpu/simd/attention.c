@@ -39,9 +39,11 @@ struct attention_job {
     const struct attention *a;
     int n_shared; /* query heads for each KV head */
 
-    /* When spans are tasks: their results, as [groups, max_spans, max_queries]. */
-    struct partial *partials;
-    int max_spans, max_queries;
+    /* When spans are tasks, they go in waves that fit the shared scratch. Each group has a slot
+     * of max_queries results for what is merged so far, and one for each span of the wave. */
+    struct partial *slots;
+    int wave_spans, max_queries;
+    int start, end; /* the wave's positions; all of them when groups are the only tasks */
 };
 
 struct group {
@@ -194,34 +196,40 @@ static void write_output(const struct attention_job *job, const struct group *g,
     }
 }
 
+/* Where a group's result for the span at `start` goes. The first span's is merged into in place. */
+static struct partial *span_result(const struct attention_job *job, struct scratch *s, int group,
+                                   int start) {
+    if (!job->slots) return start ? s->span : s->merged;
+    const int slot = start ? 1 + (start - job->start) / SPAN : 0;
+    return job->slots + (group * (1 + job->wave_spans) + slot) * job->max_queries;
+}
+
 static void span_task(const void *arg, int task, int thread) {
     const struct attention_job *job = arg;
-    const struct group g = find_group(job, task / job->max_spans);
-    const int start = task % job->max_spans * SPAN;
+    const int group = task / job->wave_spans, start = job->start + task % job->wave_spans * SPAN;
+    const struct group g = find_group(job, group);
     if (start >= n_visible(job, &g, g.n_queries - 1)) return;
     struct scratch *s = cpu_scratch(job->cpu, thread);
     gather_queries(s, job, &g);
-    attend_span(job->partials + task * job->max_queries, s, job, &g, start);
+    attend_span(span_result(job, s, group, start), s, job, &g, start);
 }
 
 /* Merges a group's spans, computing each unless span_task has. */
 static void group_task(const void *arg, int task, int thread) {
     const struct attention_job *job = arg;
     const struct group g = find_group(job, task);
+    const int end = n_visible(job, &g, g.n_queries - 1);
     struct scratch *s = cpu_scratch(job->cpu, thread);
-    if (!job->partials) gather_queries(s, job, &g);
+    if (!job->slots) gather_queries(s, job, &g);
 
-    struct partial *merged = s->merged;
-    for (int start = 0; start < n_visible(job, &g, g.n_queries - 1); start += SPAN) {
-        struct partial *span = start ? s->span : s->merged;
-        if (job->partials)
-            span = job->partials + (task * job->max_spans + start / SPAN) * job->max_queries;
-        else
-            attend_span(span, s, job, &g, start);
-        if (start == 0) merged = span;
+    struct partial *merged = span_result(job, s, task, 0);
+    for (int start = job->start; start < min_int(end, job->end); start += SPAN) {
+        struct partial *span = span_result(job, s, task, start);
+        if (!job->slots) attend_span(span, s, job, &g, start);
         for (int i = 0; i < g.n_queries && start > 0; i++)
             if (start < n_visible(job, &g, i)) merge(&merged[i], &span[i], job->a->head_size);
     }
+    if (end <= job->start || end > job->end) return; /* its last span is in another wave */
     for (int i = 0; i < g.n_queries; i++) write_output(job, &g, i, &merged[i]);
 }
 
@@ -229,19 +237,28 @@ void ISA(attention)(struct backend *be, struct tensor *y, const struct tensor *q
                     const struct attention *a) {
     struct attention_job job = {.cpu = (struct cpu *)be, .y = y->data, .qkv = qkv, .a = a};
     job.n_shared = a->n_heads / a->n_kv_heads;
-    int n_groups = 0;
+    int n_groups = 0, longest = 0;
     for (int i = 0; i < be->batch->n_seqs; i++) {
         const struct batch_seq *seq = &be->batch->seqs[i];
         n_groups += groups_per_head(&job, seq) * a->n_kv_heads;
-        job.max_spans = max_int(job.max_spans, ceil_div(seq->position + seq->n_rows, SPAN));
+        longest = max_int(longest, seq->position + seq->n_rows);
         job.max_queries =
             max_int(job.max_queries, min_int(GROUP_QUERIES, seq->n_rows * job.n_shared));
     }
-    const size_t n_partials = (size_t)n_groups * (size_t)job.max_spans * (size_t)job.max_queries;
-    if (job.max_spans > 1 && n_groups < 4 * (be->options.n_threads - 1) + 2 &&
-        n_partials * sizeof(struct partial) <= SHARED_SCRATCH_BYTES) {
-        job.partials = job.cpu->shared_scratch;
-        threads_run(job.cpu->threads, span_task, &job, n_groups * job.max_spans);
+    const int n_threads = be->options.n_threads;
+    const int n_slots = (int)(SHARED_SCRATCH_BYTES / sizeof(struct partial)) /
+                        max_int(1, n_groups * job.max_queries);
+    job.wave_spans = min_int(ceil_div(longest, SPAN), min_int(n_slots - 1, 8 * n_threads));
+
+    if (job.wave_spans < 2 || n_groups > 4 * (n_threads - 1)) {
+        job.end = longest;
+        threads_run(job.cpu->threads, group_task, &job, n_groups);
+        return;
     }
-    threads_run(job.cpu->threads, group_task, &job, n_groups);
+    job.slots = job.cpu->shared_scratch;
+    for (; job.start < longest; job.start = job.end) {
+        job.end = job.start + job.wave_spans * SPAN;
+        threads_run(job.cpu->threads, span_task, &job, n_groups * job.wave_spans);
+        threads_run(job.cpu->threads, group_task, &job, n_groups);
+    }
 }
