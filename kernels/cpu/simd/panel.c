@@ -15,7 +15,7 @@ enum {
     PANEL_TILES = PANEL_ROWS / LANES,
     VECTOR_BYTES = sizeof(vint),
     NEST_BLOCKS = LAYOUT_NEST / LAYOUT_BLOCK,
-    PREFETCH_BYTES = 1024,
+    PREFETCH_BYTES = 2048,
 };
 
 #define EACH_BYTE(byte) (0x01010101U * (byte))
