@@ -34,7 +34,9 @@ const json_t *builder_json(const struct builder *b, const char *path) {
     const json_t *value = b->config;
     while (path && value) {
         const char *dot = strchr(path, '.');
-        value = json_object_getn(value, path, dot ? (size_t)(dot - path) : strlen(path));
+        char key[NAME_BYTES];
+        snprintf(key, sizeof key, "%.*s", (int)strcspn(path, "."), path);
+        value = json_object_get(value, key);
         if (!dot) return json_is_null(value) ? NULL : value;
         path = dot + 1;
     }

@@ -6,7 +6,10 @@
 #include "base/util.h"
 #include "runtime/models/families.h"
 
+#include <assert.h>
+
 static struct pieces pieces_of(size_t piece_bytes, size_t block_bytes, int first_block) {
+    assert(piece_bytes > 0 && piece_bytes <= block_bytes);
     return (struct pieces){.piece_bytes = piece_bytes,
                            .first_block = first_block,
                            .per_block = (int)(block_bytes / piece_bytes),
