@@ -8,6 +8,7 @@
  * Growth    A struct that you fill starts with its size: pass `sizeof` to its _init function, then
  *           set what you need. Structs that pawl fills come by pointer. Both kinds may gain members
  *           at the end, and enums may gain values, so ignore events that you do not know.
+ *           pawl_error, pawl_tokens, pawl_logprob, pawl_text and pawl_bias never change.
  * Pointers  An argument is borrowed for the call only, unless a comment says otherwise.
  * Threads   Any call from any thread, apart from the limits stated at pawl_callback. */
 #ifndef PAWL_H
@@ -175,6 +176,7 @@ struct pawl_stats {
     double sampling_ms, callback_ms;            /* parts of those two */
     double first_token_ms;                      /* tokenising, queue and prefill together */
     double gap_mean_ms, gap_p50_ms, gap_p95_ms; /* between tokens */
+    int n_evictions; /* how often it lost its memory to others, and was recomputed */
 };
 
 enum { PAWL_MAX_TOP_LOGPROBS = 20 };
@@ -251,8 +253,9 @@ struct pawl_request *pawl_submit(struct pawl_engine *engine,
                                  const struct pawl_request_options *options,
                                  struct pawl_error *err);
 
-/* Both return at once, and act before the next step. A paused request keeps its place and sends
- * nothing until it is resumed or cancelled. Both are harmless after END. */
+/* Both return at once, act before the next step, and are harmless after END. A paused request
+ * computes nothing until it is resumed. If another needs its memory meanwhile, it is recomputed
+ * when its turn comes again, with the same result. */
 void pawl_request_cancel(struct pawl_request *request);
 void pawl_request_pause(struct pawl_request *request, bool paused);
 

@@ -62,8 +62,10 @@ bool step_plan(struct step *s, struct pawl_request *oldest, int *n_running) {
     gather(s, oldest);
     sched_plan(s->orders, s->view, s->n_requests, &limits);
 
-    for (int i = 0; i < s->n_requests; i++)
+    for (int i = 0; i < s->n_requests; i++) {
         if (s->orders[i].evict) step_release(s, s->requests[i]);
+        s->requests[i]->stats.n_evictions += s->orders[i].evict;
+    }
     bool has_work = false;
     *n_running = 0;
     for (int i = 0; i < s->n_requests; i++) {

@@ -41,10 +41,21 @@ static void plan_decode(struct planner *p, int i, const struct sched_limits *lim
 }
 
 /* Leaves a spare page for each running sequence, or the newcomer would soon be evicted again. */
+static bool has_room(int n_blocks, int n_running, int n_free, const struct sched_limits *limits) {
+    return n_running < limits->max_batch && n_blocks + n_running <= n_free;
+}
+
+/* Evicts paused sequences, but only if that makes enough room. */
 static bool admit(struct planner *p, int i, const struct sched_limits *limits) {
     const int n_blocks = blocks_for(limits, p->seqs[i].n_pending);
-    while (p->n_running >= limits->max_batch || n_blocks + p->n_running > p->n_free)
-        if (!evict_one(p, p->n_seqs)) return false;
+    int n_paused = 0, n_paused_blocks = 0;
+    for (int j = 0; j < p->n_seqs; j++) {
+        n_paused += p->seqs[j].paused && p->orders[j].n_blocks;
+        n_paused_blocks += p->seqs[j].paused ? p->orders[j].n_blocks : 0;
+    }
+    if (!has_room(n_blocks, p->n_running - n_paused, p->n_free + n_paused_blocks, limits))
+        return false;
+    while (!has_room(n_blocks, p->n_running, p->n_free, limits)) evict_one(p, p->n_seqs);
     hold(p, i, n_blocks);
     return true;
 }

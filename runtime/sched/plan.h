@@ -3,9 +3,10 @@
  * Replies in progress go first, one token each, so that a long prompt cannot stall them. Prompts
  * share `chunk` tokens in order of arrival. A sequence is admitted with the blocks for its state
  * and all its known tokens, and takes a further page whenever its reply needs one. If there is
- * none, the youngest sequence is evicted, and later recomputed, which gives the same bits.
+ * none, a paused sequence or else the youngest is evicted. It waits to be admitted again, ahead of
+ * younger ones, and is then recomputed, which gives the same bits.
  *
- * Provided that any one sequence fits the pool alone, the oldest unpaused one always advances. */
+ * Provided that any one sequence fits the pool alone, something advances unless all are paused. */
 #ifndef RUNTIME_SCHED_PLAN_H
 #define RUNTIME_SCHED_PLAN_H
 

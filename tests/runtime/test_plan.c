@@ -54,6 +54,16 @@ Test(plan, a_paused_sequence_is_evicted_before_a_younger_one) {
     cr_expect(orders[0].evict && !orders[2].evict && orders[1].n_tokens == 1);
 }
 
+Test(plan, a_paused_sequence_makes_way_for_a_prompt_that_then_fits) {
+    PLAN(orders, 1, {5, 1, 3, true}, {5, 1, 3, false}, {.n_pending = 32});
+    cr_expect(orders[0].evict && orders[2].n_tokens == 32);
+}
+
+Test(plan, a_paused_sequence_is_not_evicted_in_vain) {
+    PLAN(orders, 1, {5, 1, 3, true}, {5, 1, 3, false}, {.n_pending = 33});
+    cr_expect(!orders[0].evict && orders[2].n_tokens == 0);
+}
+
 Test(plan, the_youngest_waits_rather_than_evict_its_elders) {
     PLAN(orders, 0, {5, 1, 3, false}, {32, 1, 3, false});
     cr_expect(!orders[0].evict && !orders[1].evict && orders[1].n_tokens == 0);

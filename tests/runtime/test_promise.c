@@ -92,7 +92,7 @@ Test(promise, replies_that_outgrow_the_pool_are_evicted_and_still_the_same) {
         struct pawl_options options = {
             .model = models[m], .context = 256, .chunk = 16, .threads = 2};
         struct pawl_engine *roomy = engine_with(options);
-        options.memory = memory_for(options, 320, 3); /* three can start, but only one finish */
+        options.memory = memory_for(options, 320, 3); /* three can start, but not all finish */
         struct pawl_engine *tight = engine_with(options);
 
         struct reply *alone[4], *together[4];
@@ -102,13 +102,19 @@ Test(promise, replies_that_outgrow_the_pool_are_evicted_and_still_the_same) {
             alone[i]->options.prompt_logprobs = together[i]->options.prompt_logprobs = 0;
             reply_run(alone[i], roomy);
         }
+        together[0]->pause_at = 1; /* until the others are there too */
         for (int i = 0; i < 4; i++) reply_submit(together[i], tight);
+        reply_await_tokens(together[0], 1);
+        pawl_request_pause(together[0]->request, false);
+        int n_evictions = 0;
         for (int i = 0; i < 4; i++) {
             reply_wait(together[i]);
             expect_same_reply(together[i], alone[i], models[m]);
+            n_evictions += together[i]->stats.n_evictions;
             free(alone[i]);
             free(together[i]);
         }
+        cr_expect_gt(n_evictions, 0);
         pawl_engine_destroy(roomy);
         pawl_engine_destroy(tight);
     }
@@ -130,6 +136,7 @@ Test(promise, a_paused_request_gives_up_its_place_and_resumes_unchanged) {
     reply_wait(paused);
 
     expect_same_reply(paused, alone, "paused");
+    cr_expect_eq(paused->stats.n_evictions, 1);
     free(alone), free(paused), free(other);
     pawl_engine_destroy(engine);
 }

@@ -32,8 +32,10 @@ static void record(void *user, const struct pawl_event *event) {
     r->out_of_order |= event->position != first_position + r->n_tokens;
     if (r->n_tokens == REPLY_MAX_TOKENS) abort();
     r->logprobs[r->n_tokens][0] = event->logprob;
-    for (int i = 0; i < min_int(event->n_top, REPLY_N_TOP); i++)
+    for (int i = 0; i < min_int(event->n_top, REPLY_N_TOP); i++) {
+        r->top_tokens[r->n_tokens][i] = event->top[i].token;
         r->logprobs[r->n_tokens][1 + i] = event->top[i].logprob;
+    }
     r->tokens[r->n_tokens++] = event->token;
     if (event->kind != PAWL_EVENT_TOKEN) return;
 
@@ -92,6 +94,8 @@ void expect_same_reply(const struct reply *got, const struct reply *wanted, cons
     cr_assert(n > 0 && got->n_tokens == wanted->n_tokens, "%s: %d tokens, not %zu", what,
               got->n_tokens, n);
     cr_expect(memcmp(got->tokens, wanted->tokens, sizeof got->tokens) == 0, "%s: tokens", what);
+    cr_expect(memcmp(got->top_tokens, wanted->top_tokens, sizeof got->top_tokens) == 0, "%s: top",
+              what);
     cr_expect(memcmp(got->text, wanted->text, sizeof got->text) == 0, "%s: text", what);
     expect_same_bits((const float *)got->logprobs, (const float *)wanted->logprobs,
                      n * (1 + REPLY_N_TOP), what);

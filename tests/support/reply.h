@@ -23,7 +23,7 @@ struct reply {
 
     /* What came: prompt tokens that were scored, then the reply's. */
     struct pawl_request *_Atomic request;
-    int32_t tokens[REPLY_MAX_TOKENS];
+    int32_t tokens[REPLY_MAX_TOKENS], top_tokens[REPLY_MAX_TOKENS][REPLY_N_TOP];
     float logprobs[REPLY_MAX_TOKENS][1 + REPLY_N_TOP];
     int n_tokens, n_ends;
     atomic_int n_reply_tokens;
