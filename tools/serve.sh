@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: tools/serve.sh PAWL MODEL [FLAG...]
-# Serves MODEL. If MODEL is empty, serves the default model, or a stand-in where that cannot be had.
+# Serves MODEL. If MODEL is empty, serves the default model, or a stand-in where the hub refuses
+# that or is out of reach.
 set -eu
 
 default=Qwen/Qwen3.5-0.8B
@@ -8,13 +9,5 @@ stand_in=HuggingFaceTB/SmolLM2-360M-Instruct
 
 pawl=$1 model=$2
 shift 2
-if [ -z "$model" ]; then
-    model=$default
-    "$pawl" pull "$default" >/dev/null || {
-        status=$?
-        [ $status = 1 ] || exit $status
-        echo "$default is not to be had from the hub; serving $stand_in instead." >&2
-        model=$stand_in
-    }
-fi
+[ -n "$model" ] || exec "$pawl" serve "$default" --fallback-model "$stand_in" "$@"
 exec "$pawl" serve "$model" "$@"

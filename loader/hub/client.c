@@ -13,6 +13,7 @@
 #include <strings.h>
 
 enum { MAX_REDIRECTS = 10, CONNECT_TIMEOUT_S = 10, DEFAULT_STALL_TIMEOUT_S = 30 };
+enum { MAX_RETRIES = 3, FIRST_PAUSE_MS = 200, MAX_RETRY_AFTER_S = 10 };
 
 struct client {
     const struct hub_options *options;
@@ -105,6 +106,25 @@ static bool exchange(struct client *c, const char *url, const struct client_requ
                      c->endpoint, fault);
 }
 
+/* Waits and returns true if the last reply was a fault that may soon pass. */
+static bool pause_for_retry(const struct client *c, int n_retries) {
+    const long status = reply_status(c);
+    if (n_retries == MAX_RETRIES || (status != 429 && status / 100 != 5)) return false;
+    curl_off_t asked_s = 0;
+    curl_easy_getinfo(c->curl, CURLINFO_RETRY_AFTER, &asked_s);
+    if (asked_s > MAX_RETRY_AFTER_S) return false;
+    const long pause_ms = asked_s > 0 ? 1000 * (long)asked_s : (long)FIRST_PAUSE_MS << n_retries;
+    nanosleep(&(struct timespec){pause_ms / 1000, pause_ms % 1000 * 1000000}, NULL);
+    return true;
+}
+
+static bool exchange_with_retries(struct client *c, const char *url,
+                                  const struct client_request *request, struct pawl_error *err) {
+    for (int n_retries = 0; exchange(c, url, request, err); n_retries++)
+        if (!pause_for_retry(c, n_retries)) return true;
+    return false;
+}
+
 static bool check_status(const struct client *c, struct pawl_error *err) {
     const long status = reply_status(c);
     if (status == 200 || status == 206) return true;
@@ -122,7 +142,7 @@ bool client_get(struct client *c, const struct client_request *request, struct p
     const char *url = request->url;
     for (int i = 0; i <= MAX_REDIRECTS; i++) {
         char *copy = mem_string(url, err); /* libcurl's own does not outlive the next request */
-        const bool ok = copy && exchange(c, copy, request, err);
+        const bool ok = copy && exchange_with_retries(c, copy, request, err);
         mem_free(copy);
         if (!ok) return false;
         char *target = NULL;

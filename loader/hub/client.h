@@ -28,7 +28,8 @@ void client_destroy(struct client *c);
 /* With no slash at its end. */
 const char *client_endpoint(const struct client *c);
 
-/* A refusal, or no answer at all, is PAWL_UNAVAILABLE; a transfer that breaks is PAWL_IO. */
+/* A refusal, or no answer at all, is PAWL_UNAVAILABLE. A transfer that breaks is PAWL_IO, and so is
+ * a 429 or 5xx that outlasts a few retries. */
 bool client_get(struct client *c, const struct client_request *request, struct pawl_error *err);
 
 #endif

@@ -92,6 +92,8 @@ class Handler(BaseHTTPRequestHandler):
         hub.requests.append(request)
         if hub.only_answer:
             self.reply(*hub.only_answer)
+        elif hub.next_answers:
+            self.reply(*hub.next_answers.pop(0))
         elif hub.token and not request.at_cdn and request.authorization != f"Bearer {hub.token}":
             self.reply(401)
         elif "/old-name" in request.path:
@@ -115,6 +117,7 @@ class MockHub:
         self.requests = []
         self.token = None  # if set, the repository is private
         self.only_answer = None  # (status, body, headers) for every request
+        self.next_answers = []  # the same, each for one request
         self.listed_checksum = None  # for every large file
         self.served_instead = {}  # contents by path that differ from the listed ones
         self.honours_ranges = True

@@ -1,39 +1,32 @@
-"""Which model `make run` serves. A stand-in for pawl prints the call that it gets."""
+"""Which model `make run` serves."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
 
+from command_line import call
 
-def serve(folder: Path, model: str, pull_status: int) -> subprocess.CompletedProcess[str]:
-    pawl = folder / "pawl"
-    pawl.write_text(f'#!/bin/sh\n[ "$1" = pull ] && exit {pull_status}\necho "$@"\n')
-    pawl.chmod(0o755)
-    command = ["tools/serve.sh", str(pawl), model, "--port", "9000"]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+SCRIPT = "tools/serve.sh"
+DEFAULT = "Qwen/Qwen3.5-0.8B --fallback-model HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+@pytest.mark.parametrize(("model", "served"), [("", DEFAULT), ("owner/name", "owner/name")])
+def test_only_the_default_model_has_a_fallback(model: str, served: str) -> None:
+    result = call(SCRIPT, "echo", model, "--port", 9000)
+
+    assert result.stdout == f"serve {served} --port 9000\n"
 
 
 @pytest.mark.parametrize(
-    ("model", "pull_status", "served"),
-    [("", 0, "Qwen/Qwen3.5-0.8B"), ("Qwen/Qwen3.5-0.8B", 1, "Qwen/Qwen3.5-0.8B")],
-    ids=["the default is there", "a model that was asked for is never replaced"],
+    ("flag", "status", "words"),
+    [("--help", 0, "Usage: pawl serve"), ("--prot", 2, "no flag --prot")],
 )
-def test_the_model_is_served(tmp_path: Path, model: str, pull_status: int, served: str) -> None:
-    result = serve(tmp_path, model, pull_status)
+def test_flags_are_read_before_a_model_is_looked_for(
+    pawl: Path, tmp_path: Path, flag: str, status: int, words: str
+) -> None:
+    env = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
 
-    assert (result.stdout, result.stderr) == (f"serve {served} --port 9000\n", "")
+    result = call(SCRIPT, pawl, "", flag, status=status, env=env)
 
-
-def test_a_refused_default_is_replaced_and_that_is_said(tmp_path: Path) -> None:
-    result = serve(tmp_path, "", pull_status=1)
-
-    assert result.stdout == "serve HuggingFaceTB/SmolLM2-360M-Instruct --port 9000\n"
-    assert "Qwen/Qwen3.5-0.8B" in result.stderr
-    assert "SmolLM2-360M-Instruct instead" in result.stderr
-
-
-def test_an_interrupted_download_serves_nothing(tmp_path: Path) -> None:
-    result = serve(tmp_path, "", pull_status=130)
-
-    assert (result.returncode, result.stdout) == (130, "")
+    assert words in result.stdout + result.stderr
+    assert "Qwen" not in result.stderr

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 struct serve_flags {
-    const char *host, *served_model_name;
+    const char *host, *served_model_name, *fallback_model;
     int port;
 };
 
@@ -21,6 +21,7 @@ static const struct field serve_fields[] = {
     {FLAG(host),              FIELD_STRING, 0,    0, 0,     "where to listen (default 127.0.0.1); 0.0.0.0 or :: is everywhere"},
     {FLAG(port),              FIELD_INT,    8000, 0, 65535, "the TCP port; 0 picks a free one"},
     {FLAG(served_model_name), FIELD_STRING, 0,    0, 0,     "the name in replies and in /v1/models (default: MODEL)"},
+    {FLAG(fallback_model),    FIELD_STRING, 0,    0, 0,     "what to serve if the hub refuses MODEL or is out of reach"},
     {0},
 };
 /* clang-format on */
@@ -53,6 +54,19 @@ static void raise_descriptor_limit(void) {
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+/* Sets *name to the model that was loaded. */
+static struct pawl_engine *load(const char **name, const struct cli_call *call,
+                                struct pawl_error *err) {
+    const struct serve_flags *flags = call->flags;
+    *name = call->arguments[0];
+    struct pawl_engine *engine = cli_load(*name, &call->options, err);
+    if (engine || err->status != PAWL_UNAVAILABLE || !flags->fallback_model) return engine;
+    *name = flags->fallback_model;
+    log_warning("%s", err->message);
+    log_warning("serving %s instead", *name);
+    return cli_load(*name, &call->options, err);
+}
+
 static bool run(const struct cli_call *call, struct pawl_error *err) {
     const struct serve_flags *flags = call->flags;
     const char *host = flags->host ? flags->host : "127.0.0.1";
@@ -70,11 +84,10 @@ static bool run(const struct cli_call *call, struct pawl_error *err) {
              http_server_port(server));
     log_info("listening on %s", url);
 
-    struct api_model model = {
-        .engine = cli_load(call->arguments[0], &call->options, err),
-        .name = flags->served_model_name ? flags->served_model_name : call->arguments[0],
-    };
+    struct api_model model = {0};
+    model.engine = load(&model.name, call, err);
     if (model.engine) {
+        if (flags->served_model_name) model.name = flags->served_model_name;
         model.loaded_at = time(NULL);
         cli_sampling(&model.defaults, call, model.engine);
         atomic_store(&is_serving, true);

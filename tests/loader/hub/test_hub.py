@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import huggingface_hub
@@ -381,6 +382,24 @@ def test_a_bad_answer_is_explained_and_leaves_nothing(hub, user, answer, status,
     hub.only_answer = answer
     assert words in user.failure(status)
     assert list(user.home.iterdir()) == []
+
+
+def test_a_passing_fault_is_retried_no_sooner_than_the_hub_asks(hub, user):
+    hub.next_answers = [(503, b"busy"), (429, b"slow down", {"Retry-After": 1})]
+    started = time.monotonic()
+
+    assert contents(user.resolve()) == SINGLE
+    assert time.monotonic() - started >= 1
+
+
+@pytest.mark.parametrize(
+    ("answer", "status", "n_requests"),
+    [((502,), IO, 4), ((429, b"", {"Retry-After": 3600}), IO, 1), ((403,), UNAVAILABLE, 1)],
+)
+def test_retries_are_few_and_only_where_they_may_help(hub, user, answer, status, n_requests):
+    hub.only_answer = answer
+    assert f"HTTP {answer[0]}" in user.failure(status)
+    assert len(hub.requests) == n_requests
 
 
 def test_a_hub_that_is_down_is_unavailable(hub, user):

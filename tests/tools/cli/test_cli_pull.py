@@ -6,6 +6,7 @@ import pytest
 
 from command_line import Terminal, call, call_json, error_of
 from mock_hub import REPOSITORY, MockHub
+from serving import Server
 
 
 @pytest.fixture
@@ -79,3 +80,36 @@ def test_a_private_model_needs_the_token(pawl, hub, env):
 
     assert "HF_TOKEN" in error_of(pawl, "pull", REPOSITORY, env=env, status=1)
     assert hub.commit in call(pawl, "pull", REPOSITORY, env=env | {"HF_TOKEN": hub.token}).stdout
+
+
+@pytest.mark.parametrize("cause", [401, 403, 404, "down", "offline"])
+def test_the_fallback_is_served_where_the_model_is_not_to_be_had(
+    pawl, hub, env, tiny_models, monkeypatch, cause
+):
+    for name, value in (env | {"HF_HUB_OFFLINE": str(int(cause == "offline"))}).items():
+        monkeypatch.setenv(name, value)
+    if cause == "down":
+        hub.close()
+    elif cause != "offline":
+        hub.only_answer = (cause,)
+    fallback = str(tiny_models / "llama")
+
+    with Server(pawl, REPOSITORY, "--fallback-model", fallback) as server:
+        assert server.get("/v1/models")["data"][0]["id"] == fallback
+        assert REPOSITORY in server.log()
+        assert f"serving {fallback} instead" in server.log()
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ({"only_answer": (429, b"", {"Retry-After": 3600})}, "HTTP 429"),
+        ({"only_answer": (503, b"", {"Retry-After": 3600})}, "HTTP 503"),
+        ({"breaks": [0]}, "broke off"),
+        ({"listed_checksum": "0" * 64}, "its checksum is"),
+    ],
+)
+def test_a_failed_download_does_not_bring_the_fallback(pawl, hub, env, fault, words):
+    vars(hub).update(fault)
+    flags = ["--port", 0, "--fallback-model", "absent.gguf"]
+    assert words in error_of(pawl, "serve", REPOSITORY, *flags, env=env, status=1)
