@@ -125,10 +125,15 @@ static bool exchange_with_retries(struct client *c, const char *url,
     return false;
 }
 
+bool client_was_refused(const struct client *c) {
+    const long status = reply_status(c);
+    return status == 401 || status == 403 || status == 404;
+}
+
 static bool check_status(const struct client *c, struct pawl_error *err) {
     const long status = reply_status(c);
     if (status == 200 || status == 206) return true;
-    if (status != 401 && status != 403 && status != 404)
+    if (!client_was_refused(c))
         return error_set(err, PAWL_IO, "the hub answered with HTTP %ld; try again later", status);
     return error_set(err, PAWL_UNAVAILABLE,
                      "the hub %s (HTTP %ld); check the name, and for a gated or private model, "
@@ -234,6 +239,8 @@ struct client *client_create(const struct hub_options *options, struct pawl_erro
 void client_destroy(struct client *c) { (void)c; }
 
 const char *client_endpoint(const struct client *c) { return (void)c, ""; }
+
+bool client_was_refused(const struct client *c) { return (void)c, false; }
 
 bool client_get(struct client *c, const struct client_request *request, struct pawl_error *err) {
     return (void)c, (void)request, (void)err, false;

@@ -32,4 +32,7 @@ const char *client_endpoint(const struct client *c);
  * a 429 or 5xx that outlasts a few retries. */
 bool client_get(struct client *c, const struct client_request *request, struct pawl_error *err);
 
+/* Whether the last request was answered with 401, 403 or 404. */
+bool client_was_refused(const struct client *c);
+
 #endif

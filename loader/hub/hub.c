@@ -172,7 +172,7 @@ static bool fetch_file(struct model *m, const struct listed_file *f, int index, 
 
 /* Selects a commit on the hub, the newest if `commit` is NULL. */
 static bool list_commit(struct model *m, const char *commit, struct pawl_error *err) {
-    m->client = client_create(m->options, err);
+    if (!m->client) m->client = client_create(m->options, err);
     if (!m->client) return false;
     if (!commit) commit = api_newest_commit(m->client, m->repository, &m->cache.memory, err);
     json_t *listing = commit ? api_listing(m->client, m->repository, commit, err) : NULL;
@@ -202,6 +202,17 @@ static bool fetch_listed(struct model *m, struct pawl_error *err) {
     return cache_adopt(&m->cache, m->listing, err);
 }
 
+/* Keeps to the cached commit where it can: on a newer one, the files that were fetched before may
+ * differ, and would then be lost to offline use. */
+static bool fetch_at_cached_commit_or_newest(struct model *m, struct pawl_error *err) {
+    const bool listed = list_commit(m, m->cache.commit, err);
+    const bool lacks_model = listed && !listing_choose(&m->weights, m->listing, m->tag, err);
+    if (listed && !lacks_model && fetch_listed(m, err)) return true;
+    const bool newest_may_help = lacks_model || err->status == PAWL_BAD_MODEL ||
+                                 (m->client && client_was_refused(m->client));
+    return newest_may_help && list_commit(m, NULL, err) && fetch_listed(m, err);
+}
+
 static bool make_whole(struct model *m, struct pawl_error *err) {
     const struct hub_options *o = m->options;
     struct pawl_error why;
@@ -212,8 +223,8 @@ static bool make_whole(struct model *m, struct pawl_error *err) {
     if (o->offline && cached == CACHED_NOT)
         return error_set(err, PAWL_UNAVAILABLE, "%s; unset HF_HUB_OFFLINE to ask the hub",
                          why.message);
-    if (o->refresh || cached == CACHED_NOT)
-        return list_commit(m, NULL, err) && fetch_listed(m, err);
+    if (o->refresh || !m->cache.commit) return list_commit(m, NULL, err) && fetch_listed(m, err);
+    if (cached == CACHED_NOT) return fetch_at_cached_commit_or_newest(m, err);
     if (o->offline || cached == CACHED_WHOLE) return true;
 
     if (list_commit(m, m->cache.commit, err) && fetch_listed(m, err)) return true;

@@ -48,6 +48,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def send_tree(self, hub, url):
         commit = url.path.rsplit("/", 1)[1]
+        if commit not in hub.revisions:
+            self.reply(404, headers={"X-Error-Code": "RevisionNotFound"})
+            return
         entries = [{"type": "directory", "oid": "0" * 40, "size": 0, "path": "folder"}]
         for path, data in hub.revisions[commit].items():
             entry = {"type": "file", "oid": git_hash(data), "size": len(data), "path": path}

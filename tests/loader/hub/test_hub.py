@@ -219,6 +219,29 @@ def test_a_newer_revision_is_fetched_on_request_and_reuses_blobs(hub, user):
     assert user.resolve(f"{REPOSITORY}:F16", HF_HUB_OFFLINE="1").parent == new
 
 
+def test_a_second_tag_comes_from_the_cached_revision(hub, user):
+    hub.publish(ggufs("m-Q4_K_M", "m-Q8_0"))
+    first = user.resolve(f"{REPOSITORY}:Q4_K_M")
+    hub.publish({"m-Q4_K_M.gguf": b"newer", "m-Q8_0.gguf": b"newer too"})
+    hub.breaks = [0]
+
+    user.failure(IO, f"{REPOSITORY}:Q8_0")
+    assert user.resolve(f"{REPOSITORY}:Q8_0").read_bytes() == b"m-Q8_0"
+    assert user.resolve(f"{REPOSITORY}:Q4_K_M", HF_HUB_OFFLINE="1") == first
+
+
+@pytest.mark.parametrize("cause", ["lacks the file", "is gone"])
+def test_the_newest_revision_is_used_if_the_cached_one_will_not_do(hub, user, cause):
+    hub.publish(ggufs("m-Q4_K_M", "m-Q8_0" if cause == "is gone" else "m-F16"))
+    user.resolve(f"{REPOSITORY}:Q4_K_M")
+    if cause == "is gone":
+        del hub.revisions[hub.commit]
+    hub.publish(ggufs("m-Q4_K_M") | {"m-Q8_0.gguf": b"newer"})
+
+    assert user.resolve(f"{REPOSITORY}:Q8_0").read_bytes() == b"newer"
+    assert user.resolve(f"{REPOSITORY}:Q4_K_M", HF_HUB_OFFLINE="1").parent.name == hub.commit
+
+
 def test_a_failed_refresh_leaves_the_old_revision_in_use(hub, user):
     old = user.resolve()
     hub.publish(SINGLE | {"model.safetensors": WEIGHTS[1:]})
