@@ -175,3 +175,18 @@ def test_a_model_without_a_template_completes_but_refuses_chats(pawl, tiny_model
     with Server(pawl, folder) as server:
         assert "template" in error_of(server.request("POST", CHAT, GOOD[CHAT]))["message"]
         server.post(COMPLETIONS, GOOD[COMPLETIONS])
+
+
+@pytest.mark.parametrize("content", [{"content": None}, {}])
+@pytest.mark.parametrize("role", ["system", "developer", "user", "assistant", "tool"])
+def test_only_the_assistant_and_tools_may_lack_content(
+    server: Server, role: str, content: dict
+) -> None:
+    messages = [{"role": role} | content, *said("Hello")]
+
+    response = server.request("POST", CHAT, GOOD[CHAT] | {"messages": messages})
+
+    if role in ("assistant", "tool"):
+        assert response.status == 200
+    else:
+        assert (response.status, response.json()["error"]["param"]) == (400, "messages[0].content")
