@@ -1,5 +1,6 @@
 #include "base/buf.h"
 
+#include "base/c_locale.h"
 #include "base/mem.h"
 
 #include <assert.h>
@@ -35,11 +36,11 @@ void buf_add_string(struct buf *b, const char *text) { buf_add(b, text, strlen(t
 void buf_printf(struct buf *b, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    const int n_bytes = vsnprintf(NULL, 0, format, args);
+    const int n_bytes = c_vsnprintf(NULL, 0, format, args);
     va_end(args);
     if (n_bytes <= 0 || !buf_reserve(b, (size_t)n_bytes)) return;
     va_start(args, format);
-    vsnprintf(b->data + b->n_bytes, (size_t)n_bytes + 1, format, args);
+    c_vsnprintf(b->data + b->n_bytes, (size_t)n_bytes + 1, format, args);
     va_end(args);
     b->n_bytes += (size_t)n_bytes;
 }
@@ -52,8 +53,8 @@ void buf_add_double(struct buf *b, double value) {
     char text[32];
     int n_decimals = 0;
     for (;; n_decimals++) {
-        snprintf(text, sizeof text, "%.*e", n_decimals, value);
-        if (n_decimals == 16 || strtod(text, NULL) == value) break;
+        c_snprintf(text, sizeof text, "%.*e", n_decimals, value);
+        if (n_decimals == 16 || c_strtod(text, NULL) == value) break;
     }
     const int exponent = (int)strtol(strchr(text, 'e') + 1, NULL, 10);
     if (exponent < -4 || exponent >= 16)

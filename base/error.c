@@ -1,5 +1,6 @@
 #include "base/error.h"
 
+#include "base/c_locale.h"
 #include "base/utf8.h"
 
 #include <stdarg.h>
@@ -24,7 +25,7 @@ void error_format(struct pawl_error *err, enum pawl_status status, const char *f
     struct pawl_error fresh = {.status = status}; /* the arguments may point into `err` */
     va_list args;
     va_start(args, format);
-    vsnprintf(fresh.message, sizeof fresh.message, format, args);
+    c_vsnprintf(fresh.message, sizeof fresh.message, format, args);
     va_end(args);
     snprintf(fresh.field, sizeof fresh.field, "%s", field);
     make_printable(fresh.message);
@@ -36,7 +37,7 @@ void error_prepend(struct pawl_error *err, const char *format, ...) {
     char context[sizeof err->message];
     va_list args;
     va_start(args, format);
-    vsnprintf(context, sizeof context, format, args);
+    c_vsnprintf(context, sizeof context, format, args);
     va_end(args);
     error_format(err, err->status, err->field, "%s: %s", context, err->message);
 }

@@ -1,5 +1,7 @@
 #include "base/field.h"
 
+#include "base/c_locale.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
@@ -46,7 +48,7 @@ static bool set_bool(void *object, const struct field *f, const char *text,
 static bool set_float(void *object, const struct field *f, const char *text,
                       struct pawl_error *err) {
     char *end;
-    const double value = strtod(text, &end);
+    const double value = c_strtod(text, &end);
     if (end == text || *end)
         return error_field(err, f->name, "%s must be a number, not %.40s", f->name, text);
     if (!check_range(f, value, err)) return false;
@@ -60,7 +62,7 @@ static bool set_integer(void *object, const struct field *f, const char *text,
     errno = 0;
     int64_t value = strtoll(text, &end, 10);
     if (end == text || *end || errno) { /* 3.0 and 1e3 are whole numbers too */
-        const double real = strtod(text, &end);
+        const double real = c_strtod(text, &end);
         if (end == text || *end || real != floor(real))
             return error_field(err, f->name, "%s must be a whole number, not %.40s", f->name, text);
         if (fabs(real) >= EXACT_IN_DOUBLE)
@@ -80,7 +82,7 @@ static bool set_size(void *object, const struct field *f, const char *text,
                      struct pawl_error *err) {
     static const char units[] = "KMGT";
     char *end;
-    double value = strtod(text, &end);
+    double value = c_strtod(text, &end);
     const bool has_number = end != text;
     end += *end == ' ';
     const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
@@ -160,10 +162,10 @@ struct size_text format_size(size_t n_bytes) {
     int unit = 0;
     for (; value >= 1024 && unit < 4; unit++) value /= 1024;
     struct size_text out;
-    snprintf(out.text, sizeof out.text, "%.*f %s",
-             unit < 1   ? 0
-             : unit < 3 ? 1
-                        : 2,
-             value, units[unit]);
+    c_snprintf(out.text, sizeof out.text, "%.*f %s",
+               unit < 1   ? 0
+               : unit < 3 ? 1
+                          : 2,
+               value, units[unit]);
     return out;
 }

@@ -1,4 +1,5 @@
 /* Filters on single values. Those on sequences are in sequence_filters.c. */
+#include "base/c_locale.h"
 #include "loader/template/builtin.h"
 #include "loader/template/format.h"
 #include "loader/template/operators.h"
@@ -134,7 +135,7 @@ static bool to_real(struct tpl *t, double *out, struct value v) {
     if (v.kind != VALUE_STRING) return false;
     const char *text = numeral(t, v.string);
     char *end;
-    *out = strtod(text, &end);
+    *out = c_strtod(text, &end);
     return end != text && !*end && !strpbrk(text, "xX(");
 }
 
@@ -182,7 +183,7 @@ static struct value filter_round(struct tpl *t, const struct call *c) {
     /* Through decimal text, so that what is rounded is the exact value, as in Python. */
     tpl_step(t, 100);
     buf_printf(tpl_scratch(t), "%.*f", (int)n_decimals, x);
-    return value_float(strtod(tpl_scratch_text(t), NULL));
+    return value_float(c_strtod(tpl_scratch_text(t), NULL));
 }
 
 static const struct builtin filters[] = {

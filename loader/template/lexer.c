@@ -1,5 +1,6 @@
 #include "loader/template/lexer.h"
 
+#include "base/c_locale.h"
 #include "base/utf8.h"
 #include "base/util.h"
 #include "loader/template/unicode.h"
@@ -134,7 +135,7 @@ static struct value read_number(struct lexer *lx) {
     if (may_be_real && (peek(lx, 0) | 0x20) == 'e' && digit_value(peek(lx, n_prefix)) < 10)
         read_digits(lx, text, n_prefix, 10);
 
-    if (text->n_bytes > n_whole) return value_float(strtod(tpl_scratch_text(lx->t), NULL));
+    if (text->n_bytes > n_whole) return value_float(c_strtod(tpl_scratch_text(lx->t), NULL));
     errno = 0;
     const int64_t integer = strtoll(tpl_scratch_text(lx->t), NULL, (int)base);
     if (errno == ERANGE) tpl_fail(lx->t, "an integer does not fit in 64 bits");
