@@ -139,8 +139,11 @@ static bool read_gguf_sampling(const struct reader *r) {
 }
 
 static bool read_gguf(const struct reader *r) {
-    return read_gguf_template(r, &r->out->chat_template, "tokenizer.chat_template") &&
-           read_gguf_template(r, &r->out->tool_chat_template, "tokenizer.chat_template.tool_use") &&
+    struct generation *g = r->out;
+    g->chat_template_origin = "tokenizer.chat_template";
+    g->tool_chat_template_origin = "tokenizer.chat_template.tool_use";
+    return read_gguf_template(r, &g->chat_template, g->chat_template_origin) &&
+           read_gguf_template(r, &g->tool_chat_template, g->tool_chat_template_origin) &&
            read_gguf_tokens(r) && read_gguf_sampling(r);
 }
 
@@ -148,11 +151,18 @@ static bool read_gguf(const struct reader *r) {
 
 static bool is_given(const json_t *value) { return value && !json_is_null(value); }
 
+/* Credits the file that has just been read with the templates that have no origin yet. */
+static void note_origin(struct generation *g, const char *name) {
+    if (g->chat_template && !g->chat_template_origin) g->chat_template_origin = name;
+    if (g->tool_chat_template && !g->tool_chat_template_origin) g->tool_chat_template_origin = name;
+}
+
 /* Calls `read` on a JSON file of the folder. A missing file reads as an empty object. */
 static bool read_json_file(const struct reader *r, const char *name,
                            bool (*read)(const struct reader *r, json_t *file)) {
     json_t *file = json_parse_optional(r->checkpoint->path, name, r->err);
     const bool ok = file && read(r, file);
+    note_origin(r->out, name);
     json_decref(file);
     return ok;
 }
@@ -162,6 +172,7 @@ static bool read_template_file(const struct reader *r, const char **slot, const 
     struct file_map file = {0};
     const bool ok = path && (!file_exists(path) || file_map(&file, path, r->err)) &&
                     offer_template(r, slot, (const char *)file.data, file.n_bytes);
+    note_origin(r->out, name);
     file_unmap(&file);
     mem_free(path);
     return ok;
@@ -203,8 +214,11 @@ static bool read_special_tokens(const struct reader *r, json_t *object) {
 }
 
 static bool read_tokenizer_config(const struct reader *r, json_t *config) {
+    if (!read_template_member(r, config)) return false;
+    note_origin(r->out, "tokenizer_config.json");
+
     /* As in transformers, special_tokens_map.json counts only beside the older form of config. */
-    return read_template_member(r, config) && read_special_tokens(r, config) &&
+    return read_special_tokens(r, config) &&
            read_special_tokens(r, json_object_get(config, "extra_special_tokens")) &&
            (json_object_get(config, "added_tokens_decoder") ||
             read_json_file(r, "special_tokens_map.json", read_special_tokens));

@@ -10,6 +10,7 @@ enum { GENERATION_MAX_END_TOKENS = 16 };
 struct generation {
     const char *chat_template;      /* NULL if the model has none */
     const char *tool_chat_template; /* a separate template for requests with tools, or NULL */
+    const char *chat_template_origin, *tool_chat_template_origin; /* each one's file, or GGUF key */
 
     /* What templates know as bos_token, eos_token, pad_token and so on: an object of strings. */
     json_t *special_tokens;

@@ -1,6 +1,7 @@
 #include "runtime/chat/chat.h"
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "runtime/chat/prompt.h"
@@ -42,7 +43,7 @@ static bool load_file(struct chat *c, const char *path, struct pawl_error *err) 
 
 /* Fails only for want of memory: any other fault is kept for the requests that meet it. */
 static bool load_own(const struct chat *c, struct choice *choice, const char *source,
-                     struct pawl_error *err) {
+                     const char *origin, struct pawl_error *err) {
     struct pawl_error *fault = &choice->fault;
     if (!source) {
         error_field(fault, "messages",
@@ -56,10 +57,11 @@ static bool load_own(const struct chat *c, struct choice *choice, const char *so
         *err = *fault;
         return false;
     }
-    error_field(
-        fault, "messages",
-        "the model's chat template cannot be used: %s; replace it with --chat-template FILE",
-        fault->message);
+    error_format(
+        fault, PAWL_BAD_MODEL, "messages",
+        "the model's chat template in %s cannot be used: %s; replace it with --chat-template FILE",
+        origin, fault->message);
+    log_warning("%s", fault->message);
     return true;
 }
 
@@ -72,9 +74,11 @@ struct chat *chat_create(const struct tokenizer *tokenizer, const struct generat
     c->has_tool_template = !template_path && generation->tool_chat_template;
 
     bool ok = template_path ? load_file(c, template_path, err)
-                            : load_own(c, &c->usual, generation->chat_template, err);
+                            : load_own(c, &c->usual, generation->chat_template,
+                                       generation->chat_template_origin, err);
     if (ok && c->has_tool_template)
-        ok = load_own(c, &c->for_tools, generation->tool_chat_template, err);
+        ok = load_own(c, &c->for_tools, generation->tool_chat_template,
+                      generation->tool_chat_template_origin, err);
     if (ok) return c;
     chat_destroy(c);
     return NULL;

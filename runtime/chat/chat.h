@@ -13,7 +13,8 @@ struct chat;
 
 /* Borrows both for its whole life. `template_path`, if not NULL, is a file that replaces the
  * model's template; a fault in it is an error here. A model whose own template is missing or
- * cannot be parsed still loads, and each chat_encode says what is wrong. */
+ * cannot be parsed still loads, and each chat_encode says what is wrong. The second is
+ * PAWL_BAD_MODEL, and gets a warning here. */
 struct chat *chat_create(const struct tokenizer *tokenizer, const struct generation *generation,
                          const char *template_path, struct pawl_error *err);
 void chat_destroy(struct chat *c);

@@ -44,7 +44,10 @@ static json_t *encode(const struct chat *c, const struct tokenizer *t, const jso
 
 static bool run(const struct tokenizer *t, struct generation g, const json_t *input,
                 struct pawl_error *err) {
-    if (string_at(input, "template")) g.chat_template = string_at(input, "template");
+    if (string_at(input, "template")) {
+        g.chat_template = string_at(input, "template");
+        g.chat_template_origin = "the input";
+    }
     if (json_object_get(input, "special_tokens"))
         g.special_tokens = json_object_get(input, "special_tokens");
     struct chat *c = chat_create(t, &g, NULL, err);

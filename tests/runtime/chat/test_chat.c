@@ -50,7 +50,9 @@ static const char *encode(struct generation g, const char *path, const char *mes
 }
 
 static struct generation model_with(const char *source) {
-    return (struct generation){.chat_template = source};
+    return (struct generation){.chat_template = source,
+                               .chat_template_origin = "usual.jinja",
+                               .tool_chat_template_origin = "tools.jinja"};
 }
 
 Test(chat, a_client_cannot_assemble_a_control_token_from_pieces) {
@@ -108,6 +110,6 @@ Test(chat, a_model_with_no_usable_template_loads_and_says_so_later) {
     cr_expect_not_null(strstr(err.message, "has no chat template"));
 
     cr_assert_null(encode(model_with("{% import 'x' as y %}"), NULL, HELLO, NULL));
-    cr_expect_eq(err.status, PAWL_BAD_INPUT);
+    cr_expect_eq(err.status, PAWL_BAD_MODEL);
     cr_expect_not_null(strstr(err.message, "line 1: the tag 'import' is not supported"));
 }

@@ -190,3 +190,15 @@ def test_only_the_assistant_and_tools_may_lack_content(
         assert response.status == 200
     else:
         assert (response.status, response.json()["error"]["param"]) == (400, "messages[0].content")
+
+
+def test_a_template_that_cannot_be_parsed_fails_only_chats(pawl, tiny_models, tmp_path) -> None:
+    model = shutil.copytree(tiny_models / "llama", tmp_path / "model")
+    (model / "chat_template.jinja").write_text('{% include "x" %}')
+
+    with Server(pawl, model) as server:
+        response = server.request("POST", CHAT, GOOD[CHAT])
+        server.post(COMPLETIONS, GOOD[COMPLETIONS])
+
+    assert (response.status, response.json()["error"]["param"]) == (400, "messages")
+    assert "chat_template.jinja" in response.json()["error"]["message"]

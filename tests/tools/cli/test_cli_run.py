@@ -81,6 +81,20 @@ def test_a_model_with_no_template_continues_the_prompt(pawl, tiny_models, tmp_pa
     assert "template" in error_of(pawl, "run", base, "hi", "--system", "Be brief.", status=2)
 
 
+@pytest.mark.parametrize("file", ["chat_template.jinja", "tokenizer_config.json"])
+def test_a_model_whose_template_cannot_be_parsed_is_at_fault(pawl, tiny_models, tmp_path, file):
+    source = '{% include "x" %}'
+    broken = edited_model(
+        tiny_models / "llama", tmp_path, "tokenizer_config.json", chat_template=source
+    )
+    if file.endswith(".jinja"):
+        (broken / file).write_text(source)
+    words = f"the model's chat template in {file} cannot be used: line 1"
+
+    assert words in error_of(pawl, "run", broken, "hi", status=1)
+    assert f"warning: {words}" in call(pawl, "run", broken, "hi", "--raw", *GREEDY).stderr
+
+
 def test_a_template_file_gets_the_system_message_and_the_variables(pawl, model, tmp_path):
     template = tmp_path / "mine.jinja"
     template.write_text("{{ tag }}{% for m in messages %} {{ m.role }}={{ m.content }}{% endfor %}")
