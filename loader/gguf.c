@@ -265,7 +265,7 @@ static bool read_file(struct reader *r, struct gguf *g) {
     r->subject = "general.alignment";
     gguf_get(g, r->subject, &alignment);
     const uint64_t n = (uint64_t)alignment.integer;
-    if (n > UINT32_MAX || __builtin_popcountll(n) != 1)
+    if (n == 0 || n > UINT32_MAX || (n & (n - 1)))
         return damaged(r, "a value that is no 32-bit power of two", n);
     return read_tensors(r, n_tensors, n);
 }

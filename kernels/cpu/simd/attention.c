@@ -11,6 +11,8 @@
  *          them. A position beyond a query's own adds an exact zero. */
 #include "kernels/cpu/simd/kv.h"
 
+#include <assert.h>
+
 enum {
     SPAN = 256,
     GROUP_QUERIES = 32,
@@ -150,6 +152,7 @@ static void attend_span(struct partial *out, struct scratch *s, const struct att
                         const struct group *g, int start) {
     const int head_size = job->a->head_size, end = n_visible(job, g, g->n_queries - 1);
     const int n = min_int(SPAN, end - start), n_tiles = ceil_div(n, KV_TILE);
+    assert(n_tiles > 0);
     struct kv_tile tiles[SPAN / KV_TILE + 1] = {0};
     for (int t = 0; t <= n_tiles; t++)
         tiles[t] =
