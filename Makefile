@@ -1,6 +1,8 @@
 # `make help` lists the targets. docs/development.md says more.
 
 BUILD ?= build
+# For what does not depend on CC and CFLAGS, and so can serve several builds.
+SHARED_BUILD ?= $(BUILD)
 VENV ?= .venv
 PREFIX ?= /usr/local
 CFLAGS ?= -O3 -g
@@ -19,9 +21,11 @@ make install      install the program and the C library under DESTDIR= and PREFI
 make setup        install the packages that building needs
 make clean        remove $(BUILD)
 
-Variables: BUILD=folder, CC=, CFLAGS=, LDFLAGS=, CURL=0 (no downloads), WERROR=1, V=1 (commands)
+Variables: BUILD=folder, CC=, CFLAGS=, LDFLAGS=, CURL=0 (no downloads), NVCC= (no CUDA),
+           WERROR=1, V=1 (commands)
 endef
 
+.DEFAULT_GOAL := all
 MAKEFLAGS += --no-print-directory --no-builtin-rules
 ifeq ($(MAKELEVEL),0)
 MAKEFLAGS += -j$(shell nproc)
@@ -47,12 +51,14 @@ PAWL_CFLAGS := -std=c11 -D_GNU_SOURCE -I. -pthread -ffp-contract=off -fno-math-e
 	-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes \
 	$(if $(filter 1,$(WERROR)),-Werror) $(if $(filter libcurl,$(PACKAGES)),-DPAWL_HAVE_CURL) \
 	$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
-LDLIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lm -pthread
+LDLIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lm -ldl -pthread
 
 # Each file of kernels/cpu/simd is compiled once for each instruction set.
 ISAS := $(if $(filter x86_64%,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
 ISA_FLAGS_avx2 := -DISA_AVX2 -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 := -DISA_AVX512 -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni
+
+include kernels/cuda/cuda.mk
 
 # ---- Building ----
 
@@ -62,7 +68,8 @@ sources = $(filter %.c,$(filter $(addsuffix /%,$(1)),$(C_FILES)))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 SIMD_SOURCES := $(call sources,kernels/cpu/simd)
-LIB_SOURCES := $(filter-out $(SIMD_SOURCES),$(call sources,base kernels loader runtime))
+LIB_SOURCES := $(filter-out $(SIMD_SOURCES) $(CUDA_LEFT_OUT), \
+	$(call sources,base kernels loader runtime))
 LIB_OBJECTS := $(call objects,$(LIB_SOURCES)) \
 	$(foreach isa,$(ISAS),$(patsubst %.c,$(BUILD)/obj/%.$(isa).o,$(SIMD_SOURCES)))
 APP_OBJECTS := $(call objects,$(call sources,server bench))
@@ -78,7 +85,7 @@ drivers: $(DRIVERS)
 # Each of these files changes only when its text does, and so rebuilds what depends on the text.
 $(BUILD)/flags: export TEXT = $(CC) $(PAWL_CFLAGS) $(CFLAGS) $(LDFLAGS) $(LDLIBS) \
 	$(foreach isa,$(ISAS),$(ISA_FLAGS_$(isa)))
-$(BUILD)/sources: export TEXT = $(filter %.c,$(C_FILES))
+$(BUILD)/sources: export TEXT = $(filter-out $(CUDA_LEFT_OUT),$(filter %.c,$(C_FILES)))
 $(BUILD)/flags $(BUILD)/sources: libraries
 	mkdir -p $(@D)
 	printf '%s\n' "$$TEXT" | cmp -s - $@ || printf '%s\n' "$$TEXT" > $@
@@ -148,7 +155,7 @@ Description: Inference runtime for hybrid language models
 Version: $(shell sed -n 's/.*define PAWL_VERSION "\(.*\)"/\1/p' runtime/pawl.h)
 Requires: $(PACKAGES)
 Cflags: -I$${prefix}/include
-Libs: -L$${prefix}/lib -lpawl -lm -pthread
+Libs: -L$${prefix}/lib -lpawl -lm -ldl -pthread
 endef
 
 install: private export TEXT = $(PKG_CONFIG_FILE)
@@ -201,7 +208,8 @@ bench-peers: setup
 
 # ---- Checking the source ----
 
-TIDY := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+TIDY := $(addprefix tidy/,$(filter %.c,$(if $(NVCC),$(C_FILES), \
+	$(filter-out $(CUDA_LEFT_OUT),$(C_FILES)))))
 TIDY_COMMAND = clang-tidy --quiet $* -- $(PAWL_CFLAGS) -fno-caret-diagnostics
 
 tidy: $(TIDY)
@@ -214,16 +222,16 @@ setup-lint: setup-tests
 	tools/setup.sh lint
 
 lint: setup-lint
-	clang-format --dry-run --Werror $(C_FILES)
+	clang-format --dry-run --Werror $(C_FILES) $(CUDA_FILES)
 	$(VENV)/bin/ruff format --quiet --diff
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
-	$(VENV)/bin/python -m tools.check_includes $(C_FILES)
+	$(VENV)/bin/python -m tools.check_includes $(C_FILES) $(CUDA_FILES)
 	echo 'clang-tidy: $(words $(TIDY)) files'
 	$(MAKE) --keep-going tidy
 
 format: setup-lint
-	clang-format -i $(C_FILES)
+	clang-format -i $(C_FILES) $(CUDA_FILES)
 	$(VENV)/bin/ruff check --quiet --select I --fix
 	$(VENV)/bin/ruff format --quiet
 

@@ -7,23 +7,30 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof(array)[0])
 
-static inline int min_int(int a, int b) { return a < b ? a : b; }
-static inline int max_int(int a, int b) { return a > b ? a : b; }
-static inline size_t min_size(size_t a, size_t b) { return a < b ? a : b; }
-static inline size_t max_size(size_t a, size_t b) { return a > b ? a : b; }
-static inline int ceil_div(int n, int step) { return n / step + (n % step != 0); }
-static inline int round_up(int n, int step) { return ceil_div(n, step) * step; }
-static inline size_t round_up_size(size_t n, size_t step) { return (n + step - 1) / step * step; }
+/* A function in a header that GPU kernels may call too. */
+#ifdef __CUDACC__
+#define PORTABLE __device__ static inline
+#else
+#define PORTABLE static inline
+#endif
+
+PORTABLE int min_int(int a, int b) { return a < b ? a : b; }
+PORTABLE int max_int(int a, int b) { return a > b ? a : b; }
+PORTABLE size_t min_size(size_t a, size_t b) { return a < b ? a : b; }
+PORTABLE size_t max_size(size_t a, size_t b) { return a > b ? a : b; }
+PORTABLE int ceil_div(int n, int step) { return n / step + (n % step != 0); }
+PORTABLE int round_up(int n, int step) { return ceil_div(n, step) * step; }
+PORTABLE size_t round_up_size(size_t n, size_t step) { return (n + step - 1) / step * step; }
 
 /* The output function of SplitMix64: a bijection in which each input bit moves every output bit. */
-static inline uint64_t mix64(uint64_t x) {
+PORTABLE uint64_t mix64(uint64_t x) {
     x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9U;
     x = (x ^ (x >> 27)) * 0x94d049bb133111ebU;
     return x ^ (x >> 31);
 }
 
 /* Item `index` of the random sequence that `key` names. */
-static inline uint64_t random_at(uint64_t key, uint64_t index) {
+PORTABLE uint64_t random_at(uint64_t key, uint64_t index) {
     return mix64(key + (index + 1) * 0x9e3779b97f4a7c15U);
 }
 

@@ -1,21 +1,47 @@
 #include "kernels/backend.h"
 
+#include "base/machine.h"
 #include "base/util.h"
 #include "kernels/cpu/cpu.h"
+#include "kernels/cuda/cuda.h"
 #include "kernels/reference/reference.h"
 
 #include <assert.h>
 #include <string.h>
 
-struct backend *backend_create(const struct backend_options *options, struct pawl_error *err) {
-    const char *device = options->device ? options->device : "auto";
-    if (strcmp(device, "auto") == 0) device = cpu_is_supported() ? "cpu" : "reference";
+static bool is_kind(const char *device, const char *kind, const char **suffix) {
+    const size_t n = strlen(kind);
+    if (strncmp(device, kind, n) != 0 || (device[n] && device[n] != ':')) return false;
+    *suffix = device[n] ? device + n + 1 : NULL;
+    return true;
+}
+
+static struct backend *create(const char *device, const struct backend_options *options,
+                              struct pawl_error *err) {
+    const char *suffix;
+    if (is_kind(device, "cuda", &suffix)) return cuda_create(options, suffix, err);
+    if (is_kind(device, "cpu", &suffix)) return cpu_create(options, suffix, err);
     if (strcmp(device, "reference") == 0) return reference_create(options, err);
-    if (strcmp(device, "cpu") == 0) return cpu_create(options, NULL, err);
-    if (strncmp(device, "cpu:", 4) == 0) return cpu_create(options, device + 4, err);
-    error_field(err, "device", "device must be auto, cpu or reference, not %s%s", device,
-                strncmp(device, "cuda", 4) == 0 ? "; this build has no CUDA back end" : "");
+    error_field(err, "device", "device must be auto, cuda, cuda:N, cpu or reference, not %s",
+                device);
     return NULL;
+}
+
+const char *backend_auto_device(const char **reason) {
+    const struct cuda_survey *survey = cuda_survey();
+    *reason = survey->first_usable >= 0 ? "it is the first usable GPU" : survey->problem;
+    return survey->first_usable >= 0 ? "cuda" : cpu_is_supported() ? "cpu" : "reference";
+}
+
+struct backend *backend_create(const struct backend_options *options, struct pawl_error *err) {
+    const char *device = options->device, *reason = NULL;
+    if (!device || strcmp(device, "auto") == 0) device = backend_auto_device(&reason);
+    struct backend *be = create(device, options, err);
+    if (!be) return NULL;
+    be->reason = reason;
+    if (!be->options.max_seqs) be->options.max_seqs = options->max_rows;
+    if (!be->has_own_memory) be->free_bytes = machine_free_bytes();
+    return be;
 }
 
 void backend_destroy(struct backend *be) {
@@ -61,6 +87,8 @@ struct matrix *backend_matrix(struct backend *be, const struct weight_source *co
     return be->matrices = m;
 }
 
+void backend_attention(struct backend *be, const struct attention *shape) { be->attention = *shape; }
+
 struct backend_memory backend_measure(struct backend *be) {
     struct backend_memory memory = be->ops->measure(be);
     for (const struct vector *v = be->vectors; v; v = v->next)
@@ -76,7 +104,9 @@ bool backend_load(struct backend *be, struct pool_shape pool, struct pawl_error 
 
 void backend_submit(struct backend *be, const struct batch *batch, forward_fn *forward,
                     const void *model) {
-    assert(batch->n_rows <= be->options.max_rows);
+    assert(batch->n_rows <= be->options.max_rows && batch->n_samples <= be->options.max_rows);
+    assert(batch->n_seqs <= be->options.max_seqs && batch->n_blocks <= be->pool.n_blocks);
+    assert(batch->n_blocks > 0 || batch->n_seqs == 0);
     be->batch = batch;
     be->sampling_ms = 0;
     be->ops->submit(be, forward, model);

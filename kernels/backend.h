@@ -1,7 +1,7 @@
 /* backend.h: all that the runtime knows about a device.
  *
  * A back end's life has three phases:
- *   1. Declare. backend_tensor, backend_vector and backend_matrix only take notes.
+ *   1. Declare. backend_tensor, _vector, _matrix and _attention only take notes.
  *   2. Load. backend_measure says what the notes add up to, and backend_load allocates and fills
  *      it, together with the pool. Nothing is allocated after that.
  *   3. Run. backend_submit starts a step and calls the model's forward function, which calls ops.
@@ -16,6 +16,7 @@
 #include "base/arena.h"
 #include "kernels/batch.h"
 #include "kernels/layout.h"
+#include "kernels/pieces.h"
 
 enum {
     BACKEND_WIDTH_STEP = 32, /* divides matmul inputs' widths, head sizes and page sizes */
@@ -44,6 +45,7 @@ struct tensor {
 struct vector {
     int n_values;
     float *values; /* the model fills these in before backend_load */
+    void *data;    /* a device's copy */
     struct vector *next;
 };
 
@@ -58,31 +60,6 @@ struct matrix {
     } segments[BACKEND_MAX_SEGMENTS];
     struct matrix *next;
 };
-
-/* ---- The pool: blocks of one size that hold KV pages, recurrent states and logs. ---- */
-
-struct pool_shape {
-    size_t block_bytes;
-    int n_blocks;
-    int page_tokens; /* a block holds the keys and values of so many tokens, for all layers */
-};
-
-/* Where a layer keeps its items (heads, a window, log rows) in a table of blocks. Equal pieces
- * fill the table from first_block on, and none straddles two blocks. Item i lies `offset` bytes
- * into piece number first + i * stride. */
-struct pieces {
-    size_t piece_bytes, offset;
-    int first_block, per_block;
-    int first, stride;
-};
-
-/* The item's distance from the start of the pool. */
-static inline size_t pieces_locate(const struct pieces *p, const int32_t *table, int i,
-                                   size_t block_bytes) {
-    const int piece = p->first + i * p->stride;
-    return (size_t)table[p->first_block + piece / p->per_block] * block_bytes +
-           (size_t)(piece % p->per_block) * p->piece_bytes + p->offset;
-}
 
 /* ---- The mixers' parameters ---- */
 
@@ -129,10 +106,14 @@ static inline int delta_net_key_head(const struct delta_net *d, int head) {
 struct backend;
 
 struct backend_options {
-    const char *device; /* "auto" or NULL, "cpu", "reference"; "cpu:avx2" names the kernels too */
+    const char *device; /* "auto" or NULL, "cuda", "cuda:1", "cpu", "cpu:avx2", "reference" */
     int n_threads;      /* 0 for the usable cores */
-    int max_rows;       /* in a step */
+    int max_rows;       /* in a step; also the most samples, and the most stores */
     enum kv_type kv_type;
+    int max_seqs;      /* in a step; 0 for max_rows */
+    bool replay;       /* a forward function may be recorded once: it always calls the same ops
+                        * for one model, and never write or read */
+    bool fast_prefill; /* long steps may break the rule above */
 };
 
 struct backend_memory {
@@ -141,7 +122,8 @@ struct backend_memory {
 
 typedef void forward_fn(struct backend *be, const void *model);
 
-/* Outputs come first. T is the step's rows. Ops return nothing: backend_wait reports failures. */
+/* Outputs come first. T is the step's rows. Ops return nothing: backend_wait reports a failure,
+ * and goes on reporting it for every later step. */
 struct backend_ops {
     void (*destroy)(struct backend *be);
     struct backend_memory (*measure)(struct backend *be);
@@ -152,6 +134,10 @@ struct backend_ops {
     /* Copy a tensor's [T, width] from and to the host. For tests and probes, within a step. */
     void (*write)(struct backend *be, struct tensor *y, const float *values);
     void (*read)(struct backend *be, float *values, const struct tensor *x);
+
+    /* Copy n_bytes at `offset` in the pool from and to the host, between steps. */
+    void (*write_pool)(struct backend *be, size_t offset, const void *bytes, size_t n_bytes);
+    void (*read_pool)(struct backend *be, void *bytes, size_t offset, size_t n_bytes);
 
     /* y = the table's row for each token. The table has one segment. */
     void (*embed)(struct backend *be, struct tensor *y, const struct matrix *table);
@@ -196,18 +182,25 @@ struct backend_ops {
 /* The first member of each back end's own struct. */
 struct backend {
     const struct backend_ops *ops;
-    const char *name, *detail;
+    const char *name, *detail;      /* these strings last as long as the process */
+    const char *reason;             /* why "auto" took this device; NULL if it was named */
     struct backend_options options; /* with n_threads filled in */
+    bool has_own_memory;            /* which the host does not need a share of */
+    size_t free_bytes;              /* that it could fill when it was created */
 
     struct arena declared;
     struct tensor *tensors;
     struct vector *vectors;
     struct matrix *matrices;
+    struct attention attention; /* only its heads count; all zero if none was declared */
     struct pool_shape pool;
 
     const struct batch *batch; /* from submit to wait */
     double sampling_ms;        /* the last step's time in picking tokens from logits */
 };
+
+/* The device that "auto" stands for on this machine, and why. */
+const char *backend_auto_device(const char **reason);
 
 struct backend *backend_create(const struct backend_options *options, struct pawl_error *err);
 void backend_destroy(struct backend *be);
@@ -218,6 +211,9 @@ struct tensor *backend_tensor(struct backend *be, int width, enum tensor_use use
 struct vector *backend_vector(struct backend *be, int n_values, struct pawl_error *err);
 struct matrix *backend_matrix(struct backend *be, const struct weight_source *const sources[],
                               int n_sources, struct pawl_error *err);
+
+/* Declares the number and size of the heads that every attention op will have. */
+void backend_attention(struct backend *be, const struct attention *shape);
 
 struct backend_memory backend_measure(struct backend *be);
 bool backend_load(struct backend *be, struct pool_shape pool, struct pawl_error *err);

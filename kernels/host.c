@@ -4,6 +4,7 @@
 #include "base/util.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { CACHE_LINE_BYTES = 64 };
 
@@ -54,6 +55,14 @@ void host_submit(struct backend *be, forward_fn *forward, const void *model) { f
 bool host_wait(struct backend *be, struct pawl_error *err) {
     (void)be, (void)err; /* the step ran within submit, and no op on the host can fail */
     return true;
+}
+
+void host_write_pool(struct backend *be, size_t offset, const void *bytes, size_t n_bytes) {
+    memcpy(((struct host_backend *)be)->pool.base + offset, bytes, n_bytes);
+}
+
+void host_read_pool(struct backend *be, void *bytes, size_t offset, size_t n_bytes) {
+    memcpy(bytes, ((struct host_backend *)be)->pool.base + offset, n_bytes);
 }
 
 void host_rope_angles(float *angles, int position, const struct vector *frequency) {

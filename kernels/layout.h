@@ -64,7 +64,8 @@ struct weight_source {
 static inline bool layout_is_integer(struct layout l) { return l.values >= VALUES_INT4; }
 
 static inline int layout_bits(struct layout l) {
-    return (const int[]){32, 16, 16, 4, 5, 6, 8}[l.values];
+    static const int bits[] = {32, 16, 16, 4, 5, 6, 8};
+    return bits[l.values];
 }
 
 static inline int layout_group(struct layout l) { return l.values == VALUES_INT6 ? 16 : 32; }

@@ -14,17 +14,17 @@
 #define NOISE_MAX 22.9f
 
 /* `position` is that of the token being picked. */
-static inline uint64_t noise_key(int64_t seed, int choice, int position) {
+PORTABLE uint64_t noise_key(int64_t seed, int choice, int position) {
     return random_at(random_at(mix64((uint64_t)seed), (uint64_t)choice), (uint64_t)position);
 }
 
-static inline uint32_t noise_bits(uint64_t key, int32_t token) {
+PORTABLE uint32_t noise_bits(uint64_t key, int32_t token) {
     return (uint32_t)(random_at(key, (uint64_t)token) >> 32);
 }
 
 /* Falls as the bits rise. Large values decide picks, and they come from small numbers, where a
  * float is exact. */
-static inline float noise_gumbel(uint32_t bits) {
+PORTABLE float noise_gumbel(uint32_t bits) {
     const float u = fminf(((float)bits + 0.5f) * 0x1p-32f, 1 - 0x1p-24f);
     return -logf(-log1pf(-u));
 }

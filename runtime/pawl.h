@@ -38,7 +38,7 @@ void pawl_free(void *p);
 struct pawl_options {
     size_t size;
     const char *model;         /* a GGUF file or a safetensors folder */
-    const char *device;        /* "auto", "cpu" or "reference" */
+    const char *device;        /* "auto", "cuda", "cuda:N", "cpu" or "reference" */
     const char *quant;         /* quantise at load: "q8_0" or "q4_k" */
     const char *kv_type;       /* "f16"; or "f32", on reference */
     const char *chat_template; /* a file that replaces the model's template */
@@ -47,6 +47,9 @@ struct pawl_options {
     int context;   /* tokens per sequence, prompt and reply together */
     int max_batch; /* sequences that run at once */
     int chunk;     /* prompt tokens per step */
+
+    /* On CUDA, send long steps through cuBLAS. Results then depend on the batch. */
+    bool fast_prefill;
 };
 
 void pawl_options_init(struct pawl_options *options, size_t size);
@@ -57,8 +60,9 @@ bool pawl_options_check(const struct pawl_options *options, struct pawl_error *e
 /* A model, and what the options came to. */
 struct pawl_info {
     const char *family;        /* "llama", "qwen3_5", ... */
-    const char *device;        /* "cpu" or "reference" */
+    const char *device;        /* "cuda", "cpu" or "reference" */
     const char *device_detail; /* for people: "AVX-512 VNNI" */
+    const char *device_reason; /* why "auto" took it; NULL if it was named */
     const char *kv_type;
     uint64_t n_parameters;
     int n_layers, n_recurrent_layers, width, vocab_size;

@@ -8,7 +8,7 @@
 #define ENGINE(member) FIELD_OF(struct pawl_options, member)
 const struct field settings_engine[] = {
     /* name                 type          default min max     help */
-    {ENGINE(device),        FIELD_STRING, 0,      0,  0,      "auto (default), cpu or reference"},
+    {ENGINE(device),        FIELD_STRING, 0,      0,  0,      "auto (default), cuda, cuda:N, cpu or reference"},
     {ENGINE(threads),       FIELD_INT,    0,      0,  1024,   "threads to compute on (default: the usable cores)"},
     {ENGINE(context),       FIELD_INT,    0,      0,  1 << 24, "tokens per sequence (default: the model's, if it fits)"},
     {ENGINE(max_batch),     FIELD_INT,    32,     0,  1024,   "sequences that run at once"},
@@ -17,6 +17,7 @@ const struct field settings_engine[] = {
     {ENGINE(quant),         FIELD_STRING, 0,      0,  0,      "quantise at load: q8_0 or q4_k (default: as stored)"},
     {ENGINE(kv_type),       FIELD_STRING, 0,      0,  0,      "the KV cache's type: f16 (default), or f32 on reference"},
     {ENGINE(chat_template), FIELD_STRING, 0,      0,  0,      "a Jinja file that replaces the model's chat template"},
+    {ENGINE(fast_prefill),  FIELD_BOOL,   0,      0,  1,      "use cuBLAS for long steps; results then depend on the batch"},
     {0},
 };
 

@@ -1,7 +1,6 @@
 #include "runtime/setup.h"
 
 #include "base/log.h"
-#include "base/machine.h"
 #include "base/mem.h"
 #include "runtime/cache/budget.h"
 #include "runtime/settings.h"
@@ -39,7 +38,10 @@ static bool open_backend(struct setup *s, const struct pawl_options *opt, struct
     const struct backend_options options = {.device = opt->device,
                                             .n_threads = opt->threads,
                                             .max_rows = opt->chunk + opt->max_batch,
-                                            .kv_type = f32 ? KV_F32 : KV_F16};
+                                            .kv_type = f32 ? KV_F32 : KV_F16,
+                                            .max_seqs = opt->max_batch,
+                                            .replay = true,
+                                            .fast_prefill = opt->fast_prefill};
     s->backend = backend_create(&options, err);
     return s->backend != NULL;
 }
@@ -83,10 +85,16 @@ static bool divide_memory(struct setup *s, const struct pawl_options *opt, struc
         .context = opt->context,
         .max_batch = opt->max_batch,
         .memory_bytes = opt->memory,
-        .free_bytes = machine_free_bytes(),
+        .free_bytes = s->backend->free_bytes,
+        .is_dedicated = s->backend->has_own_memory,
     };
     struct budget budget;
     if (!budget_divide(&budget, &request, err)) return false;
+    if (opt->memory > request.free_bytes && request.is_dedicated)
+        return error_set(err, PAWL_NO_MEMORY, "--memory is %s, but the GPU has only %s to give",
+                         format_size(opt->memory).text, format_size(request.free_bytes).text);
+    if (opt->fast_prefill && !s->backend->has_own_memory)
+        log_warning("--fast-prefill does nothing on %s", s->backend->name);
     if (opt->memory > request.free_bytes)
         log_warning("the memory budget is %s, but only %s is free", format_size(opt->memory).text,
                     format_size(request.free_bytes).text);
@@ -99,6 +107,7 @@ static bool divide_memory(struct setup *s, const struct pawl_options *opt, struc
         .family = m->family,
         .device = s->backend->name,
         .device_detail = s->backend->detail,
+        .device_reason = s->backend->reason,
         .kv_type = s->backend->options.kv_type == KV_F32 ? "f32" : "f16",
         .n_parameters = m->n_parameters,
         .n_layers = m->n_layers,

@@ -27,7 +27,7 @@ struct step {
     struct pawl_request **sample_owners;
     struct batch_edit *edits; /* mapped, since little of its worst case is ever touched */
     size_t edit_bytes;
-    int n_blocks, n_edits;
+    int n_edits;
 
     struct arena memory;
 };
@@ -110,11 +110,11 @@ static void add_rows(struct step *s, struct pawl_request *r, int n_rows) {
         .first_row = s->batch.n_rows,
         .n_rows = n_rows,
         .position = r->n_computed,
-        .state_at = s->n_blocks,
-        .pages_at = s->n_blocks + s->setup->model->footprint.state_blocks,
+        .state_at = s->batch.n_blocks,
+        .pages_at = s->batch.n_blocks + s->setup->model->footprint.state_blocks,
     };
-    memcpy(s->blocks + s->n_blocks, r->table.blocks, (size_t)r->table.n_blocks * sizeof *s->blocks);
-    s->n_blocks += r->table.n_blocks;
+    memcpy(s->blocks + s->batch.n_blocks, r->table.blocks, (size_t)r->table.n_blocks * sizeof *s->blocks);
+    s->batch.n_blocks += r->table.n_blocks;
     for (int i = 0; i < n_rows; i++) {
         const int row = s->batch.n_rows++, position = r->n_computed++;
         s->tokens[row] = r->tokens[position];
@@ -124,7 +124,7 @@ static void add_rows(struct step *s, struct pawl_request *r, int n_rows) {
 }
 
 static void build_batch(struct step *s) {
-    s->batch.n_rows = s->batch.n_seqs = s->batch.n_samples = s->n_blocks = s->n_edits = 0;
+    s->batch.n_rows = s->batch.n_seqs = s->batch.n_samples = s->batch.n_blocks = s->n_edits = 0;
     const double now_ms = clock_ms();
     for (int i = 0; i < s->n_requests; i++) {
         if (!s->orders[i].n_tokens) continue;

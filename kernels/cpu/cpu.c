@@ -189,6 +189,8 @@ struct backend *cpu_create(const struct backend_options *options, const char *is
         .load = load,
         .submit = host_submit,
         .wait = host_wait,
+        .write_pool = host_write_pool,
+        .read_pool = host_read_pool,
         .embed = embed,
         .rope_angles = rope_angles,
     };

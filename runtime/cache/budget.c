@@ -37,7 +37,9 @@ bool budget_divide(struct budget *out, const struct budget_request *r, struct pa
     if (n_room < sequence_blocks(f, least)) return does_not_fit(r, least, err);
 
     size_t n_blocks = n_room;
-    if (!r->memory_bytes) {
+    if (!r->memory_bytes && r->is_dedicated) {
+        n_blocks = min_size(n_room, (size_t)r->max_batch * (sequence_blocks(f, wanted) + 1));
+    } else if (!r->memory_bytes) {
         const size_t n_batch =
             (size_t)r->max_batch * (sequence_blocks(f, min_int(wanted, ORDINARY_TOKENS)) + 1);
         n_blocks = min_size(max_size(n_batch, sequence_blocks(f, wanted)), n_room / 2);

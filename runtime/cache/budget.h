@@ -1,7 +1,8 @@
 /* budget.h: dividing one memory budget among weights, scratch and the pool. A pure function.
  *
  * The pool always holds at least one sequence of the full context. With no budget given, it gets
- * enough for a full batch of ordinary sequences, but no more than half of the memory left free. */
+ * enough for a full batch of ordinary sequences, but no more than half of the memory left free.
+ * Of a GPU it takes all that a full batch of full sequences could use. */
 #ifndef RUNTIME_CACHE_BUDGET_H
 #define RUNTIME_CACHE_BUDGET_H
 
@@ -14,6 +15,7 @@ struct budget_request {
     int context;         /* 0 for the trained context, or as much of it as fits */
     size_t memory_bytes; /* 0 to go by free_bytes */
     size_t free_bytes;
+    bool is_dedicated; /* a GPU's memory, which nothing else needs */
 };
 
 struct budget {

@@ -88,6 +88,7 @@ struct attention block_describe_attention(struct builder *b, struct model *m,
     if (a.n_rotary == 0) builder_fail(b, "partial_rotary_factor leaves no dimension to rotate");
     builder_require_multiple(b, "number of rotary dimensions", a.n_rotary, 2);
 
+    backend_attention(b->be, &a);
     m->frequencies = rope_frequencies(b, a.n_rotary);
     m->act.angles = builder_tensor(b, a.n_rotary, TENSOR_PLAIN);
     m->act.qkv = builder_tensor(b, query_rows(&a) + 2 * a.n_kv_heads * a.head_size, TENSOR_PLAIN);

@@ -32,6 +32,13 @@ Test(budget, a_small_machine_keeps_half_its_memory_and_shortens_the_context) {
     cr_expect(b.n_blocks == 100 && b.context == 90 * 32);
 }
 
+Test(budget, a_gpu_gives_all_its_memory_up_to_a_full_batch_of_full_sequences) {
+    struct budget_request small = machine(300), large = machine(100000);
+    small.is_dedicated = large.is_dedicated = true;
+    cr_expect(divide(small).n_blocks == 200 && divide(small).context == 190 * 32);
+    cr_expect(divide(large).n_blocks == 2 * 1011 && divide(large).context == 32000);
+}
+
 Test(budget, a_context_that_was_asked_for_may_take_more_than_half) {
     struct budget_request r = machine(300);
     r.context = 150 * 32;

@@ -1,0 +1,212 @@
+/* args.h: all that the host and the kernels must agree on. Each kernel takes one struct.
+ *
+ * A launch depends only on the padded shape of a step, so that it can be replayed. Whatever else
+ * varies is read from the step_view, and blocks that it leaves without work return at once. */
+#ifndef KERNELS_CUDA_ARGS_H
+#define KERNELS_CUDA_ARGS_H
+
+#include "kernels/batch.h"
+#include "kernels/cuda/packed.h"
+#include "kernels/pieces.h"
+
+enum { WARP = 32, ROW_WARPS = 4 /* in a block of a kernel that gives each warp a job */ };
+
+/* ---- Tensors ---- */
+
+struct floats {
+    float *at;
+    int stride;
+};
+
+/* A matmul's input is F16, divided by INPUT_UNIT, so that the rare huge activations of real models
+ * fit. Its rows are padded with zeros to whole steps. */
+#define INPUT_UNIT 16.0f
+struct halves {
+    uint16_t *at;
+    int stride;
+};
+
+/* ---- The step ---- */
+
+/* Queries of one sequence and KV head, numbered row by row: (row, head within the group). */
+struct attention_item {
+    int32_t first_row, position, pages_at; /* the sequence's */
+    int32_t first_query, n_queries;
+    int32_t span, n_spans, first_slot; /* if spread: this item's span, and where all are merged */
+};
+
+/* The batch, on the device. */
+struct step_view {
+    int32_t n_rows, n_seqs, n_samples, n_spread, n_walked;
+    const int32_t *tokens, *positions, *row_seqs, *blocks;
+    const struct batch_seq *seqs;
+    const struct batch_store *stores;
+    const struct batch_sample *samples;
+    const struct batch_edit *edits;
+    const struct attention_item *spread, *walked;
+};
+
+struct pool_view {
+    char *base;
+    size_t block_bytes;
+    int page_tokens;
+};
+
+/* ---- Rows ---- */
+
+enum { NORM_THREADS = 256 };
+
+struct embed_args {
+    const struct step_view *step;
+    struct floats y;
+    struct strips table;
+    int width;
+};
+
+struct norm_args {
+    const struct step_view *step;
+    struct halves y;
+    struct floats x;
+    const float *gain;
+    int width;
+    float eps;
+};
+
+struct expand_args {
+    struct halves y; /* of plain F16 */
+    struct strips w;
+    int first_strip;
+};
+
+struct gate_args {
+    struct halves y;
+    struct floats gate_up;
+    const struct step_view *step;
+    int width;
+};
+
+/* ---- Matmul ---- */
+
+enum { TILE_STRIPS = 8, TILE_OUTPUTS = TILE_STRIPS * STRIP_ROWS, MATMUL_SEGMENTS = 4 };
+enum matmul_end { END_STORE, END_ADD, END_SWIGLU };
+
+/* A block takes 16, 64 or 128 rows of input. */
+#define MATMUL_THREADS(rows) ((rows) == 128 ? 256 : 128)
+#define MATMUL_STAGES(rows, bits) ((rows) > 16 || (bits) == 16 ? 3 : (bits) == 8 ? 4 : 5)
+#define MATMUL_SLOT_BYTES(bits) (RECORD_BYTES(bits) + ((bits) < 8 ? TABLE_BYTES : 0))
+#define MATMUL_STAGE_BYTES(rows, bits) (TILE_STRIPS * MATMUL_SLOT_BYTES(bits) + (rows)*2 * STEP_COLS)
+#define MATMUL_SHARED_BYTES(rows, bits) (MATMUL_STAGES(rows, bits) * MATMUL_STAGE_BYTES(rows, bits))
+
+struct matmul_segment {
+    struct strips w;
+    int first_tile, first_output;
+};
+
+struct matmul_args {
+    const struct step_view *step;
+    struct halves x;
+    int first_sample, max_samples; /* if the latter is not 0, x's sampled rows are the input */
+
+    struct matmul_segment segments[MATMUL_SEGMENTS];
+    int n_segments, split_steps;
+    float *partials; /* for splits that go to different blocks */
+    unsigned *arrivals;
+
+    enum matmul_end end;
+    const float *bias;
+    struct floats y;
+    struct halves gated; /* in y's place under END_SWIGLU */
+};
+
+/* ---- Attention ---- */
+
+enum { KV_TILE = 32, SPREAD_QUERIES = 16, WALKED_QUERIES = 64, SLOT_EXTRA_FLOATS = 4 };
+
+/* `size` is 64, 128 or 256: the head size, rounded up. */
+#define ATTENTION_THREADS(size, queries) ((size) == 256 && (queries) == WALKED_QUERIES ? 256 : 128)
+#define ATTENTION_STAGES(size) ((size) == 256 ? 2 : (size) == 128 ? 3 : 4)
+#define ATTENTION_SHARED_BYTES(size, queries)                                                      \
+    (((queries) + ATTENTION_STAGES(size) * 2 * KV_TILE) * 2 * (size))
+
+/* Positions fall into spans: 32 of 4 tiles, and then 16 for each doubling of the context. */
+PORTABLE int span_first_tile(int span) {
+    return span < 32 ? 4 * span : (16 + span % 16) << (span / 16 + 1);
+}
+
+struct heads {
+    int n_heads, n_kv_heads, head_size, query_stride;
+    size_t page_offset;
+};
+
+struct angle_args {
+    const struct step_view *step;
+    struct floats angles;
+    const float *frequencies;
+    int n_frequencies;
+};
+
+struct rope_args {
+    const struct step_view *step;
+    struct pool_view pool;
+    struct heads heads;
+    struct floats qkv, angles;
+    const float *q_gain, *k_gain;
+    int n_rotary;
+    float eps;
+};
+
+struct attention_args {
+    const struct step_view *step;
+    struct pool_view pool;
+    struct heads heads;
+    struct halves y;
+    struct floats qkv;
+    float scale; /* of a score, to the base 2 */
+    float *slots;
+    unsigned *arrivals;
+};
+
+/* ---- Recurrent ---- */
+
+enum { CONV_THREADS = 256, CONV_MAX_TAPS = 4, SLAB_COLS = 32, SLAB_THREADS = 4 * SLAB_COLS };
+
+struct conv_args {
+    const struct step_view *step;
+    struct pool_view pool;
+    struct floats y, x;
+    const float *taps;
+    int n_channels, n_taps;
+    struct pieces window, log;
+};
+
+struct delta_args {
+    const struct step_view *step;
+    struct pool_view pool;
+    struct halves y;
+    struct floats recalled, qkv, gates;
+    const float *decay_rate, *decay_bias, *gain;
+    int n_heads, n_key_heads, head_size;
+    bool keys_cycle;
+    float eps;
+    struct pieces heads, log;
+};
+
+/* ---- Sampling ---- */
+
+enum { SAMPLE_MAX_THREADS = 1024 };
+
+struct sample_result {
+    struct batch_result result;
+    uint32_t elapsed_ns;
+};
+
+struct sample_args {
+    const struct step_view *step;
+    struct sample_result *results;
+    struct floats logits;
+    float *unedited; /* these two have the stride of the logits */
+    int32_t *candidates;
+    int first_sample, n_tokens;
+};
+
+#endif

@@ -1,0 +1,56 @@
+/* Creating and destroying the CUDA back end. */
+#include "base/machine.h"
+#include "base/mem.h"
+#include "kernels/cuda/internal.h"
+
+static void destroy(struct backend *be) {
+    struct cuda *c = cuda_of(be);
+    if (c->gpu.context) {
+        cuda_driver.cuCtxSetCurrent(c->gpu.context);
+        if (c->gpu.stream) cuda_driver.cuStreamSynchronize(c->gpu.stream);
+    }
+    for (int i = 0; i < MAX_GRAPHS; i++)
+        if (c->graphs[i].ready) cuda_driver.cuGraphExecDestroy(c->graphs[i].ready);
+    cublas_close(c->cublas);
+    modules_unload(&c->modules);
+    gpu_close(&c->gpu);
+    mem_free(c);
+}
+
+/* The driver takes more later: for graphs, for kernels' stacks, and in rounding allocations up. */
+static size_t less_headroom(size_t n_free) { return n_free - min_size(n_free / 10, 1 << 30); }
+
+struct backend *cuda_create(const struct backend_options *options, const char *number,
+                            struct pawl_error *err) {
+    if (options->kv_type != KV_F16) {
+        error_field(err, "kv_type", "kv_type f32 needs the reference device; cuda has f16");
+        return NULL;
+    }
+    struct cuda *c = mem_zalloc(sizeof *c, err);
+    if (!c) return NULL;
+    gpu_open(&c->gpu, number);
+    modules_load(&c->modules, &c->gpu);
+    if (options->fast_prefill && !c->gpu.failed) c->cublas = cublas_open(&c->gpu);
+    const size_t n_free = gpu_free_bytes(&c->gpu);
+    if (!gpu_status(&c->gpu, err)) {
+        destroy(&c->be);
+        return NULL;
+    }
+
+    c->ops = (struct backend_ops){.destroy = destroy,
+                                  .measure = cuda_measure,
+                                  .load = cuda_load,
+                                  .submit = cuda_submit,
+                                  .wait = cuda_wait};
+    cuda_add_matmul_ops(&c->ops);
+    cuda_add_ops(&c->ops);
+    cuda_add_copy_ops(&c->ops);
+    c->be = (struct backend){.ops = &c->ops,
+                             .name = "cuda",
+                             .detail = c->gpu.about->detail,
+                             .options = *options,
+                             .has_own_memory = true,
+                             .free_bytes = less_headroom(n_free)};
+    if (!options->n_threads) c->be.options.n_threads = machine_cores();
+    return &c->be;
+}

@@ -1,0 +1,46 @@
+/* cuda.h: the back end for NVIDIA GPUs. The driver and cuBLAS are found at run time, so one binary
+ * runs with or without them. Any thread. */
+#ifndef KERNELS_CUDA_CUDA_H
+#define KERNELS_CUDA_CUDA_H
+
+#include "kernels/backend.h"
+
+enum { CUDA_MAX_DEVICES = 16 };
+
+/* Versions are CUDA's own numbers: 13010 is 13.1. */
+struct cuda_survey {
+    int toolkit_version; /* that built the kernels; 0 in a build without CUDA */
+    int driver_version;  /* 0 with no driver */
+    int n_devices;
+    struct cuda_device {
+        char name[128];
+        char detail[160]; /* "NVIDIA H100, sm_90" */
+        int major, minor, n_sms;
+        size_t total_bytes;
+        bool usable;
+    } devices[CUDA_MAX_DEVICES];
+    int first_usable;  /* or -1 */
+    char problem[320]; /* why there is none, in one line */
+};
+
+/* Looks once, and takes no device memory. The result lasts as long as the process. */
+const struct cuda_survey *cuda_survey(void);
+
+/* `number` is the text after "cuda:", or NULL for the first usable GPU. */
+struct backend *cuda_create(const struct backend_options *options, const char *number,
+                            struct pawl_error *err);
+
+/* ---- Yardsticks, on the GPU that `number` names. Each is the best of a few runs. ---- */
+
+/* 130002 is cuBLAS 13.0.2. */
+bool cuda_cublas_version(int *version, const char *number, struct pawl_error *err);
+
+/* Bytes read plus bytes written, for each second of a copy of n_bytes within the device. */
+bool cuda_measure_copy(double *bytes_per_s, const char *number, size_t n_bytes,
+                       struct pawl_error *err);
+
+/* cuBLAS on F16 weights [n_outputs, n_cols] and n_rows rows of input. */
+bool cuda_measure_cublas(double *ms, const char *number, int n_outputs, int n_cols, int n_rows,
+                         struct pawl_error *err);
+
+#endif

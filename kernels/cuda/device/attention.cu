@@ -1,0 +1,302 @@
+/* Flash attention over the paged cache, on tensor cores.
+ *
+ * Shapes   qkv: f32 [T, heads]. y: a matmul's input [T, n_heads * head_size]. A head size below the
+ *          kernel's is filled up with zeros.
+ * Threads  A block takes items of the step's plan, for one KV head. A warp has 16 queries, which are
+ *          all the heads of a group for one row after another, and a slice of the output's columns.
+ *          A walked item is 64 queries and all their spans. A spread item is 16 queries and one
+ *          span, and the last of their blocks to arrive merges the spans.
+ * Bytes    The keys and values once for each item's queries, so once for a decoded row.
+ * Order    Within a span, the online softmax over tiles of 32 positions, in turn. Spans start at
+ *          fixed positions and are merged in turn. A tile or span beyond a query changes nothing. */
+#include "kernels/cuda/device/pages.cuh"
+
+/* What a sum taken against the largest score `from` is worth against `to`. */
+DEVICE float fade(float from, float to) { return from == to ? 1 : exp_2(from - to); }
+
+/* The softmax's denominator so far, for one query. */
+struct denominator {
+    float largest = -INFINITY, total = 0;
+    float kept, added; /* the shares of the old sums and of the span, in the last merge */
+
+    DEVICE void merge(float span_largest, float span_total) {
+        const float both = fmaxf(largest, span_largest);
+        kept = fade(largest, both), added = fade(span_largest, both);
+        largest = both;
+        total = mix(total, span_total);
+    }
+
+    DEVICE float mix(float old_sum, float span_sum) { return fmaf(span_sum, added, old_sum * kept); }
+};
+
+template <int SIZE, int QUERIES> struct attender {
+    static constexpr int THREADS = ATTENTION_THREADS(SIZE, QUERIES), STAGES = ATTENTION_STAGES(SIZE);
+    static constexpr int SLICES = THREADS / WARP / (QUERIES / 16), OCTETS = SIZE / SLICES / 8;
+    static constexpr int ROW_BYTES = 2 * SIZE, CHUNKS = SIZE / 8, TILE_BYTES = KV_TILE * ROW_BYTES;
+    static constexpr int SLOT_FLOATS = SIZE + SLOT_EXTRA_FLOATS;
+
+    const attention_args &a;
+    attention_item item;
+    int group, n_positions; /* heads to a KV head; what the item's last query sees */
+    const int32_t *pages;
+
+    /* For this lane's two queries, within the span. Each lane of a quad has part of the total. */
+    int position[2];
+    float largest[2], total[2], sums[OCTETS][4];
+
+    /* The number within the item of this lane's query h, and the first of its two columns. */
+    DEVICE int query(int h) { return warp_id() / SLICES * 16 + lane_id() / 4 + 8 * h; }
+    DEVICE int column(int octet) {
+        return (warp_id() % SLICES * OCTETS + octet) * 8 + lane_id() % 4 * 2;
+    }
+
+    struct place {
+        int row, head;
+    };
+
+    DEVICE place place_of(int q) {
+        q += item.first_query;
+        return {item.first_row + q / group, (int)blockIdx.y * group + q % group};
+    }
+
+    DEVICE const float *query_at(place p) {
+        return row_of(a.qkv, p.row) + p.head * a.heads.query_stride;
+    }
+
+    DEVICE void load_queries() {
+        for (int i = threadIdx.x; i < QUERIES * CHUNKS; i += THREADS) {
+            const int q = i / CHUNKS, chunk = i % CHUNKS;
+            uint4 packed = {};
+            if (q < item.n_queries && 8 * chunk < a.heads.head_size) {
+                const float4 *x = reinterpret_cast<const float4 *>(query_at(place_of(q))) + 2 * chunk;
+                const float4 u = __ldg(x), v = __ldg(x + 1);
+                packed = {pack_clamped(u.x, u.y), pack_clamped(u.z, u.w), pack_clamped(v.x, v.y),
+                          pack_clamped(v.z, v.w)};
+            }
+            *reinterpret_cast<uint4 *>(dynamic_shared + swizzled<ROW_BYTES>(q, chunk)) = packed;
+        }
+    }
+
+    /* Shared memory holds the queries, and then a tile of keys and one of values for each stage. */
+    DEVICE uint32_t keys_in(int stage) {
+        return shared_address(dynamic_shared) + QUERIES * ROW_BYTES + stage * 2 * TILE_BYTES;
+    }
+
+    DEVICE int block_of(int tile) {
+        return tile * KV_TILE < n_positions ? pages[page_of(a.pool, tile * KV_TILE)] : 0;
+    }
+
+    /* Positions that nobody has written may hold anything, so they come as zeros. */
+    DEVICE void fetch(int stage, int tile, int block) {
+        const uint16_t *keys = key_at(a.pool, a.heads, block, blockIdx.y, tile * KV_TILE);
+        UNROLL
+        for (int i = 0; i < KV_TILE * CHUNKS; i += THREADS) {
+            const int r = i / CHUNKS + threadIdx.x / CHUNKS, chunk = threadIdx.x % CHUNKS;
+            const bool real = tile * KV_TILE + r < n_positions && 8 * chunk < a.heads.head_size;
+            const uint16_t *from = keys + (real ? r * a.heads.head_size + 8 * chunk : 0);
+            const uint32_t to = keys_in(stage) + swizzled<ROW_BYTES>(r, chunk);
+            copy_async(to, from, real);
+            copy_async(to + TILE_BYTES, from + value_distance(a.pool, a.heads), real);
+        }
+    }
+
+    DEVICE void score(float (&scores)[4][4], int stage) {
+        const int lane = lane_id(), q = warp_id() / SLICES * 16 + lane % 16;
+        UNROLL
+        for (int chunk = 0; chunk < CHUNKS; chunk += 2) {
+            uint32_t queries[4], keys[4];
+            load_matrices(queries, shared_address(dynamic_shared) +
+                                       swizzled<ROW_BYTES>(q, chunk + lane / 16));
+            UNROLL
+            for (int n = 0; n < 4; n += 2) {
+                load_matrices(keys, keys_in(stage) + 8 * n * ROW_BYTES +
+                                        swizzled<ROW_BYTES>(lane / 16 * 8 + lane % 8,
+                                                            chunk + lane / 8 % 2));
+                mma(scores[n], queries, keys[0], keys[1]);
+                mma(scores[n + 1], queries, keys[2], keys[3]);
+            }
+        }
+    }
+
+    /* Turns scores into the weights of the values, as A operands, and fades the sums so far. */
+    DEVICE void weigh(uint32_t (&weights)[2][4], float (&scores)[4][4], int tile) {
+        UNROLL
+        for (int h = 0; h < 2; h++) {
+            const int last_seen = position[h] - tile * KV_TILE - lane_id() % 4 * 2;
+            float most = largest[h];
+            UNROLL
+            for (int i = 0; i < 8; i++) {
+                float &s = scores[i / 2][2 * h + i % 2];
+                s = i / 2 * 8 + i % 2 <= last_seen ? s * a.scale : -INFINITY;
+                most = fmaxf(most, s);
+            }
+            most = quad_max(most);
+            const float kept = fade(largest[h], most), base = most == -INFINITY ? 0 : most;
+            largest[h] = most;
+            total[h] *= kept;
+            UNROLL
+            for (int n = 0; n < 4; n++) {
+                const float p = exp_2(scores[n][2 * h] - base), q = exp_2(scores[n][2 * h + 1] - base);
+                total[h] += p + q;
+                weights[n / 2][n % 2 * 2 + h] = as_bits(__floats2half2_rn(p, q));
+            }
+            UNROLL
+            for (int i = 0; i < 2 * OCTETS; i++) sums[i / 2][2 * h + i % 2] *= kept;
+        }
+    }
+
+    DEVICE void add_values(const uint32_t (&weights)[2][4], int stage) {
+        UNROLL
+        for (int k = 0; k < 2; k++) {
+            UNROLL
+            for (int octet = 0; octet < OCTETS; octet += 2) {
+                uint32_t values[4];
+                const int chunk = warp_id() % SLICES * OCTETS + octet + lane_id() / 16;
+                load_transposed(values, keys_in(stage) + TILE_BYTES + 16 * k * ROW_BYTES +
+                                            swizzled<ROW_BYTES>(lane_id() % 16, chunk));
+                mma(sums[octet], weights[k], values[0], values[1]);
+                mma(sums[octet + 1], weights[k], values[2], values[3]);
+            }
+        }
+    }
+
+    /* Goes through the item's spans, and calls end_span() with the sums of each. */
+    template <class EndSpan> DEVICE void walk(EndSpan end_span) {
+        group = a.heads.n_heads / a.heads.n_kv_heads;
+        pages = a.step->blocks + item.pages_at;
+        n_positions = item.position + (item.first_query + item.n_queries - 1) / group + 1;
+        if (QUERIES == SPREAD_QUERIES)
+            n_positions = min(n_positions, span_first_tile(item.span + 1) * KV_TILE);
+        UNROLL
+        for (int h = 0; h < 2; h++)
+            position[h] = item.position + (item.first_query + query(h)) / group;
+
+        const int end_tile = (n_positions + KV_TILE - 1) / KV_TILE;
+        int tile = span_first_tile(item.span);
+        __syncthreads(); /* the last item's readers are done with shared memory */
+        _Pragma("unroll 1")
+        for (int i = 0; i < STAGES - 1; i++) {
+            if (tile + i < end_tile) fetch(i, tile + i, block_of(tile + i));
+            commit_copies();
+        }
+        int next_block = block_of(tile + STAGES - 1); /* looked up a turn before it is needed */
+        load_queries();
+
+        for (int span = item.span, stage = 0, spent = STAGES - 1; tile < end_tile; span++) {
+            largest[0] = largest[1] = -INFINITY, total[0] = total[1] = 0;
+            UNROLL
+            for (int i = 0; i < 4 * OCTETS; i++) sums[i / 4][i % 4] = 0;
+            _Pragma("unroll 1")
+            for (const int end = min(end_tile, span_first_tile(span + 1)); tile < end; tile++) {
+                await_copies<STAGES - 2>();
+                if (tile + STAGES - 1 < end_tile) fetch(spent, tile + STAGES - 1, next_block);
+                commit_copies();
+                next_block = block_of(tile + STAGES);
+
+                float scores[4][4] = {};
+                uint32_t weights[2][4];
+                score(scores, stage);
+                weigh(weights, scores, tile);
+                add_values(weights, stage);
+                spent = stage;
+                stage = stage == STAGES - 1 ? 0 : stage + 1;
+            }
+            total[0] = quad_sum(total[0]), total[1] = quad_sum(total[1]);
+            end_span();
+        }
+    }
+
+    /* Two neighbouring outputs. A gate lies after its query. */
+    DEVICE void put(place p, int column, float first, float second, float inverse_total) {
+        const int n = a.heads.head_size;
+        if (column >= n) return;
+        first *= inverse_total, second *= inverse_total;
+        if (a.heads.query_stride > n) {
+            const float2 gate = __ldg(reinterpret_cast<const float2 *>(query_at(p) + n + column));
+            first *= sigmoid(gate.x), second *= sigmoid(gate.y);
+        }
+        *reinterpret_cast<uint32_t *>(row_of(a.y, p.row) + p.head * n + column) =
+            pack_input(first, second);
+    }
+
+    DEVICE void run_walked() {
+        denominator norms[2];
+        float merged[OCTETS][4] = {};
+        walk([&] {
+            UNROLL
+            for (int h = 0; h < 2; h++) norms[h].merge(largest[h], total[h]);
+            UNROLL
+            for (int i = 0; i < 4 * OCTETS; i++)
+                merged[i / 4][i % 4] = norms[i % 4 / 2].mix(merged[i / 4][i % 4], sums[i / 4][i % 4]);
+        });
+        UNROLL
+        for (int h = 0; h < 2; h++) {
+            if (query(h) >= item.n_queries) continue;
+            const place p = place_of(query(h));
+            const float inverse = __fdividef(1, norms[h].total);
+            UNROLL
+            for (int i = 0; i < OCTETS; i++)
+                put(p, column(i), merged[i][2 * h], merged[i][2 * h + 1], inverse);
+        }
+    }
+
+    /* A slot has one query's sums for one span, and then its largest score and its total. */
+    DEVICE float *slot(int span, int q) {
+        const size_t index = item.first_slot + span * item.n_queries + q;
+        return a.slots + (index * gridDim.y + blockIdx.y) * SLOT_FLOATS;
+    }
+
+    DEVICE void merge_slots() {
+        for (int i = threadIdx.x; i < item.n_queries * SIZE / 4; i += THREADS) {
+            const int q = i / (SIZE / 4), at = i % (SIZE / 4) * 4;
+            denominator n;
+            float4 y = {};
+            _Pragma("unroll 8")
+            for (int span = 0; span < item.n_spans; span++) {
+                const float2 of = __ldcg(reinterpret_cast<const float2 *>(slot(span, q) + SIZE));
+                const float4 x = __ldcg(reinterpret_cast<const float4 *>(slot(span, q) + at));
+                n.merge(of.x, of.y);
+                y = {n.mix(y.x, x.x), n.mix(y.y, x.y), n.mix(y.z, x.z), n.mix(y.w, x.w)};
+            }
+            const float inverse = __fdividef(1, n.total);
+            put(place_of(q), at, y.x, y.y, inverse);
+            put(place_of(q), at + 2, y.z, y.w, inverse);
+        }
+    }
+
+    DEVICE void run_spread() {
+        walk([&] {
+            UNROLL
+            for (int h = 0; h < 2; h++) {
+                if (query(h) >= item.n_queries) continue;
+                float2 *to = reinterpret_cast<float2 *>(slot(item.span, query(h)));
+                UNROLL
+                for (int i = 0; i < OCTETS; i++)
+                    to[column(i) / 2] = make_float2(sums[i][2 * h], sums[i][2 * h + 1]);
+                if (column(0) == 0) to[SIZE / 2] = make_float2(largest[h], total[h]);
+            }
+        });
+        if (is_last_to_arrive(a.arrivals + item.first_slot * gridDim.y + blockIdx.y, item.n_spans))
+            merge_slots();
+    }
+};
+
+template <int SIZE> DEVICE void spread(const attention_args &a) {
+    for (int i = blockIdx.x; i < a.step->n_spread; i += gridDim.x)
+        attender<SIZE, SPREAD_QUERIES>{a, a.step->spread[i]}.run_spread();
+}
+
+template <int SIZE> DEVICE void walked(const attention_args &a) {
+    if (blockIdx.x < a.step->n_walked)
+        attender<SIZE, WALKED_QUERIES>{a, a.step->walked[blockIdx.x]}.run_walked();
+}
+
+#define DEFINE_KERNELS(size)                                                                       \
+    KERNEL(ATTENTION_THREADS(size, SPREAD_QUERIES))                                                \
+    attention_spread_##size(const attention_args a) { spread<size>(a); }                           \
+    KERNEL(ATTENTION_THREADS(size, WALKED_QUERIES))                                                \
+    attention_walked_##size(const attention_args a) { walked<size>(a); }
+
+DEFINE_KERNELS(64)
+DEFINE_KERNELS(128)
+DEFINE_KERNELS(256)

@@ -1,0 +1,140 @@
+/* common.cuh: the instructions and the small sums that all the kernels are built from. */
+#ifndef KERNELS_CUDA_DEVICE_COMMON_CUH
+#define KERNELS_CUDA_DEVICE_COMMON_CUH
+
+#include "kernels/cuda/args.h"
+
+#include <cuda_fp16.h>
+
+#define DEVICE __device__ __forceinline__
+#define UNROLL _Pragma("unroll")
+#define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads) void
+
+constexpr unsigned ALL_LANES = 0xffffffff;
+
+DEVICE int lane_id() { return threadIdx.x % WARP; }
+DEVICE int warp_id() { return threadIdx.x / WARP; }
+
+DEVICE float *row_of(floats t, int row) { return t.at + (size_t)row * t.stride; }
+DEVICE uint16_t *row_of(halves t, int row) { return t.at + (size_t)row * t.stride; }
+
+/* ---- Arithmetic ---- */
+
+DEVICE float exp_2(float x) {
+    float y;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+    return y;
+}
+
+constexpr float LOG2_E = 1.44269504f;
+
+DEVICE float sigmoid(float x) { return __fdividef(1, 1 + exp_2(-LOG2_E * x)); }
+DEVICE float silu(float x) { return x * sigmoid(x); }
+
+/* Every lane gets the same bits, from a fixed tree. */
+DEVICE float warp_sum(float x) {
+    UNROLL
+    for (int reach = WARP / 2; reach; reach /= 2) x += __shfl_xor_sync(ALL_LANES, x, reach);
+    return x;
+}
+
+/* The same over each four neighbouring lanes. */
+DEVICE float quad_sum(float x) {
+    x += __shfl_xor_sync(ALL_LANES, x, 1);
+    return x + __shfl_xor_sync(ALL_LANES, x, 2);
+}
+
+DEVICE float quad_max(float x) {
+    x = fmaxf(x, __shfl_xor_sync(ALL_LANES, x, 1));
+    return fmaxf(x, __shfl_xor_sync(ALL_LANES, x, 2));
+}
+
+/* By a whole warp. Lane i sums items i, i + 32, ... in turn. */
+DEVICE float warp_sum_of_squares(const float *x, int n) {
+    float sum = 0;
+    for (int i = 0; i < n; i += WARP) sum = fmaf(x[i + lane_id()], x[i + lane_id()], sum);
+    return warp_sum(sum);
+}
+
+/* ---- F16 ---- */
+
+DEVICE __half2 as_half2(uint32_t bits) { return *reinterpret_cast<__half2 *>(&bits); }
+DEVICE uint32_t as_bits(__half2 pair) { return *reinterpret_cast<uint32_t *>(&pair); }
+
+/* Rounds two floats. One that is too large becomes the largest F16, and NaN stays NaN. */
+DEVICE uint32_t pack_clamped(float low, float high) {
+    const __half2 largest = as_half2(0x7bff7bff), least = as_half2(0xfbfffbff);
+    return as_bits(__hmax2_nan(__hmin2_nan(__floats2half2_rn(low, high), largest), least));
+}
+
+DEVICE uint32_t pack_input(float low, float high) {
+    return pack_clamped(low * (1 / INPUT_UNIT), high * (1 / INPUT_UNIT));
+}
+
+/* ---- Shared memory and tensor cores ---- */
+
+extern __shared__ __align__(128) uint8_t dynamic_shared[];
+
+DEVICE uint32_t shared_address(const void *p) { return (uint32_t)__cvta_generic_to_shared(p); }
+
+/* Starts a copy of 16 bytes that passes by the L1 cache; of zeros, unless `real`. */
+DEVICE void copy_async(uint32_t to, const void *from, bool real) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+                 "r"(real ? 16 : 0)
+                 : "memory");
+}
+
+DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+/* Waits for all but this thread's N_PENDING latest groups of copies, and then for the block. */
+template <int N_PENDING> DEVICE void await_copies() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(N_PENDING) : "memory");
+    __syncthreads();
+}
+
+/* Where 16-byte chunk `chunk` of a row lies in a tile. The XOR puts the eight rows of an 8x8 matrix
+ * in different banks. */
+template <int ROW_BYTES> DEVICE uint32_t swizzled(int row, int chunk) {
+    return row * ROW_BYTES + (chunk ^ (row % 8)) * 16;
+}
+
+/* Four 8x8 matrices of F16. Lanes 8m to 8m + 7 give the rows of matrix m. */
+DEVICE void load_matrices(uint32_t (&m)[4], uint32_t row) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
+                 : "r"(row)
+                 : "memory");
+}
+
+DEVICE void load_transposed(uint32_t (&m)[4], uint32_t row) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
+                 : "r"(row)
+                 : "memory");
+}
+
+/* C [16, 8] += A [16, 16] B [16, 8]. In lane 4g + t, c[e] is row g + 8 * (e / 2), column
+ * 2t + e % 2. */
+DEVICE void mma(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+        "{%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+/* ---- Between blocks ---- */
+
+/* True in the last of n_blocks blocks to call it, which may then read what the others wrote, past
+ * its L1 cache. The counter is zero before and after. */
+DEVICE bool is_last_to_arrive(unsigned *arrivals, int n_blocks) {
+    __threadfence();
+    __syncthreads();
+    bool last = false;
+    if (threadIdx.x == 0) {
+        last = atomicInc(arrivals, n_blocks - 1) == n_blocks - 1;
+        __threadfence();
+    }
+    return __syncthreads_or(last);
+}
+
+#endif

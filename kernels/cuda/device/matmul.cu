@@ -1,0 +1,243 @@
+/* y = W x on tensor cores, straight from packed weights.
+ *
+ * Shapes   W: up to four segments [any N, K], each in its own layout. x: F16 [T, K]. y: f32 [T, N];
+ *          or F16 [T, N / 2] for SwiGLU, whose two segments have one layout.
+ * Threads  A block takes a tile of 8 strips by 16, 64 or 128 rows of x. A warp has two strips, which
+ *          for SwiGLU are a gate's and its partner's. Weights are the A operand, so 8 rows of x make
+ *          a whole mma. Steps pass through shared memory in a ring of stages, filled by cp.async.
+ *          The grid is (bands of x, tiles, splits or 1).
+ * Bytes    The weights once for each band, so once for up to 64 rows; x from L2, once for each tile.
+ * Order    K is cut into splits, by W's shape and the GPU alone. Within a split, one mma for each 16
+ *          columns, left to right. The splits are then added left to right: by the block that walks
+ *          through them all, or by the last to arrive if they were spread over blocks. */
+#include "kernels/cuda/device/unpack.cuh"
+
+template <int ROWS> struct tile {
+    static constexpr int THREADS = MATMUL_THREADS(ROWS);
+    static constexpr int SHARERS = THREADS / 128;       /* warps that have the same two strips */
+    static constexpr int OCTETS = ROWS / SHARERS / 8;   /* of x's rows, for each warp */
+    static constexpr int X_COPIES = ROWS * 8 / THREADS; /* for each thread and step */
+
+    const matmul_args &a;
+    int n_rows;       /* of x, from this band's first on */
+    int pair, sharer; /* this warp's */
+    strips w;         /* where its first strip is */
+    int strip[2], first_output;
+    const uint8_t *records[2], *seconds[2];
+    uint32_t x_at[X_COPIES]; /* in chunks of 16 bytes */
+    float sums[2][OCTETS][4] = {};
+
+    /* Which row of the band element e of a fragment of sums belongs to. */
+    DEVICE int row(int octet, int e) {
+        return (sharer * OCTETS + octet) * 8 + lane_id() % 4 * 2 + e % 2;
+    }
+
+    DEVICE void find_strips() {
+        const bool swiglu = a.end == END_SWIGLU;
+        matmul_segment segment = a.segments[0];
+        UNROLL
+        for (int i = 1; i < MATMUL_SEGMENTS; i++)
+            if (!swiglu && i < a.n_segments && (int)blockIdx.y >= a.segments[i].first_tile)
+                segment = a.segments[i];
+        w = segment.w;
+        first_output = segment.first_output;
+        const int first = (blockIdx.y - segment.first_tile) * (TILE_STRIPS / 2) + pair;
+        UNROLL
+        for (int i = 0; i < 2; i++) {
+            strip[i] = swiglu ? first : 2 * first + i;
+            const strips from = swiglu && i ? a.segments[1].w : w;
+            records[i] = records_of(from, exists(i) ? strip[i] : 0);
+            seconds[i] = seconds_of(from, exists(i) ? strip[i] : 0);
+        }
+    }
+
+    DEVICE bool exists(int i) { return strip[i] * STRIP_ROWS < w.n_rows; }
+
+    DEVICE void find_input() {
+        UNROLL
+        for (int i = 0; i < X_COPIES; i++) {
+            const int r = (i * THREADS + threadIdx.x) / 8;
+            int from = blockIdx.x * ROWS + (r < n_rows ? r : 0);
+            if (a.max_samples) from = a.step->samples[a.first_sample + from].row;
+            x_at[i] = from * (a.x.stride / 8) + threadIdx.x % 8;
+        }
+    }
+
+    DEVICE bool needs_second(int step, int first_step) {
+        return w.scaling == SCALING_OFFSET ||
+               (w.scaling == SCALING_NESTED && (step % NEST_STEPS == 0 || step == first_step));
+    }
+
+    /* A stage is the band's 64 columns of x, and then a slot for each strip. */
+    template <int BITS> DEVICE int slot(int i) {
+        return ROWS * 2 * STEP_COLS + (2 * pair + i) * MATMUL_SLOT_BYTES(BITS);
+    }
+
+    template <int BITS> DEVICE void fetch(int stage, int step, int first_step) {
+        const uint32_t to = shared_address(dynamic_shared) + stage * MATMUL_STAGE_BYTES(ROWS, BITS);
+        const int mine = 16 * lane_id();
+        UNROLL
+        for (int i = 0; i < 2; i++) {
+            if (SHARERS == 2 && i != sharer) continue;
+            const uint8_t *record = records[i] + (size_t)step * RECORD_BYTES(BITS);
+            UNROLL
+            for (int at = 0; at < RECORD_BYTES(BITS); at += PLANE_BYTES)
+                if (at + mine < RECORD_BYTES(BITS))
+                    copy_async(to + slot<BITS>(i) + at + mine, record + at + mine, exists(i));
+            if (BITS < 8 && needs_second(step, first_step) && mine < TABLE_BYTES)
+                copy_async(to + slot<BITS>(i) + RECORD_BYTES(BITS) + mine,
+                           seconds[i] + second_offset(w.scaling, step) + mine, exists(i));
+        }
+        UNROLL
+        for (int i = 0; i < X_COPIES; i++) {
+            const int r = (i * THREADS + threadIdx.x) / 8;
+            copy_async(to + swizzled<128>(r, threadIdx.x % 8),
+                       reinterpret_cast<const uint4 *>(a.x.at) + (x_at[i] + 8 * step), r < n_rows);
+        }
+    }
+
+    template <int BITS>
+    DEVICE void multiply(float (&split)[2][OCTETS][4], unpacker<BITS> (&held)[2], int stage,
+                         bool with_second) {
+        const uint8_t *at = dynamic_shared + stage * MATMUL_STAGE_BYTES(ROWS, BITS);
+        UNROLL
+        for (int i = 0; i < 2; i++) {
+            if (BITS < 8 && with_second) held[i].load_second(at + slot<BITS>(i) + RECORD_BYTES(BITS));
+            held[i].load(at + slot<BITS>(i), w.scaling);
+        }
+        const int r = sharer * OCTETS * 8 + lane_id() / 16 * 8 + lane_id() % 8;
+        UNROLL
+        for (int j = 0; j < 4; j++) {
+            uint32_t weights[2][4], x[4];
+            UNROLL
+            for (int i = 0; i < 2; i++) held[i].fragment(weights[i], j);
+            const uint32_t first = shared_address(at) + swizzled<128>(r, 2 * j + lane_id() / 8 % 2);
+            UNROLL
+            for (int octet = 0; octet < OCTETS; octet += 2) {
+                load_matrices(x, first + octet * 8 * 128);
+                UNROLL
+                for (int i = 0; i < 2; i++) {
+                    mma(split[i][octet], weights[i], x[0], x[1]);
+                    mma(split[i][octet + 1], weights[i], x[2], x[3]);
+                }
+            }
+        }
+    }
+
+    template <int BITS> DEVICE void walk(int first_step, int end_step) {
+        constexpr int STAGES = MATMUL_STAGES(ROWS, BITS);
+        unpacker<BITS> held[2] = {};
+        _Pragma("unroll 1")
+        for (int i = 0; i < STAGES - 1; i++) {
+            if (first_step + i < end_step) fetch<BITS>(i, first_step + i, first_step);
+            commit_copies();
+        }
+        for (int step = first_step, stage = 0, spent = STAGES - 1; step < end_step;) {
+            float split[2][OCTETS][4] = {};
+            _Pragma("unroll 1")
+            for (const int end = min(end_step, step + a.split_steps); step < end; step++) {
+                await_copies<STAGES - 2>();
+                if (step + STAGES - 1 < end_step) fetch<BITS>(spent, step + STAGES - 1, first_step);
+                commit_copies();
+                multiply<BITS>(split, held, stage, needs_second(step, first_step));
+                spent = stage;
+                stage = stage == STAGES - 1 ? 0 : stage + 1;
+            }
+            UNROLL
+            for (int i = 0; i < 8 * OCTETS; i++)
+                sums[i % 2][i / 8][i / 2 % 4] += split[i % 2][i / 8][i / 2 % 4];
+        }
+    }
+
+    /* Leaves this block's split with the others. Returns true, with their sum, in one block. */
+    DEVICE bool gather() {
+        const int index = blockIdx.y * gridDim.x + blockIdx.x;
+        constexpr int ROW_QUADS = TILE_OUTPUTS / 4;
+        float4 *mine = reinterpret_cast<float4 *>(a.partials) +
+                       (size_t)index * gridDim.z * ROWS * ROW_QUADS + 8 * pair + lane_id() / 4;
+        UNROLL
+        for (int i = 0; i < 2 * OCTETS; i++) {
+            float(&s)[4] = sums[0][i / 2], (&t)[4] = sums[1][i / 2];
+            const int e = i % 2, r = row(i / 2, e);
+            if (r < n_rows)
+                __stcg(&mine[(blockIdx.z * ROWS + r) * ROW_QUADS], make_float4(s[e], s[e + 2], t[e], t[e + 2]));
+            s[e] = s[e + 2] = t[e] = t[e + 2] = 0;
+        }
+        if (!is_last_to_arrive(a.arrivals + index, gridDim.z)) return false;
+
+        /* Several splits are loaded before any is added, since each load takes a trip to L2. */
+        constexpr int AHEAD = ROWS == 16 ? 4 : 1;
+        _Pragma("unroll 1")
+        for (int first = 0; first < gridDim.z; first += AHEAD) {
+            float4 loaded[AHEAD][2 * OCTETS] = {};
+            UNROLL
+            for (int k = 0; k < AHEAD * 2 * OCTETS; k++) {
+                const int z = k / (2 * OCTETS), i = k % (2 * OCTETS), r = row(i / 2, i % 2);
+                if (r < n_rows && first + z < gridDim.z)
+                    loaded[z][i] = __ldcg(&mine[((first + z) * ROWS + r) * ROW_QUADS]);
+            }
+            UNROLL
+            for (int k = 0; k < AHEAD * 2 * OCTETS; k++) {
+                const int i = k % (2 * OCTETS), e = i % 2;
+                float(&s)[4] = sums[0][i / 2], (&t)[4] = sums[1][i / 2];
+                const float4 p = loaded[k / (2 * OCTETS)][i];
+                s[e] += p.x, s[e + 2] += p.y, t[e] += p.z, t[e + 2] += p.w;
+            }
+        }
+        return true;
+    }
+
+    /* Calls put(row of y, octet, e) for each sum that has a row, in half `h` of a strip. */
+    template <class Put> DEVICE void for_rows(int h, Put put) {
+        UNROLL
+        for (int i = 0; i < 2 * OCTETS; i++)
+            if (row(i / 2, i % 2) < n_rows)
+                put(blockIdx.x * ROWS + row(i / 2, i % 2), i / 2, 2 * h + i % 2);
+    }
+
+    DEVICE void finish() {
+        UNROLL
+        for (int k = 0; k < 4; k++) {
+            const int i = k / 2, h = k % 2, output = strip[i] * STRIP_ROWS + 8 * h + lane_id() / 4;
+            const int column = first_output + output;
+            if (output >= w.n_rows) continue;
+            if (a.end == END_STORE) {
+                const float bias = a.bias ? a.bias[column] : 0;
+                for_rows(h, [&](int r, int octet, int e) {
+                    row_of(a.y, r)[column] = fmaf(sums[i][octet][e], INPUT_UNIT, bias);
+                });
+            } else if (a.end == END_ADD) {
+                /* Nobody else adds here. The atomic only spares the wait for a load. */
+                for_rows(h, [&](int r, int octet, int e) {
+                    atomicAdd(&row_of(a.y, r)[column], sums[i][octet][e] * INPUT_UNIT);
+                });
+            } else if (i == 0) {
+                for_rows(h, [&](int r, int octet, int e) {
+                    const float gate = sums[0][octet][e] * INPUT_UNIT;
+                    row_of(a.gated, r)[column] =
+                        pack_input(silu(gate) * (sums[1][octet][e] * INPUT_UNIT), 0);
+                });
+            }
+        }
+    }
+
+    DEVICE void run() {
+        n_rows = a.max_samples ? min(a.step->n_samples - a.first_sample, a.max_samples)
+                               : a.step->n_rows;
+        n_rows -= blockIdx.x * ROWS;
+        if (n_rows <= 0) return;
+        pair = warp_id() % 4, sharer = SHARERS == 2 ? warp_id() / 4 : 0;
+        find_strips();
+        find_input();
+
+        const bool spread = ROWS < 128 && gridDim.z > 1;
+        const int first_step = blockIdx.z * a.split_steps;
+        const int end_step = spread ? min(w.n_steps, first_step + a.split_steps) : w.n_steps;
+        for_width(w.bits, [&](auto width) { walk<width.bits>(first_step, end_step); });
+        if (!spread || gather()) finish();
+    }
+};
+
+KERNEL(MATMUL_THREADS(16)) matmul_16(const matmul_args a) { tile<16>{a}.run(); }
+KERNEL(MATMUL_THREADS(64)) matmul_64(const matmul_args a) { tile<64>{a}.run(); }
+KERNEL(MATMUL_THREADS(128)) matmul_128(const matmul_args a) { tile<128>{a}.run(); }

@@ -1,0 +1,61 @@
+/* What comes before attention: RoPE, the norms of queries and keys, and the cache write. */
+#include "kernels/cuda/device/pages.cuh"
+
+/* angles = cos(position * frequency), then the sines.
+ *
+ * Shapes   angles: f32 [T, 2F].
+ * Threads  A warp for each row.
+ * Bytes    8 T F.
+ * Order    The product is rounded to a float, as it was in training. Its whole turns are then taken
+ *          off in double precision. */
+KERNEL(WARP) rope_angles(const angle_args a) {
+    if (blockIdx.x >= a.step->n_rows) return;
+    float *y = row_of(a.angles, blockIdx.x);
+    for (int i = threadIdx.x; i < a.n_frequencies; i += WARP) {
+        const float angle = (float)a.step->positions[blockIdx.x] * a.frequencies[i];
+        const double turns = angle * 0.15915494309189535;
+        sincospif(2 * (float)(turns - rint(turns)), &y[a.n_frequencies + i], &y[i]);
+    }
+}
+
+/* Norms and rotates queries in place, and writes keys and values to their pages.
+ *
+ * Shapes   qkv: f32 [T, heads], as at struct attention.
+ * Threads  A warp for each row and head. A lane takes both ends of a rotated pair.
+ * Bytes    Each head once in, and once out.
+ * Order    That of warp_sum_of_squares. */
+KERNEL(ROW_WARPS *WARP) rope_and_cache(const rope_args a) {
+    const heads &h = a.heads;
+    const int row = blockIdx.x, head = blockIdx.y * ROW_WARPS + warp_id(), kv = head - h.n_heads;
+    if (row >= a.step->n_rows || kv >= 2 * h.n_kv_heads) return;
+    const bool is_query = kv < 0, is_value = kv >= h.n_kv_heads;
+    float *x = row_of(a.qkv, row) + min(head, h.n_heads) * h.query_stride + max(kv, 0) * h.head_size;
+
+    uint16_t *cached = nullptr;
+    if (!is_query) {
+        const int position = a.step->positions[row];
+        const int pages_at = a.step->seqs[a.step->row_seqs[row]].pages_at;
+        const int block = a.step->blocks[pages_at + page_of(a.pool, position)];
+        cached = key_at(a.pool, h, block, is_value ? kv - h.n_kv_heads : kv, position) +
+                 (is_value ? value_distance(a.pool, h) : 0);
+    }
+    const float *gain = is_value ? nullptr : is_query ? a.q_gain : a.k_gain;
+    const float scale = gain ? rsqrtf(warp_sum_of_squares(x, h.head_size) / h.head_size + a.eps) : 1;
+    __syncwarp(); /* lanes are about to overwrite what others have read */
+
+    const auto get = [&](int i) { return gain ? x[i] * scale * gain[i] : x[i]; };
+    const auto put = [&](int i, float value) {
+        if (is_query)
+            x[i] = value;
+        else
+            cached[i] = pack_clamped(value, 0);
+    };
+    const int half = is_value ? 0 : a.n_rotary / 2;
+    const float *angles = row_of(a.angles, row);
+    for (int i = lane_id(); i < half; i += WARP) {
+        const float first = get(i), second = get(half + i), cos = angles[i], sin = angles[half + i];
+        put(i, fmaf(first, cos, -second * sin));
+        put(half + i, fmaf(second, cos, first * sin));
+    }
+    for (int i = 2 * half + lane_id(); i < h.head_size; i += WARP) put(i, get(i));
+}

@@ -1,0 +1,251 @@
+/* From logits to a token and its logprobs, as batch.h describes.
+ *
+ * Shapes   logits: f32 [samples, V], edited in place. Any V >= 20.
+ * Threads  A block for each sample, whose size follows from V. One pass finds each thread's best
+ *          logit. The k-th largest of those bounds the k best tokens, so a second pass can gather a
+ *          short list of candidates, and the cuts are found in that list by bisection.
+ * Bytes    4 V for each pass: two in all for top_k, and three more for logprobs. They hit L2.
+ * Order    The softmax's total is summed by each thread in turn, then in a fixed tree. The list's
+ *          order varies, so all that is taken over it is a maximum or a sum of integers. */
+#include "kernels/cuda/device/common.cuh"
+#include "kernels/noise.h"
+
+/* Integers that sort as the floats do. */
+DEVICE uint32_t key_of(float x) {
+    const uint32_t bits = __float_as_uint(x + 0.0f); /* -0 becomes 0 */
+    return bits >> 31 ? ~bits : bits | 0x80000000;
+}
+
+DEVICE float float_of(uint32_t key) { return __uint_as_float(key >> 31 ? key ^ 0x80000000 : ~key); }
+
+/* Larger is better: by score, and then by the lower id. */
+DEVICE uint64_t rank_of(float score, int token) { return (uint64_t)key_of(score) << 32 | ~token & 0xffffffffU; }
+DEVICE int token_of(uint64_t rank) { return ~(uint32_t)rank; }
+DEVICE float score_of(uint64_t rank) { return float_of(rank >> 32); }
+
+/* Every thread gets the result. `none` is what leaves a value as it is. */
+template <class T, class Join> DEVICE T block_join(T x, T none, Join join) {
+    __shared__ T of_warps[WARP];
+    const auto in_warp = [&] {
+        UNROLL
+        for (int reach = WARP / 2; reach; reach /= 2)
+            x = join(x, __shfl_xor_sync(ALL_LANES, x, reach));
+    };
+    in_warp();
+    if (blockDim.x == WARP) return x;
+    __syncthreads();
+    if (lane_id() == 0) of_warps[warp_id()] = x;
+    __syncthreads();
+    x = lane_id() < blockDim.x / WARP ? of_warps[lane_id()] : none;
+    in_warp();
+    return x;
+}
+
+template <class T> DEVICE T block_sum(T x) {
+    return block_join<T>(x, 0, [](T a, T b) { return a + b; });
+}
+
+DEVICE uint64_t block_max(uint64_t x) {
+    return block_join<uint64_t>(x, 0, [](uint64_t a, uint64_t b) { return a > b ? a : b; });
+}
+
+/* The largest key from low to high that `is_enough` holds for, or else `low`. */
+template <class Test> DEVICE uint32_t bisect(uint32_t low, uint32_t high, Test is_enough) {
+    while (low < high) {
+        const uint32_t middle = high - (high - low) / 2;
+        if (is_enough(middle))
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
+}
+
+struct sampler {
+    const batch_sample &how;
+    int n_tokens;
+    float *logits, *unedited;
+    int32_t *candidates;
+
+    uint64_t best;    /* of all logits */
+    uint32_t my_best; /* the key of this thread's */
+    int n_candidates;
+
+    /* Each of these calls body(token, logit) for this thread's share. */
+    template <class Body> DEVICE void for_all(Body body) {
+        _Pragma("unroll 4")
+        for (int i = 4 * threadIdx.x; i < n_tokens - 3; i += 4 * blockDim.x) {
+            const float4 x = *reinterpret_cast<const float4 *>(logits + i);
+            body(i, x.x), body(i + 1, x.y), body(i + 2, x.z), body(i + 3, x.w);
+        }
+        const int last = n_tokens / 4 * 4 + threadIdx.x;
+        if (last < n_tokens) body(last, logits[last]);
+    }
+
+    template <class Body> DEVICE void for_candidates(Body body) {
+        for (int i = threadIdx.x; i < n_candidates; i += blockDim.x)
+            body(candidates[i], logits[candidates[i]]);
+    }
+
+    /* Finds the best logits. Returns whether all are finite. */
+    DEVICE bool survey() {
+        float most = -INFINITY, doubt = 0;
+        int first = 0;
+        for_all([&](int token, float x) {
+            if (x > most) most = x, first = token;
+            doubt = fmaf(x, 0, doubt); /* NaN, once one is not finite */
+        });
+        my_best = key_of(most);
+        best = block_max(rank_of(most, first));
+        return !__syncthreads_or(doubt != 0);
+    }
+
+    DEVICE uint32_t best_key() { return best >> 32; }
+
+    /* A logit that at least k tokens reach, and not many more. */
+    DEVICE float bound_for(int k) {
+        return float_of(bisect(key_of(-INFINITY), best_key(), [&](uint32_t key) {
+            return __syncthreads_count(my_best >= key) >= k;
+        }));
+    }
+
+    DEVICE void gather(float bound) {
+        __shared__ int n_gathered;
+        __syncthreads();
+        if (threadIdx.x == 0) n_gathered = 0;
+        __syncthreads();
+        for_all([&](int token, float x) {
+            if (x >= bound) candidates[atomicAdd(&n_gathered, 1)] = token;
+        });
+        __syncthreads();
+        n_candidates = n_gathered;
+    }
+
+    /* Reports the alternatives, and returns the logarithm of the softmax's total, less the best. */
+    DEVICE float score(batch_result &result) {
+        float total = 0;
+        for_all([&](int, float x) { total += expf(x - score_of(best)); });
+        const float log_total = logf(block_sum(total));
+        if (how.n_top) gather(bound_for(how.n_top));
+        uint64_t last = UINT64_MAX;
+        for (int i = 0; i < how.n_top; i++) {
+            uint64_t next = 0;
+            for_candidates([&](int token, float x) {
+                if (rank_of(x, token) < last && rank_of(x, token) > next) next = rank_of(x, token);
+            });
+            last = block_max(next);
+            if (threadIdx.x) continue;
+            result.top_tokens[i] = token_of(last);
+            result.top_logprobs[i] = score_of(last) - score_of(best) - log_total;
+        }
+        return log_total;
+    }
+
+    DEVICE void edit(const batch_edit *edits) {
+        __syncthreads();
+        for (int i = threadIdx.x; i < how.n_edits; i += blockDim.x) {
+            const batch_edit e = edits[i];
+            const float x = unedited[i] = logits[e.token];
+            logits[e.token] = (x > 0 ? x / e.penalty : x * e.penalty) + e.add;
+        }
+        __syncthreads();
+    }
+
+    /* The logarithm of a token's probability as a share of the best token's. */
+    DEVICE float scaled(float x) { return (x - score_of(best)) / how.temperature; }
+
+    /* That share in fixed point. 2^24 of them fit in 64 bits. */
+    DEVICE uint64_t mass(float x) { return (uint64_t)(expf(scaled(x)) * 0x1p38f); }
+
+    /* The sum of measure(logit) over the candidates that reach `key`. */
+    template <class Measure> DEVICE uint64_t reaching(uint32_t key, Measure measure) {
+        uint64_t sum = 0;
+        for_candidates([&](int, float x) { sum += key_of(x) >= key ? measure(x) : 0; });
+        return block_sum(sum);
+    }
+
+    /* Gathers the tokens that could be picked. Returns the key of the last that top_k and top_p
+     * keep. */
+    DEVICE uint32_t cut() {
+        const bool by_count = how.top_k > 0 && how.top_k < n_tokens, by_mass = how.top_p < 1;
+        const auto mass_of = [&](float x) { return mass(x); };
+
+        /* Below this, no noise can lift a token above the best one, and its mass is 0. */
+        float depth = NOISE_MAX + 5;
+        uint64_t total = 0;
+        if (by_mass && !by_count) {
+            for_all([&](int, float x) { total += mass(x); });
+            total = block_sum(total);
+            /* All the tokens below this share together weigh less than top_p leaves out. */
+            depth = fminf(depth, 1 - logf((1 - how.top_p) * (total * 0x1p-38f) / n_tokens));
+        }
+        float bound = score_of(best) - fmaxf(depth, 0) * how.temperature;
+        if (by_count) bound = fmaxf(bound, bound_for(how.top_k));
+        gather(bound);
+
+        uint32_t edge = key_of(bound);
+        if (by_count && n_candidates > how.top_k)
+            edge = bisect(edge, best_key(), [&](uint32_t key) {
+                return reaching(key, [](float) { return 1; }) >= how.top_k;
+            });
+        if (by_mass) {
+            const double wanted = (double)(by_count ? reaching(edge, mass_of) : total) * how.top_p;
+            edge = bisect(edge, best_key(),
+                          [&](uint32_t key) { return (double)reaching(key, mass_of) >= wanted; });
+        }
+        return edge;
+    }
+
+    DEVICE int pick() {
+        if (!isfinite(score_of(best))) return -1;
+        if (how.temperature == 0) return token_of(best);
+        const uint32_t edge = cut();
+        uint64_t mine = 0;
+        for_candidates([&](int token, float x) {
+            if (key_of(x) < edge || expf(scaled(x)) < how.min_p) return;
+            const float noise = noise_gumbel(noise_bits(how.noise_key, token));
+            if (rank_of(scaled(x) + noise, token) > mine) mine = rank_of(scaled(x) + noise, token);
+        });
+        return token_of(block_max(mine));
+    }
+
+    /* The token's logit as it was before the edits. */
+    DEVICE float original(int token, const batch_edit *edits, int n_edits) {
+        uint64_t found = 0;
+        for (int i = threadIdx.x; i < n_edits; i += blockDim.x)
+            if (edits[i].token == token) found = i + 1;
+        found = block_max(found);
+        return found ? unedited[found - 1] : logits[token];
+    }
+
+    DEVICE int run(batch_result &result, const batch_edit *edits) {
+        if (!survey()) return -1;
+        const float largest = score_of(best), log_total = how.n_top >= 0 ? score(result) : 0;
+        const int n_edits = how.given < 0 ? how.n_edits : 0;
+        if (n_edits) edit(edits), survey();
+        const int token = how.given < 0 ? pick() : how.given;
+        if (how.n_top >= 0 && token >= 0) {
+            const float logit = original(token, edits, n_edits);
+            if (threadIdx.x == 0) result.logprob = logit - largest - log_total;
+        }
+        return token;
+    }
+};
+
+DEVICE uint64_t now_ns() {
+    uint64_t ns;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
+    return ns;
+}
+
+KERNEL(SAMPLE_MAX_THREADS) sample(const sample_args a) {
+    const int index = a.first_sample + blockIdx.x;
+    if (index >= a.step->n_samples) return;
+    const uint64_t started_ns = now_ns();
+    const batch_sample how = a.step->samples[index];
+    const size_t at = (size_t)blockIdx.x * a.logits.stride;
+    sample_result &out = a.results[index];
+    const int token = sampler{how, a.n_tokens, a.logits.at + at, a.unedited + at, a.candidates + at}
+                          .run(out.result, a.step->edits + how.first_edit);
+    if (threadIdx.x == 0) out.result.token = token, out.elapsed_ns = now_ns() - started_ns;
+}

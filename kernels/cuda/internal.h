@@ -1,0 +1,109 @@
+/* internal.h: the CUDA back end's state, and what its files offer each other. */
+#ifndef KERNELS_CUDA_INTERNAL_H
+#define KERNELS_CUDA_INTERNAL_H
+
+#include "kernels/cuda/cublas.h"
+#include "kernels/cuda/modules.h"
+#include "kernels/cuda/plan.h"
+
+enum { MAX_GRAPHS = 64 };
+
+/* All that a step's launches depend on. The counts are padded. */
+struct step_shape {
+    int n_rows, n_seqs, n_samples;
+    bool has_spread, has_walked;
+};
+
+struct graph {
+    forward_fn *forward;
+    const void *model;
+    struct step_shape shape;
+    CUgraphExec ready; /* NULL in an empty place */
+    uint64_t last_step;
+};
+
+struct cuda {
+    struct backend be;
+    struct backend_ops ops;
+    struct gpu gpu;
+    struct modules modules;
+    struct cublasContext *cublas; /* with fast_prefill */
+    struct pool_view pool;
+
+    /* Scratch on the device */
+    struct floats spare; /* for a result that an op's second kernel reads */
+    float *partials, *slots;
+    unsigned *tile_arrivals, *slot_arrivals;
+    uint16_t *expanded; /* weights as plain F16, for cuBLAS */
+    size_t expanded_bytes;
+    int slice_samples; /* how many the next three have room for */
+    struct floats logits;
+    float *unedited;
+    int32_t *candidates;
+
+    /* The step, and its results. Each has a pinned twin on the host. */
+    struct step_view *step;
+    struct sample_result *results, *host_results;
+    char *host_step;
+    size_t step_bytes;
+
+    struct plan_limits limits;
+    struct plan plan;
+    struct step_shape shape;
+    bool uses_cublas; /* in this step */
+    struct graph graphs[MAX_GRAPHS];
+    uint64_t n_steps;
+};
+
+static inline struct cuda *cuda_of(struct backend *be) { return (struct cuda *)be; }
+static inline int cuda_sms(const struct cuda *c) { return c->gpu.about->n_sms; }
+
+static inline void cuda_launch(struct cuda *c, enum kernel kernel, struct launch how,
+                               const void *args) {
+    modules_launch(&c->modules, &c->gpu, kernel, how, args);
+}
+
+/* A row of floats is a whole number of 32-byte sectors. */
+static inline int float_stride(int width) { return round_up(width, 8); }
+
+static inline struct floats floats_of(const struct tensor *t) {
+    return (struct floats){t->data, float_stride(t->width)};
+}
+
+static inline struct halves halves_of(const struct tensor *t) {
+    return (struct halves){t->data, round_up(t->width, STEP_COLS)};
+}
+
+/* The size of the attention kernels that serve heads of this size. */
+static inline int attention_size(int head_size) {
+    return head_size <= 64 ? 64 : head_size <= 128 ? 128 : 256;
+}
+
+/* memory.c */
+struct backend_memory cuda_measure(struct backend *be);
+bool cuda_load(struct backend *be, struct pawl_error *err);
+
+/* weights.c */
+size_t cuda_weight_bytes(const struct backend *be);
+void cuda_load_weights(struct cuda *c);
+
+/* step.c */
+size_t cuda_step_bytes(const struct cuda *c, int n_blocks, int n_tokens);
+void cuda_submit(struct backend *be, forward_fn *forward, const void *model);
+bool cuda_wait(struct backend *be, struct pawl_error *err);
+
+/* matmul.c */
+size_t cuda_partial_bytes(const struct cuda *c);
+size_t cuda_tile_arrival_bytes(const struct cuda *c);
+bool cuda_fuses_swiglu(const struct matrix *gate_up);
+void cuda_add_matmul_ops(struct backend_ops *ops);
+
+/* c->logits = head x, for n_samples samples from first_sample on. */
+void cuda_logits(struct cuda *c, const struct tensor *x, const struct matrix *head,
+                 int first_sample, int n_samples);
+
+/* ops.c and copies.c */
+void cuda_add_ops(struct backend_ops *ops);
+void cuda_add_copy_ops(struct backend_ops *ops);
+
+#endif

@@ -1,0 +1,134 @@
+/* What the back end keeps on the GPU. One walk over it serves to measure and to allocate.
+ *
+ * Every buffer is an allocation of its own, so that a tool that checks bounds sees an overrun. */
+#include "kernels/cuda/internal.h"
+
+enum { MOST_EXPANDED_BYTES = 128 << 20 };
+
+struct placer {
+    struct gpu *gpu; /* NULL if only measuring */
+    size_t n_bytes;
+};
+
+static void *take(struct placer *p, size_t n_bytes) {
+    p->n_bytes += n_bytes;
+    return p->gpu && n_bytes ? gpu_alloc(p->gpu, n_bytes) : NULL;
+}
+
+static void *take_zeros(struct placer *p, size_t n_bytes) {
+    void *at = take(p, n_bytes);
+    if (at) gpu_clear(p->gpu, at, n_bytes);
+    return at;
+}
+
+static size_t float_bytes(int n_rows, int stride) {
+    return (size_t)n_rows * (size_t)stride * sizeof(float);
+}
+
+static void place_tensors(struct cuda *c, struct placer *p) {
+    const int max_rows = c->be.options.max_rows;
+    int spare_width = 0;
+    for (struct tensor *t = c->be.tensors; t; t = t->next) {
+        if (t->use == TENSOR_PLAIN) {
+            t->data = take(p, float_bytes(max_rows, floats_of(t).stride));
+            continue;
+        }
+        t->data = take_zeros(p, (size_t)max_rows * (size_t)halves_of(t).stride * sizeof(uint16_t));
+        spare_width = max_int(spare_width, t->width);
+    }
+    for (const struct matrix *m = c->be.matrices; m; m = m->next)
+        if (m->n_segments == 2 && (c->cublas || !cuda_fuses_swiglu(m)))
+            spare_width = max_int(spare_width, m->n_rows);
+    c->spare.stride = float_stride(spare_width);
+    c->spare.at = take(p, float_bytes(max_rows, c->spare.stride));
+}
+
+static void place_for_matmul(struct cuda *c, struct placer *p) {
+    c->partials = take(p, cuda_partial_bytes(c));
+    c->tile_arrivals = take_zeros(p, cuda_tile_arrival_bytes(c));
+    size_t most_bytes = 0;
+    for (const struct matrix *m = c->be.matrices; m && c->cublas; m = m->next)
+        most_bytes = max_size(most_bytes, (size_t)round_up(m->n_rows, TILE_OUTPUTS) *
+                                              (size_t)round_up(m->n_cols, STEP_COLS) * 2);
+    c->expanded_bytes = min_size(most_bytes, MOST_EXPANDED_BYTES);
+    c->expanded = take(p, c->expanded_bytes);
+}
+
+static void place_for_attention(struct cuda *c, struct placer *p) {
+    const struct attention *a = &c->be.attention;
+    if (!a->n_heads) return;
+    c->limits = plan_limits(a->n_heads / a->n_kv_heads, c->be.options.max_rows);
+    const int n_slots = c->limits.max_slots * a->n_kv_heads;
+    c->slots = take(p, float_bytes(n_slots, attention_size(a->head_size) + SLOT_EXTRA_FLOATS));
+    c->slot_arrivals = take_zeros(p, (size_t)n_slots * sizeof(unsigned));
+}
+
+/* The output head is among the matrices, so no vocabulary is larger than this. */
+static int most_outputs(const struct backend *be) {
+    int most = 0;
+    for (const struct matrix *m = be->matrices; m; m = m->next) most = max_int(most, m->n_rows);
+    return most;
+}
+
+static size_t result_bytes(const struct cuda *c) {
+    return (size_t)c->be.options.max_rows * sizeof *c->results;
+}
+
+static void place_for_sampling(struct cuda *c, struct placer *p) {
+    c->slice_samples = min_int(round_up(c->be.options.max_seqs, 16), 64);
+    c->logits.stride = float_stride(most_outputs(&c->be));
+    const size_t n_bytes = float_bytes(c->slice_samples, c->logits.stride);
+    c->logits.at = take(p, n_bytes);
+    c->unedited = take(p, n_bytes);
+    c->candidates = take(p, n_bytes);
+    c->results = take_zeros(p, result_bytes(c));
+}
+
+static size_t place_scratch(struct cuda *c, struct gpu *gpu) {
+    struct placer p = {.gpu = gpu};
+    place_tensors(c, &p);
+    place_for_matmul(c, &p);
+    place_for_attention(c, &p);
+    place_for_sampling(c, &p);
+    /* Measuring comes before the pool is known. Its 4 bytes a block are left to the headroom. */
+    c->step_bytes = cuda_step_bytes(c, c->be.pool.n_blocks, most_outputs(&c->be));
+    c->step = take(&p, c->step_bytes);
+    return p.n_bytes;
+}
+
+struct backend_memory cuda_measure(struct backend *be) {
+    struct cuda *c = cuda_of(be);
+    return (struct backend_memory){cuda_weight_bytes(be), place_scratch(c, NULL)};
+}
+
+static struct attention_item *host_items(struct cuda *c, int n) {
+    struct gpu *g = &c->gpu;
+    if (g->failed) return NULL;
+    struct attention_item *items =
+        arena_array(&c->be.declared, (size_t)n + 1, sizeof *items, &g->error);
+    g->failed = !items;
+    return items;
+}
+
+bool cuda_load(struct backend *be, struct pawl_error *err) {
+    struct cuda *c = cuda_of(be);
+    struct gpu *g = &c->gpu;
+    gpu_enter(g);
+    place_scratch(c, g);
+    c->pool = (struct pool_view){gpu_alloc(g, (size_t)be->pool.n_blocks * be->pool.block_bytes),
+                                 be->pool.block_bytes, be->pool.page_tokens};
+    c->host_step = gpu_alloc_pinned(g, c->step_bytes);
+    c->host_results = gpu_alloc_pinned(g, result_bytes(c));
+    c->plan.spread = host_items(c, c->limits.max_spread);
+    c->plan.walked =
+        host_items(c, plan_max_walked(c->limits.group, be->options.max_rows, be->options.max_seqs));
+
+    for (struct vector *v = be->vectors; v; v = v->next) {
+        const size_t n_bytes = (size_t)v->n_values * sizeof(float);
+        v->data = gpu_alloc(g, n_bytes);
+        gpu_upload(g, v->data, v->values, n_bytes);
+    }
+    cuda_load_weights(c);
+    gpu_wait(g);
+    return gpu_status(g, err);
+}

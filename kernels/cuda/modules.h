@@ -1,0 +1,55 @@
+/* modules.h: the kernels of device/, which are embedded in the program as fatbins. */
+#ifndef KERNELS_CUDA_MODULES_H
+#define KERNELS_CUDA_MODULES_H
+
+#include "kernels/cuda/args.h"
+#include "kernels/cuda/gpu.h"
+
+#define MODULES(X) X(attention) X(matmul) X(recurrent) X(rope) X(rows) X(sample)
+
+/* The module, the kernel, and the most dynamic shared memory that it is launched with. Kernels that
+ * differ only in a size are in order of it. */
+/* clang-format off */
+#define KERNELS(X) \
+    X(rows, embed, 0) X(rows, expand, 0) X(rows, rmsnorm, 0) X(rows, gate, 0) \
+    X(matmul, matmul_16, MATMUL_SHARED_BYTES(16, 16)) \
+    X(matmul, matmul_64, MATMUL_SHARED_BYTES(64, 16)) \
+    X(matmul, matmul_128, MATMUL_SHARED_BYTES(128, 16)) \
+    X(rope, rope_angles, 0) X(rope, rope_and_cache, 0) \
+    X(attention, attention_spread_64, ATTENTION_SHARED_BYTES(64, SPREAD_QUERIES)) \
+    X(attention, attention_spread_128, ATTENTION_SHARED_BYTES(128, SPREAD_QUERIES)) \
+    X(attention, attention_spread_256, ATTENTION_SHARED_BYTES(256, SPREAD_QUERIES)) \
+    X(attention, attention_walked_64, ATTENTION_SHARED_BYTES(64, WALKED_QUERIES)) \
+    X(attention, attention_walked_128, ATTENTION_SHARED_BYTES(128, WALKED_QUERIES)) \
+    X(attention, attention_walked_256, ATTENTION_SHARED_BYTES(256, WALKED_QUERIES)) \
+    X(recurrent, conv, 0) X(recurrent, delta_output, 0) \
+    X(recurrent, delta_rule_64, 0) X(recurrent, delta_rule_128, 0) \
+    X(recurrent, delta_rule_192, 0) X(recurrent, delta_rule_256, 0) \
+    X(sample, sample, 0)
+/* clang-format on */
+
+#define MODULE_ENUM(name) MODULE_##name,
+#define KERNEL_ENUM(module, name, shared_bytes) KERNEL_##name,
+enum module { MODULES(MODULE_ENUM) N_MODULES };
+enum kernel { KERNELS(KERNEL_ENUM) N_KERNELS };
+
+struct modules {
+    CUmodule loaded[N_MODULES];
+    CUfunction kernels[N_KERNELS];
+};
+
+/* modules_unload accepts a zeroed struct, and one that failed to load. */
+void modules_load(struct modules *m, struct gpu *g);
+void modules_unload(struct modules *m);
+
+/* A size of the block, or a later one of the grid, that is left out counts as 1. */
+struct launch {
+    int grid[3], block[2];
+    int shared_bytes;
+};
+
+/* `args` is the kernel's struct from args.h. Does nothing if grid[0] is 0. */
+void modules_launch(const struct modules *m, struct gpu *g, enum kernel kernel, struct launch how,
+                    const void *args);
+
+#endif

@@ -1,0 +1,179 @@
+/* Launching every op but the matmuls. A launch depends on the step's padded shape alone. */
+#include "kernels/cuda/internal.h"
+
+#include <assert.h>
+#include <math.h>
+
+static const float *values_of(const struct vector *v) { return v ? v->data : NULL; }
+
+/* A warp for each row and each of n_jobs jobs. */
+static struct launch warp_for_each(const struct cuda *c, int n_jobs) {
+    return (struct launch){.grid = {c->shape.n_rows, ceil_div(n_jobs, ROW_WARPS)},
+                           .block = {ROW_WARPS * WARP}};
+}
+
+static struct launch block_for_each_row(const struct cuda *c, int n_threads) {
+    return (struct launch){.grid = {c->shape.n_rows}, .block = {n_threads}};
+}
+
+static void embed(struct backend *be, struct tensor *y, const struct matrix *table) {
+    struct cuda *c = cuda_of(be);
+    const struct embed_args a = {c->step, floats_of(y), *(struct strips *)table->segments[0].data,
+                                 y->width};
+    cuda_launch(c, KERNEL_embed, warp_for_each(c, a.table.n_steps), &a);
+}
+
+static void rmsnorm(struct backend *be, struct tensor *y, const struct tensor *x,
+                    const struct vector *gain, float eps) {
+    struct cuda *c = cuda_of(be);
+    assert(y->use == TENSOR_MATMUL_INPUT);
+    const struct norm_args a = {c->step, halves_of(y), floats_of(x), gain->data, x->width, eps};
+    cuda_launch(c, KERNEL_rmsnorm, block_for_each_row(c, NORM_THREADS), &a);
+}
+
+/* ---- Attention ---- */
+
+static void rope_angles(struct backend *be, struct tensor *angles, const struct vector *frequency) {
+    struct cuda *c = cuda_of(be);
+    const struct angle_args a = {c->step, floats_of(angles), frequency->data, frequency->n_values};
+    cuda_launch(c, KERNEL_rope_angles, block_for_each_row(c, WARP), &a);
+}
+
+static struct heads heads_of(const struct attention *a) {
+    return (struct heads){a->n_heads, a->n_kv_heads, a->head_size,
+                          a->head_size * (a->gated ? 2 : 1), a->page_offset};
+}
+
+static void rope_and_cache(struct backend *be, struct tensor *qkv, const struct tensor *angles,
+                           const struct attention *of) {
+    struct cuda *c = cuda_of(be);
+    const struct rope_args a = {.step = c->step,
+                                .pool = c->pool,
+                                .heads = heads_of(of),
+                                .qkv = floats_of(qkv),
+                                .angles = floats_of(angles),
+                                .q_gain = values_of(of->q_gain),
+                                .k_gain = values_of(of->k_gain),
+                                .n_rotary = of->n_rotary,
+                                .eps = of->eps};
+    cuda_launch(c, KERNEL_rope_and_cache, warp_for_each(c, of->n_heads + 2 * of->n_kv_heads), &a);
+}
+
+static void launch_attention(struct cuda *c, enum kernel smallest, int n_queries, int n_blocks,
+                             const struct attention_args *a) {
+    const int size = attention_size(a->heads.head_size);
+    const struct launch how = {{n_blocks, a->heads.n_kv_heads},
+                               {ATTENTION_THREADS(size, n_queries)},
+                               ATTENTION_SHARED_BYTES(size, n_queries)};
+    cuda_launch(c, smallest + size / 128, how, a);
+}
+
+static void attention(struct backend *be, struct tensor *y, const struct tensor *qkv,
+                      const struct attention *of) {
+    struct cuda *c = cuda_of(be);
+    assert(of->n_heads == be->attention.n_heads && of->n_kv_heads == be->attention.n_kv_heads);
+    assert(of->head_size == be->attention.head_size && y->use == TENSOR_MATMUL_INPUT);
+    const struct attention_args a = {.step = c->step,
+                                     .pool = c->pool,
+                                     .heads = heads_of(of),
+                                     .y = halves_of(y),
+                                     .qkv = floats_of(qkv),
+                                     .scale = (float)(M_LOG2E / sqrt(of->head_size)),
+                                     .slots = c->slots,
+                                     .arrivals = c->slot_arrivals};
+    if (c->shape.has_walked)
+        launch_attention(c, KERNEL_attention_walked_64, WALKED_QUERIES,
+                         plan_max_walked(c->limits.group, c->shape.n_rows, c->shape.n_seqs), &a);
+    /* The number of items grows with the context, so a fixed grid takes them in turn. */
+    if (c->shape.has_spread)
+        launch_attention(c, KERNEL_attention_spread_64, SPREAD_QUERIES,
+                         ceil_div(4 * cuda_sms(c), of->n_kv_heads), &a);
+}
+
+/* ---- Recurrent ---- */
+
+static void conv(struct backend *be, struct tensor *y, const struct tensor *x,
+                 const struct conv *of) {
+    struct cuda *c = cuda_of(be);
+    const struct conv_args a = {.step = c->step,
+                                .pool = c->pool,
+                                .y = floats_of(y),
+                                .x = floats_of(x),
+                                .taps = of->taps->data,
+                                .n_channels = of->n_channels,
+                                .n_taps = of->n_taps,
+                                .window = of->window,
+                                .log = of->log};
+    /* With more rows than there can be sequences, threads share out a sequence's rows too. */
+    const int n_channels = c->shape.n_rows > c->shape.n_seqs ? WARP : CONV_THREADS;
+    const struct launch how = {.grid = {ceil_div(of->n_channels, n_channels), c->shape.n_seqs},
+                               .block = {n_channels, CONV_THREADS / n_channels}};
+    if (c->shape.n_seqs) cuda_launch(c, KERNEL_conv, how, &a);
+}
+
+static void delta_net(struct backend *be, struct tensor *y, const struct tensor *qkv,
+                      const struct tensor *gates, const struct delta_net *d) {
+    struct cuda *c = cuda_of(be);
+    assert(y->use == TENSOR_MATMUL_INPUT);
+    const struct delta_args a = {.step = c->step,
+                                 .pool = c->pool,
+                                 .y = halves_of(y),
+                                 .recalled = c->spare,
+                                 .qkv = floats_of(qkv),
+                                 .gates = floats_of(gates),
+                                 .decay_rate = d->decay_rate->data,
+                                 .decay_bias = d->decay_bias->data,
+                                 .gain = d->gain->data,
+                                 .n_heads = d->n_heads,
+                                 .n_key_heads = d->n_key_heads,
+                                 .head_size = d->head_size,
+                                 .keys_cycle = d->keys_cycle,
+                                 .eps = d->eps,
+                                 .heads = d->heads,
+                                 .log = d->log};
+    const struct launch slabs = {.grid = {d->head_size / SLAB_COLS, d->n_heads, c->shape.n_seqs},
+                                 .block = {SLAB_THREADS}};
+    if (c->shape.n_seqs) cuda_launch(c, KERNEL_delta_rule_64 + d->head_size / 64 - 1, slabs, &a);
+    cuda_launch(c, KERNEL_delta_output, warp_for_each(c, d->n_heads), &a);
+}
+
+/* ---- Sampling ---- */
+
+/* Before the sampler edits them. */
+static void download_logits(struct cuda *c, int first_sample, int n_tokens) {
+    const struct batch *b = c->be.batch;
+    for (int i = 0; i < min_int(c->slice_samples, b->n_samples - first_sample); i++)
+        gpu_download(&c->gpu, b->logits + (size_t)(first_sample + i) * (size_t)n_tokens,
+                     c->logits.at + (size_t)i * (size_t)c->logits.stride,
+                     (size_t)n_tokens * sizeof(float));
+}
+
+static void sample(struct backend *be, const struct tensor *x, const struct matrix *head) {
+    struct cuda *c = cuda_of(be);
+    const int n_tokens = head->n_rows;
+    const int n_threads = min_int(round_up(ceil_div(n_tokens, 8), WARP), SAMPLE_MAX_THREADS);
+    for (int first = 0; first < c->shape.n_samples; first += c->slice_samples) {
+        const int n = min_int(c->slice_samples, c->shape.n_samples - first);
+        cuda_logits(c, x, head, first, n);
+        if (be->batch->logits) download_logits(c, first, n_tokens);
+        const struct sample_args a = {.step = c->step,
+                                      .results = c->results,
+                                      .logits = c->logits,
+                                      .unedited = c->unedited,
+                                      .candidates = c->candidates,
+                                      .first_sample = first,
+                                      .n_tokens = n_tokens};
+        cuda_launch(c, KERNEL_sample, (struct launch){.grid = {n}, .block = {n_threads}}, &a);
+    }
+}
+
+void cuda_add_ops(struct backend_ops *ops) {
+    ops->embed = embed;
+    ops->rmsnorm = rmsnorm;
+    ops->rope_angles = rope_angles;
+    ops->rope_and_cache = rope_and_cache;
+    ops->attention = attention;
+    ops->conv = conv;
+    ops->delta_net = delta_net;
+    ops->sample = sample;
+}

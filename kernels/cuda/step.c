@@ -1,0 +1,172 @@
+/* A step: one upload, one graph, one download and one wait. */
+#include "kernels/cuda/internal.h"
+
+#include <assert.h>
+#include <math.h>
+#include <string.h>
+
+enum { ARRAY_ALIGNMENT = 16, N_ARRAYS = 11, CUBLAS_LEAST_ROWS = 128 };
+
+/* ---- The upload: a step_view, and after it the arrays that it points to ---- */
+
+size_t cuda_step_bytes(const struct cuda *c, int n_blocks, int n_tokens) {
+    const int max_rows = c->be.options.max_rows, max_seqs = c->be.options.max_seqs;
+    const int n_items = c->limits.max_spread + plan_max_walked(c->limits.group, max_rows, max_seqs);
+    const size_t row_bytes =
+        3 * sizeof(int32_t) + sizeof(struct batch_store) + sizeof(struct batch_sample);
+    const size_t seq_bytes = sizeof(struct batch_seq) + (size_t)n_tokens * sizeof(struct batch_edit);
+    return sizeof(struct step_view) + (size_t)N_ARRAYS * ARRAY_ALIGNMENT +
+           (size_t)max_rows * row_bytes + (size_t)max_seqs * seq_bytes +
+           (size_t)n_blocks * sizeof(int32_t) + (size_t)n_items * sizeof(struct attention_item);
+}
+
+struct packer {
+    const struct cuda *cuda;
+    size_t n_bytes;
+};
+
+/* Returns the offset of room for an array. */
+static size_t reserve(struct packer *p, size_t n_bytes) {
+    const size_t at = round_up_size(p->n_bytes, ARRAY_ALIGNMENT);
+    p->n_bytes = at + n_bytes;
+    assert(p->n_bytes <= p->cuda->step_bytes);
+    return at;
+}
+
+/* Returns where the array will be on the device. */
+static const void *pack(struct packer *p, const void *items, int n_items, size_t item_bytes) {
+    const size_t n_bytes = items ? (size_t)n_items * item_bytes : 0, at = reserve(p, n_bytes);
+    if (n_bytes) memcpy(p->cuda->host_step + at, items, n_bytes);
+    return (const char *)p->cuda->step + at;
+}
+
+#define PACK(p, items, n_items) pack(p, items, n_items, sizeof *(items))
+
+static const int32_t *pack_row_seqs(struct packer *p, const struct batch *b) {
+    const size_t at = reserve(p, (size_t)b->n_rows * sizeof(int32_t));
+    int32_t *row_seqs = (int32_t *)(p->cuda->host_step + at);
+    for (int s = 0; s < b->n_seqs; s++)
+        for (int i = 0; i < b->seqs[s].n_rows; i++) row_seqs[b->seqs[s].first_row + i] = s;
+    return (const int32_t *)((const char *)p->cuda->step + at);
+}
+
+static void upload(struct cuda *c, const struct batch *b) {
+    int n_stores = 0, n_edits = 0;
+    for (int i = 0; i < b->n_seqs; i++)
+        n_stores = max_int(n_stores, b->seqs[i].first_store + b->seqs[i].n_stores);
+    for (int i = 0; i < b->n_samples; i++)
+        n_edits = max_int(n_edits, b->samples[i].first_edit + b->samples[i].n_edits);
+
+    struct packer p = {c, sizeof(struct step_view)};
+    struct step_view view = {.n_rows = b->n_rows,
+                             .n_seqs = b->n_seqs,
+                             .n_samples = b->n_samples,
+                             .n_spread = c->plan.n_spread,
+                             .n_walked = c->plan.n_walked};
+    view.tokens = PACK(&p, b->tokens, b->n_rows);
+    view.positions = PACK(&p, b->positions, b->n_rows);
+    view.row_seqs = pack_row_seqs(&p, b);
+    view.blocks = PACK(&p, b->blocks, b->n_blocks);
+    view.seqs = PACK(&p, b->seqs, b->n_seqs);
+    view.stores = PACK(&p, b->stores, n_stores);
+    view.samples = PACK(&p, b->samples, b->n_samples);
+    view.edits = PACK(&p, b->edits, n_edits);
+    view.spread = PACK(&p, c->plan.spread, c->plan.n_spread);
+    view.walked = PACK(&p, c->plan.walked, c->plan.n_walked);
+    memcpy(c->host_step, &view, sizeof view);
+    gpu_upload(&c->gpu, c->step, c->host_step, p.n_bytes);
+}
+
+/* ---- Graphs ---- */
+
+/* 1, 2, 4 ... 64, and then multiples of 64. */
+static int padded(int n) {
+    int power = 1;
+    while (power < min_int(n, 64)) power *= 2;
+    return round_up(n, power);
+}
+
+static struct step_shape shape_of(const struct cuda *c, const struct batch *b) {
+    const int n_rows = padded(max_int(b->n_rows, b->n_seqs));
+    return (struct step_shape){
+        .n_rows = n_rows,
+        .n_seqs = min_int(n_rows, c->be.options.max_seqs),
+        .n_samples = round_up(b->n_samples, b->n_samples <= 16 ? 16 : c->slice_samples),
+        .has_spread = c->plan.n_spread > 0,
+        .has_walked = c->plan.n_walked > 0,
+    };
+}
+
+static bool is_same(const struct graph *a, const struct graph *b) {
+    return a->forward == b->forward && a->model == b->model && a->shape.n_rows == b->shape.n_rows &&
+           a->shape.n_samples == b->shape.n_samples && a->shape.has_spread == b->shape.has_spread &&
+           a->shape.has_walked == b->shape.has_walked;
+}
+
+static void record(struct cuda *c, struct graph *graph) {
+    struct gpu *g = &c->gpu;
+    if (!GPU_CALL(g, cuStreamBeginCapture, g->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)) return;
+    graph->forward(&c->be, graph->model);
+    CUgraph recorded = NULL;
+    CUgraphExec ready;
+    /* Even after a failure, or the stream would stay in capture. */
+    gpu_note(g, cuda_driver.cuStreamEndCapture(g->stream, &recorded), "cuStreamEndCapture");
+    if (GPU_CALL(g, cuGraphInstantiate, &ready, recorded, 0)) graph->ready = ready;
+    if (recorded) cuda_driver.cuGraphDestroy(recorded);
+}
+
+/* A new graph takes the place of the one that has gone unused the longest. */
+static struct graph *find_graph(struct cuda *c, const struct graph *wanted) {
+    struct graph *oldest = c->graphs;
+    for (struct graph *graph = c->graphs; graph < c->graphs + MAX_GRAPHS; graph++) {
+        if (graph->ready && is_same(graph, wanted)) return graph;
+        if (graph->last_step < oldest->last_step) oldest = graph;
+    }
+    if (oldest->ready) (void)GPU_CALL(&c->gpu, cuGraphExecDestroy, oldest->ready);
+    *oldest = *wanted;
+    record(c, oldest);
+    return oldest;
+}
+
+static void replay(struct cuda *c, forward_fn *forward, const void *model) {
+    struct graph *graph = find_graph(c, &(struct graph){forward, model, .shape = c->shape});
+    graph->last_step = ++c->n_steps;
+    (void)GPU_CALL(&c->gpu, cuGraphLaunch, graph->ready, c->gpu.stream);
+}
+
+/* ---- The step ---- */
+
+void cuda_submit(struct backend *be, forward_fn *forward, const void *model) {
+    struct cuda *c = cuda_of(be);
+    const struct batch *b = be->batch;
+    gpu_enter(&c->gpu);
+    if (c->gpu.failed) return;
+    if (c->limits.group) plan_attention(&c->plan, b, &c->limits);
+    c->shape = shape_of(c, b);
+    c->uses_cublas = c->cublas && b->n_rows >= CUBLAS_LEAST_ROWS;
+
+    upload(c, b);
+    if (be->options.replay && !b->logits && !c->uses_cublas)
+        replay(c, forward, model);
+    else
+        forward(be, model);
+    gpu_download(&c->gpu, c->host_results, c->results, (size_t)b->n_samples * sizeof *c->results);
+}
+
+bool cuda_wait(struct backend *be, struct pawl_error *err) {
+    struct cuda *c = cuda_of(be);
+    gpu_enter(&c->gpu);
+    gpu_wait(&c->gpu);
+    if (!gpu_status(&c->gpu, err)) return false;
+
+    /* A slice's samples are picked side by side, and the slices one after another. */
+    for (int first = 0; first < be->batch->n_samples; first += c->slice_samples) {
+        double longest_ns = 0;
+        for (int i = first; i < min_int(first + c->slice_samples, be->batch->n_samples); i++) {
+            be->batch->results[i] = c->host_results[i].result;
+            longest_ns = fmax(longest_ns, c->host_results[i].elapsed_ns);
+        }
+        be->sampling_ms += longest_ns / 1e6;
+    }
+    return true;
+}
