@@ -42,6 +42,10 @@ static void retire_finished(struct pawl_engine *e) {
     struct pawl_request **link = &e->live.oldest;
     while (*link) {
         struct pawl_request *r = *link;
+        if (e->failure.status != PAWL_OK) {
+            r->stats.stop = PAWL_STOP_ERROR;
+            r->error = e->failure;
+        }
         if (!r->stats.stop && atomic_load(&r->cancelled)) r->stats.stop = PAWL_STOP_CANCELLED;
         if (!r->stats.stop && !request_pending(r)) r->stats.stop = PAWL_STOP_LENGTH;
         if (r->stats.stop) {
@@ -54,6 +58,15 @@ static void retire_finished(struct pawl_engine *e) {
     e->live.end = link;
 }
 
+/* A device that has failed once is not trusted again: its memory may hold anything. */
+static void run_step(struct pawl_engine *e) {
+    struct pawl_error err;
+    if (step_run(e->step, &err)) return;
+    pthread_mutex_lock(&e->lock);
+    e->failure = err;
+    pthread_mutex_unlock(&e->lock);
+}
+
 static void *engine_main(void *engine) {
     struct pawl_engine *e = engine;
     for (bool busy = false; take_arrivals(e, !busy);) {
@@ -63,7 +76,7 @@ static void *engine_main(void *engine) {
         pthread_mutex_lock(&e->lock);
         e->n_running = n_running;
         pthread_mutex_unlock(&e->lock);
-        if (busy) step_run(e->step);
+        if (busy) run_step(e);
     }
     return NULL;
 }
@@ -125,6 +138,14 @@ void pawl_engine_count(struct pawl_engine *e, int *n_running, int *n_waiting) {
     pthread_mutex_unlock(&e->lock);
 }
 
+bool pawl_engine_check(struct pawl_engine *e, struct pawl_error *err) {
+    pthread_mutex_lock(&e->lock);
+    const bool is_sound = e->failure.status == PAWL_OK;
+    if (!is_sound) *err = e->failure;
+    pthread_mutex_unlock(&e->lock);
+    return is_sound;
+}
+
 void pawl_sampling_init(struct pawl_sampling *sampling, size_t size, const struct pawl_engine *e) {
     struct pawl_sampling ours = {.size = sizeof ours};
     field_init(&ours, settings_sampling);
@@ -140,6 +161,7 @@ bool pawl_request_check(const struct pawl_engine *e, const struct pawl_request_o
 
 struct pawl_request *pawl_submit(struct pawl_engine *e, const struct pawl_request_options *options,
                                  struct pawl_error *err) {
+    if (!pawl_engine_check(e, err)) return NULL; /* a failure just after this ends the request */
     struct pawl_request *r = request_create(&e->setup, options, err);
     if (!r) return NULL;
     r->engine = e;

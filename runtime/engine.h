@@ -24,6 +24,7 @@ struct pawl_engine {
     bool has_news; /* an arrival, a cancellation or a pause's end since the thread last looked */
     bool stopping;
     int n_unfinished, n_running;
+    struct pawl_error failure; /* the device's, for good; only the engine thread writes it */
 
     pthread_t thread;
     bool has_thread;

@@ -88,6 +88,10 @@ const struct pawl_info *pawl_engine_info(const struct pawl_engine *engine);
 /* How many requests are running, and how many wait for their turn. Never waits for a step. */
 void pawl_engine_count(struct pawl_engine *engine, int *n_running, int *n_waiting);
 
+/* Fails, with the cause, once the engine's device has failed. That is for good: every request then
+ * ends with PAWL_STOP_ERROR, and pawl_submit fails. Never waits for a step. */
+bool pawl_engine_check(struct pawl_engine *engine, struct pawl_error *err);
+
 /* ---- Text ---- */
 
 /* A zeroed struct is an empty list. `ids` is yours to pawl_free. */

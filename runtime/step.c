@@ -113,7 +113,8 @@ static void add_rows(struct step *s, struct pawl_request *r, int n_rows) {
         .state_at = s->batch.n_blocks,
         .pages_at = s->batch.n_blocks + s->setup->model->footprint.state_blocks,
     };
-    memcpy(s->blocks + s->batch.n_blocks, r->table.blocks, (size_t)r->table.n_blocks * sizeof *s->blocks);
+    memcpy(s->blocks + s->batch.n_blocks, r->table.blocks,
+           (size_t)r->table.n_blocks * sizeof *s->blocks);
     s->batch.n_blocks += r->table.n_blocks;
     for (int i = 0; i < n_rows; i++) {
         const int row = s->batch.n_rows++, position = r->n_computed++;
@@ -144,22 +145,12 @@ static void commit(struct step *s) {
     }
 }
 
-static void fail_all(struct step *s, const struct pawl_error *err) {
-    for (int i = 0; i < s->n_requests; i++) {
-        if (!s->orders[i].n_tokens) continue;
-        s->requests[i]->stats.stop = PAWL_STOP_ERROR;
-        s->requests[i]->error = *err;
-    }
-}
-
-void step_run(struct step *s) {
-    struct pawl_error err;
+bool step_run(struct step *s, struct pawl_error *err) {
     build_batch(s);
     backend_submit(s->setup->backend, &s->batch, model_forward, s->setup->model);
-    if (backend_wait(s->setup->backend, &err))
-        commit(s);
-    else
-        fail_all(s, &err);
+    if (!backend_wait(s->setup->backend, err)) return false;
+    commit(s);
+    return true;
 }
 
 /* ---- Memory ---- */

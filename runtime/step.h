@@ -16,8 +16,8 @@ void step_destroy(struct step *s);
  * how many requests then hold blocks, and whether there is anything to run. */
 bool step_plan(struct step *s, struct pawl_request *oldest, int *n_running);
 
-/* Runs the plan and emits its results. */
-void step_run(struct step *s);
+/* Runs the plan and emits its results. Fails, with none emitted, if the device does. */
+bool step_run(struct step *s, struct pawl_error *err);
 
 /* Takes a request's blocks back. */
 void step_release(struct step *s, struct pawl_request *r);

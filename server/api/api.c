@@ -43,6 +43,7 @@ static void on_request(void *user, struct http_exchange *x) {
     const struct api_model *model = atomic_load(&api->model);
     const struct http_request *r = http_exchange_request(x);
     const struct api_route *route = find_route(r->path);
+    struct pawl_error failure;
     if (!route) {
         api_refuse(x, 404, "there is no route %.200s; an OpenAI client's base URL ends in /v1",
                    r->path);
@@ -52,6 +53,8 @@ static void on_request(void *user, struct http_exchange *x) {
         api_refuse(x, 405, "%.200s takes %s, not %.20s", r->path, allowed, r->method);
     } else if (!model) {
         api_refuse(x, 503, "the model is still loading");
+    } else if (!pawl_engine_check(model->engine, &failure)) {
+        api_refuse(x, 503, "the server must be restarted: %s", failure.message);
     } else if (route->get) {
         struct buf body = {0};
         route->get(&body, model);

@@ -1,5 +1,6 @@
 /* The public API, on the tiny models. */
 #include "base/util.h"
+#include "runtime/engine.h"
 #include "tests/support/reply.h"
 #include "tests/support/rig.h"
 
@@ -205,6 +206,46 @@ Test(engine, a_bad_request_is_refused_with_its_field_named) {
     expect_refused(biased(bans, 400, 5), PAWL_BAD_INPUT, "logit_bias");
     expect_refused(biased(&(struct pawl_bias){400, 1}, 1, 5), PAWL_BAD_INPUT, "logit_bias");
     expect_refused(biased(&(struct pawl_bias){4, 101}, 1, 5), PAWL_BAD_INPUT, "logit_bias");
+}
+
+static atomic_bool device_is_broken;
+
+static bool wait_unless_broken(struct backend *be, struct pawl_error *err) {
+    (void)be;
+    return !device_is_broken || error_set(err, PAWL_FAILED, "the device broke");
+}
+
+Test(engine, a_device_that_fails_ends_every_request_and_takes_no_more) {
+    pawl_engine_destroy(engine);
+    engine = engine_with((struct pawl_options){
+        .model = TINY("qwen3"), .device = "reference", .context = 64, .max_batch = 2});
+    static struct backend_ops ops;
+    ops = *engine->setup.backend->ops;
+    ops.wait = wait_unless_broken;
+    engine->setup.backend->ops = &ops;
+    struct pawl_error err;
+    struct reply *r[3];
+    for (int i = 0; i < 3; i++) r[i] = reply_prepare(4, 20, i);
+    for (int i = 0; i < 2; i++) {
+        r[i]->pause_at = 2;
+        reply_submit(r[i], engine);
+        reply_await_tokens(r[i], 2);
+    }
+    cr_assert(pawl_engine_check(engine, &err));
+
+    device_is_broken = true;
+    pawl_request_pause(r[0]->request, false); /* the other stays paused, and is in no step */
+
+    for (int i = 0; i < 2; i++) {
+        reply_wait(r[i]);
+        cr_expect(r[i]->stats.stop == PAWL_STOP_ERROR && r[i]->n_reply_tokens == 2);
+        cr_expect_str_eq(r[i]->error.message, "the device broke");
+    }
+    device_is_broken = false;
+    cr_expect_not(pawl_engine_check(engine, &err));
+    cr_expect_null(pawl_submit(engine, &r[2]->options, &err));
+    cr_expect_str_eq(err.message, "the device broke");
+    for (int i = 0; i < 3; i++) free(r[i]);
 }
 
 Test(engine, a_caller_built_against_a_shorter_struct_gets_defaults_for_the_rest) {

@@ -106,8 +106,8 @@ const struct cli_command cli_serve = {
     .arguments = {"MODEL"},
     .summary = "serve a model over the OpenAI API",
     .description = "Serves MODEL over HTTP until SIGINT or SIGTERM. /health answers 503 while the\n"
-                   "model loads, and 200 from then on. Sampling flags set the defaults for\n"
-                   "requests, in place of the model's own.\n",
+                   "model loads, then 200, and 503 again if the GPU fails. Sampling flags set\n"
+                   "the defaults for requests, in place of the model's own.\n",
     .flags = serve_fields,
     .flags_bytes = sizeof(struct serve_flags),
     .takes_engine_flags = true,
