@@ -10,7 +10,7 @@ enum pawl_status {
     PAWL_BAD_MODEL = 3,        /* a model file that is damaged or not supported */
     PAWL_NO_MEMORY = 4,
     PAWL_IO = 5,          /* a file or network operation failed */
-    PAWL_UNAVAILABLE = 6, /* the hub refuses a model or does not have it */
+    PAWL_UNAVAILABLE = 6, /* the hub refuses a model or lacks it; no usable GPU is there */
     PAWL_FAILED = 7,      /* a computation failed */
 };
 

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/util.h"
+#include "runtime/engine.h"
 
 #include <assert.h>
 #include <math.h>
@@ -225,11 +226,26 @@ static bool run_repeats(struct bench_result *out, struct bench *b, struct pawl_e
     return read_peak_resident(&out->peak_resident_bytes, err);
 }
 
+/* The embedding is only looked up, and the head is left out of all but a prompt's last row. */
+static void count_work(struct bench_result *out, const struct setup *s) {
+    for (const struct matrix *m = s->backend->matrices; m; m = m->next) {
+        const bool is_head = m == s->model->head;
+        if (m == s->model->embedding && !is_head) continue;
+        if (!is_head) out->flop_per_token += 2 * (uint64_t)m->n_rows * (uint64_t)m->n_cols;
+        for (const struct segment *part = m->segments; part < m->segments + m->n_segments; part++) {
+            const size_t row_bytes = layout_value_bytes(part->layout, m->n_cols) +
+                                     layout_scaling_bytes(part->layout, m->n_cols);
+            out->weight_bytes_per_step += row_bytes * (uint64_t)part->n_rows;
+        }
+    }
+}
+
 bool bench_model(struct bench_result *out, struct pawl_engine *engine,
                  const struct bench_plan *plan, struct pawl_error *err) {
     assert(plan->streams >= 1 && plan->repeats <= BENCH_MAX_REPEATS);
     *out = (struct bench_result){0};
     if (!check_plan(plan, pawl_engine_info(engine), err)) return false;
+    count_work(out, &engine->setup);
     const int n_longest = max_int(plan->prompt_tokens, decode_prompt_tokens(plan));
     struct bench b = {
         .engine = engine,

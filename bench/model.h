@@ -1,4 +1,4 @@
-/* model.h: how fast an engine reads prompts and writes replies, measured through pawl.h.
+/* model.h: how fast an engine reads prompts and writes replies, timed through pawl.h.
  *
  * A repeat is two runs, each of `streams` requests with random prompts that no cache has seen.
  *   Prefill  Prompts of prompt_tokens, timed from submission until each has its first token.
@@ -38,6 +38,10 @@ struct bench_series {
 struct bench_result {
     struct bench_series series[BENCH_N_MEASURES];
     uint64_t peak_resident_bytes; /* of the process, loading included */
+
+    /* What turns the rates into shares of the device's own. */
+    uint64_t flop_per_token;        /* two for each weight of the layers' matrices */
+    uint64_t weight_bytes_per_step; /* those matrices and the head, at their types' own sizes */
 };
 
 /* Runs one repeat more than the plan's, as a warm-up. A plan that the engine's context or batch

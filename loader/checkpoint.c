@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "loader/safetensors.h"
+#include "loader/synthetic.h"
 
 #include <string.h>
 
@@ -71,11 +72,9 @@ void checkpoint_close(struct checkpoint *c) {
     mem_free(o);
 }
 
-struct checkpoint *checkpoint_open(const char *path, struct pawl_error *err) {
-    struct opened *o = mem_zalloc(sizeof *o, err);
-    if (!o) return NULL;
+static struct checkpoint *finish(struct opened *o, bool is_open) {
     struct checkpoint *c = &o->checkpoint;
-    if (!open_path(o, path, err)) {
+    if (!is_open) {
         checkpoint_close(c);
         return NULL;
     }
@@ -84,6 +83,20 @@ struct checkpoint *checkpoint_open(const char *path, struct pawl_error *err) {
     c->tensors = o->catalog.tensors;
     c->n_tensors = o->catalog.n_tensors;
     return c;
+}
+
+struct checkpoint *checkpoint_open(const char *path, struct pawl_error *err) {
+    struct opened *o = mem_zalloc(sizeof *o, err);
+    return o ? finish(o, open_path(o, path, err)) : NULL;
+}
+
+struct checkpoint *checkpoint_open_synthetic(const struct synthetic_model *model,
+                                             struct pawl_error *err) {
+    struct opened *o = mem_zalloc(sizeof *o, err);
+    if (!o) return NULL;
+    o->checkpoint = (struct checkpoint){.path = model->name, .synthetic = model};
+    o->config = synthetic_describe(&o->catalog, model, err);
+    return finish(o, o->config != NULL);
 }
 
 const struct checkpoint_tensor *checkpoint_find(const struct checkpoint *c, const char *name) {

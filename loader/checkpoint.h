@@ -27,10 +27,15 @@ struct checkpoint {
     const json_t *config;    /* config.json; NULL for GGUF */
     const struct checkpoint_tensor *tensors;
     size_t n_tensors;
+    const struct synthetic_model *synthetic; /* NULL for files; else `path` is its name */
 };
 
 struct checkpoint *checkpoint_open(const char *path, struct pawl_error *err);
 void checkpoint_close(struct checkpoint *c);
+
+/* Random weights instead of files: see synthetic.h. Borrows the model until it is closed. */
+struct checkpoint *checkpoint_open_synthetic(const struct synthetic_model *model,
+                                             struct pawl_error *err);
 
 /* NULL if there is no such tensor. */
 const struct checkpoint_tensor *checkpoint_find(const struct checkpoint *c, const char *name);

@@ -277,6 +277,7 @@ bool generation_read(struct generation *out, const struct checkpoint *c, const s
                      struct pawl_error *err) {
     *out = (struct generation){.special_tokens = json_object(), .sampling = json_object()};
     if (!out->special_tokens || !out->sampling) return error_no_memory(err);
+    if (c->synthetic) return true;
     const struct reader r = {out, c, t, err};
     return (c->gguf ? read_gguf(&r) : read_folder(&r)) && add_usual_end_tokens(&r);
 }

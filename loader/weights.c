@@ -5,6 +5,7 @@
 #include "base/util.h"
 #include "loader/quantize.h"
 #include "loader/stored_type.h"
+#include "loader/synthetic.h"
 
 #include <inttypes.h>
 
@@ -85,6 +86,11 @@ static struct layout choose_layout(struct layout stored, int n_cols, enum weight
 
 bool weights_matrix(struct weights_matrix *out, const struct checkpoint *c, const char *name,
                     int n_rows, int n_cols, enum weights_quant quant, struct pawl_error *err) {
+    if (c->synthetic) { /* made in its final layout, with no quantiser */
+        const struct layout layout = choose_layout(c->synthetic->layout, n_cols, quant);
+        *out = (struct weights_matrix){.random = synthetic_matrix(name, layout, n_rows, n_cols)};
+        return true;
+    }
     const struct checkpoint_tensor *t = checkpoint_find(c, name);
     if (!t)
         return error_set(err, PAWL_BAD_MODEL, "%s: tensor %s is missing; is this a whole model?",
@@ -101,6 +107,10 @@ bool weights_matrix(struct weights_matrix *out, const struct checkpoint *c, cons
 
 bool weights_floats(float *out, const struct checkpoint *c, const char *name, int n_rows,
                     int n_cols, struct pawl_error *err) {
+    if (c->synthetic) {
+        synthetic_floats(out, name, (size_t)n_rows * (size_t)n_cols);
+        return true;
+    }
     struct weights_matrix m;
     if (!weights_matrix(&m, c, name, n_rows, n_cols, QUANT_AS_STORED, err)) return false;
     void *memory = mem_alloc(weight_row_bytes(n_cols), err);

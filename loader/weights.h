@@ -6,8 +6,8 @@
 #ifndef LOADER_WEIGHTS_H
 #define LOADER_WEIGHTS_H
 
-#include "kernels/layout.h"
 #include "loader/checkpoint.h"
+#include "loader/random_weights.h"
 
 /* Quantising at load. It only ever shrinks a matrix: one stored in as few bits stays as it is. */
 enum weights_quant {
@@ -18,7 +18,10 @@ enum weights_quant {
 
 /* A weight_source over one tensor. It borrows the checkpoint, owns nothing, and may be copied. */
 struct weights_matrix {
-    struct weight_source source;
+    union {
+        struct weight_source source;
+        struct random_weights random; /* in a synthetic checkpoint, which has no tensor for it */
+    };
     const struct checkpoint_tensor *tensor;
 
     /* If not 0, the file interleaves the two halves of each head of this many rows, as GGUF does

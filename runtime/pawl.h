@@ -50,6 +50,10 @@ struct pawl_options {
 
     /* On CUDA, send long steps through cuBLAS. Results then depend on the batch. */
     bool fast_prefill;
+
+    /* Instead of `model`, random weights in the shapes of "qwen3.5-0.8b", "qwen3.5-9b",
+     * "qwen3.5-27b" or "llama3.2-1b". There is no tokenizer, so prompts are token ids. */
+    const char *synthetic;
 };
 
 void pawl_options_init(struct pawl_options *options, size_t size);

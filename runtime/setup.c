@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/mem.h"
+#include "loader/synthetic.h"
 #include "runtime/cache/budget.h"
 #include "runtime/settings.h"
 
@@ -129,15 +130,22 @@ static bool divide_memory(struct setup *s, const struct pawl_options *opt, struc
     return true;
 }
 
+static bool open_checkpoint(struct setup *s, const struct pawl_options *opt,
+                            struct pawl_error *err) {
+    if (opt->model && opt->synthetic)
+        return error_field(err, "synthetic", "synthetic takes the place of a model; give only one");
+    if (opt->model) return (s->checkpoint = checkpoint_open(opt->model, err)) != NULL;
+    if (!opt->synthetic) return error_field(err, "model", "no model was given");
+    const struct synthetic_model *shapes = synthetic_find(opt->synthetic, err);
+    return shapes && (s->checkpoint = checkpoint_open_synthetic(shapes, err));
+}
+
 bool setup_open(struct setup *s, const struct pawl_options *options, struct pawl_error *err) {
     struct pawl_options opt;
     enum weights_quant quant;
     if (!read_options(&opt, options, err) || !read_quant(&quant, opt.quant, err) ||
-        !open_backend(s, &opt, err))
+        !open_backend(s, &opt, err) || !open_checkpoint(s, &opt, err))
         return false;
-    if (!opt.model) return error_field(err, "model", "no model was given");
-    s->checkpoint = checkpoint_open(opt.model, err);
-    if (!s->checkpoint) return false;
     s->model = model_create(s->backend, s->checkpoint, quant, err);
     return s->model && open_text(s, &opt, err) && divide_memory(s, &opt, err);
 }

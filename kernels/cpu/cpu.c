@@ -163,6 +163,12 @@ static const struct cpu_isa *find_isa(const char *name) {
 
 bool cpu_is_supported(void) { return find_isa(NULL) != NULL; }
 
+const char *cpu_isa_name(int index) {
+    const struct cpu_isa *best = find_isa(NULL), *avx2 = find_isa("avx2");
+    const struct cpu_isa *isa = index == 0 ? best : index == 1 && avx2 != best ? avx2 : NULL;
+    return isa ? isa->name : NULL;
+}
+
 static bool check_options(const struct backend_options *options, const char *isa,
                           struct pawl_error *err) {
     const struct cpu_isa *best = find_isa(NULL);

@@ -6,6 +6,9 @@
 
 bool cpu_is_supported(void);
 
+/* The instruction sets that this processor runs, best first, from index 0 until NULL. */
+const char *cpu_isa_name(int index);
+
 /* `isa` is "avx2" or "avx512", or NULL for the best that this processor has. */
 struct backend *cpu_create(const struct backend_options *options, const char *isa,
                            struct pawl_error *err);

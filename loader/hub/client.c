@@ -226,7 +226,11 @@ struct client *client_create(const struct hub_options *options, struct pawl_erro
     return NULL;
 }
 
+const char *hub_libcurl_version(void) { return curl_version_info(CURLVERSION_NOW)->version; }
+
 #else /* No client can be made, so the other functions never meet one. */
+
+const char *hub_libcurl_version(void) { return NULL; }
 
 struct client *client_create(const struct hub_options *options, struct pawl_error *err) {
     (void)options;

@@ -48,4 +48,7 @@ bool hub_options_from_variables(struct hub_options *out, char *(*lookup)(const c
  * the model or lacks it, or that it is not cached and the hub is off limits or out of reach. */
 char *hub_resolve(const char *name, const struct hub_options *options, struct pawl_error *err);
 
+/* Such as "8.5.0"; NULL in a build that cannot download. */
+const char *hub_libcurl_version(void);
+
 #endif

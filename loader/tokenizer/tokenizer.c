@@ -9,7 +9,7 @@
 
 struct tokenizer *tokenizer_create(const struct checkpoint *c, struct pawl_error *err) {
     struct tokenizer *t = mem_zalloc(sizeof *t, err);
-    if (!t) return NULL;
+    if (!t || c->synthetic) return t;
     if (c->gguf ? tokenizer_read_gguf(t, c, err) : tokenizer_read_json(t, c->path, err)) return t;
     tokenizer_destroy(t);
     return NULL;
@@ -86,6 +86,8 @@ static bool add_all(struct token_list *out, const struct token_list *more, struc
 
 bool tokenizer_encode(const struct tokenizer *t, struct token_list *out,
                       const struct tokenizer_input *in, struct pawl_error *err) {
+    if (!t->vocab.n_tokens)
+        return error_set(err, PAWL_BAD_INPUT, "this model has no tokenizer; give it token ids");
     if (in->n_bytes > MAX_TEXT_BYTES)
         return error_set(err, PAWL_BAD_INPUT, "a text of %zu bytes is too long; the limit is %zu",
                          in->n_bytes, MAX_TEXT_BYTES);

@@ -39,6 +39,7 @@ struct tokenizer_input {
     size_t n_plain;
 };
 
+/* That of a synthetic checkpoint has no tokens, and refuses to encode. */
 struct tokenizer *tokenizer_create(const struct checkpoint *c, struct pawl_error *err);
 void tokenizer_destroy(struct tokenizer *t);
 

@@ -125,7 +125,8 @@ const struct checkpoint_tensor *builder_find(const struct builder *b, struct nam
 }
 
 static void note_use(struct builder *b, struct name name, int n_rows, int n_cols) {
-    b->used[builder_find(b, name) - b->checkpoint->tensors] = true;
+    const struct checkpoint_tensor *listed = builder_find(b, name); /* or else it is synthetic */
+    if (listed) b->used[listed - b->checkpoint->tensors] = true;
     b->n_parameters += (uint64_t)n_rows * (uint64_t)n_cols;
 }
 

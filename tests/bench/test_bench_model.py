@@ -67,10 +67,28 @@ def test_peak_memory_holds_the_weights(pawl, smollm2):
     assert 250e6 < memory["weight_bytes"] < memory["peak_resident_bytes"]
 
 
+def test_a_synthetic_model_needs_no_files_and_has_the_true_size(pawl):
+    flags = ["--prompt-tokens", 0, "--reply-tokens", 1, "--repeats", 1, "--context", 64]
+    words = ["bench", "model", "--synthetic", "qwen3.5-0.8b", "--quant", "q4_k", "--streams", 2]
+
+    result = call_json(pawl, *words, *flags, env={"HF_HUB_OFFLINE": "1"})
+
+    model, head = result["model"], 248320 * 1024
+    assert (model["name"], model["synthetic"]) == ("qwen3.5-0.8b", True)
+    assert result["decode_tokens_per_s"]["mean"] > 0
+    # Norms and convolutions, which are no matrices, hold under 0.1% of the parameters.
+    assert result["flop_per_token"] == pytest.approx(2 * (model["parameters"] - head), rel=2e-3)
+    assert 4.5 < 8 * result["weight_bytes_per_step"] / model["parameters"] < 4.7
+    assert result["weight_bytes_per_step"] == pytest.approx(
+        result["memory"]["weight_bytes"], rel=0.02
+    )
+
+
 def test_the_plain_result_has_a_line_for_each_measure(pawl, bench):
     lines = call(pawl, *bench).stdout.splitlines()
 
-    labels = ["prefill", "first token", "decode", "token gap p50", "token gap p95", "peak memory"]
+    labels = ["prefill", "first token", "decode", "token gap p50", "token gap p95"]
+    labels += ["matmuls", "weights read", "peak memory"]
     assert [line[:14].strip() for line in lines[1:]] == labels
 
 

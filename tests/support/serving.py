@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import re
 import signal
 import socket
@@ -73,13 +74,23 @@ class Server:
     The server must then exit with 0, so a crash or a sanitizer's report fails the test.
     """
 
-    def __init__(self, pawl: Path, model: Path | str, *flags: object, wait: bool = True) -> None:
+    def __init__(
+        self,
+        pawl: Path,
+        model: Path | str,
+        *flags: object,
+        wait: bool = True,
+        env: dict[str, str] | None = None,
+    ) -> None:
         self._command = [str(word) for word in (pawl, "serve", model, "--port", 0, *flags)]
         self._wait = wait
+        self._env = os.environ | (env or {})
 
     def __enter__(self) -> Self:
         self._log = tempfile.NamedTemporaryFile()
-        self.process = subprocess.Popen(self._command, stdin=subprocess.DEVNULL, stderr=self._log)
+        self.process = subprocess.Popen(
+            self._command, stdin=subprocess.DEVNULL, stderr=self._log, env=self._env
+        )
         try:
             found = self._wait_for_log(r"listening on (http://\[?(.+?)\]?:(\d+))\n")
             self.url, self.host, self.port = found[1], found[2], int(found[3])

@@ -7,11 +7,13 @@ enum { FORMAT_VERSION = 1, MAX_TOKENS = 1 << 24 };
 
 struct bench_flags {
     struct bench_plan plan;
+    const char *synthetic;
     bool json;
 };
 
 #define PLAN(member) #member, offsetof(struct bench_flags, plan.member)
 static const struct field fields[] = {
+    {FIELD_OF(struct bench_flags, synthetic), FIELD_STRING, 0, 0, 0, CLI_SYNTHETIC_HELP},
     {PLAN(prompt_tokens), FIELD_INT, 512, 0, MAX_TOKENS, "tokens to prefill; 0 skips the prefill"},
     {PLAN(reply_tokens), FIELD_INT, 128, 0, MAX_TOKENS, "tokens to decode; 0 skips the decode"},
     {PLAN(depth), FIELD_INT, 0, 0, MAX_TOKENS, "tokens of context before the decode (default 0)"},
@@ -42,6 +44,13 @@ static void print_text(const struct bench_result *result, const struct bench_pla
         if (s->n_samples > 1) printf(" +/- %.2f", s->stddev);
         printf(" %s\n", measures[m].unit);
     }
+    if (plan->prompt_tokens)
+        printf("%-14s %10.2f GFLOP/s in prefill\n", "matmuls",
+               result->series[BENCH_PREFILL_RATE].mean * (double)result->flop_per_token / 1e9);
+    if (plan->reply_tokens)
+        printf("%-14s %10.2f GB/s in decode\n", "weights read",
+               result->series[BENCH_DECODE_RATE].mean / plan->streams *
+                   (double)result->weight_bytes_per_step / 1e9);
     printf("%-14s %10s (weights %s, scratch %s, pool %s)\n", "peak memory",
            format_size(result->peak_resident_bytes).text, format_size(info->weight_bytes).text,
            format_size(info->scratch_bytes).text, format_size(info->pool_bytes).text);
@@ -57,13 +66,15 @@ static json_t *series_json(const struct bench_series *s) {
 
 static json_t *result_json(const struct bench_result *result, const struct bench_plan *plan) {
     /* clang-format off */
-    json_t *body = json_pack("{s{sI} si si si si si}",
+    json_t *body = json_pack("{s{sI} si si si si si sI sI}",
         "memory", "peak_resident_bytes", (json_int_t)result->peak_resident_bytes,
         "prompt_tokens", plan->prompt_tokens,
         "reply_tokens", plan->reply_tokens,
         "depth", plan->depth,
         "streams", plan->streams,
-        "repeats", plan->repeats);
+        "repeats", plan->repeats,
+        "flop_per_token", (json_int_t)result->flop_per_token,
+        "weight_bytes_per_step", (json_int_t)result->weight_bytes_per_step);
     /* clang-format on */
     for (enum bench_measure m = 0; m < BENCH_N_MEASURES; m++) {
         if (json_object_set_new(body, measures[m].key, series_json(&result->series[m])) == 0)
@@ -74,18 +85,22 @@ static json_t *result_json(const struct bench_result *result, const struct bench
     return body;
 }
 
-static bool bench(const struct cli_call *call, struct pawl_error *err) {
-    const struct bench_flags *flags = call->flags;
+static bool bench(const struct cli_call *given, struct pawl_error *err) {
+    const struct bench_flags *flags = given->flags;
+    struct cli_call call = *given;
+    if (!cli_take_synthetic(&call, flags->synthetic, err)) return false;
+    if (!call.arguments[0])
+        return error_set(err, PAWL_BAD_INPUT, "pawl bench model needs MODEL or --synthetic NAME");
     if (!flags->plan.prompt_tokens && !flags->plan.reply_tokens)
         return error_set(err, PAWL_BAD_INPUT,
                          "--prompt-tokens and --reply-tokens are both 0: nothing to measure");
-    struct pawl_engine *engine = cli_load(call->arguments[0], &call->options, err);
+    struct pawl_engine *engine = cli_load(call.arguments[0], &call.options, err);
     if (!engine) return false;
     const struct pawl_info *info = pawl_engine_info(engine);
     struct bench_result result;
     bool ok = bench_model(&result, engine, &flags->plan, err);
     if (ok && flags->json)
-        ok = output_json(output_json_head("bench model", FORMAT_VERSION, call, info),
+        ok = output_json(output_json_head("bench model", FORMAT_VERSION, &call, info),
                          result_json(&result, &flags->plan), err);
     else if (ok)
         print_text(&result, &flags->plan, info);
@@ -95,7 +110,7 @@ static bool bench(const struct cli_call *call, struct pawl_error *err) {
 
 const struct cli_command cli_bench_model = {
     .name = "bench model",
-    .arguments = {"MODEL"},
+    .arguments = {"[MODEL]"},
     .summary = "measure prefill and decode speed, and peak memory",
     .description =
         "Times the prefill of random prompts and, apart from it, greedy decoding, as llama-bench\n"

@@ -41,11 +41,16 @@ struct cli_command {
 };
 
 extern const struct cli_command cli_serve, cli_run, cli_pull, cli_inspect, cli_perplexity,
-    cli_bench_model;
+    cli_doctor, cli_bench_model, cli_bench_gpu;
 
 /* Turns MODEL into a path, which is yours to mem_free. A hub name is looked up in the Hugging Face
  * cache, and downloaded, with progress on stderr, if it is not there or `refresh` finds it old. */
 char *cli_resolve_model(const char *model, bool refresh, struct pawl_error *err);
+
+#define CLI_SYNTHETIC_HELP "instead of MODEL, random weights in a model's shapes: qwen3.5-9b, say"
+
+/* Makes the value of a --synthetic flag, if there was one, the call's MODEL and its engine's. */
+bool cli_take_synthetic(struct cli_call *call, const char *name, struct pawl_error *err);
 
 /* Four lines, each after `prefix`: the model, the device, the context and the memory. */
 void cli_print_info(FILE *out, const char *prefix, const char *model, const struct pawl_info *info);

@@ -10,7 +10,8 @@
 enum { EXIT_FAILED = 1, EXIT_WRONG_CALL = 2 };
 
 static const struct cli_command *const commands[] = {
-    &cli_serve, &cli_run, &cli_pull, &cli_inspect, &cli_perplexity, &cli_bench_model,
+    &cli_serve,      &cli_run,    &cli_pull,        &cli_inspect,
+    &cli_perplexity, &cli_doctor, &cli_bench_model, &cli_bench_gpu,
 };
 
 static void print_overview(FILE *out) {
@@ -74,8 +75,9 @@ static int run_command(const struct cli_command *command, char *const *words) {
 
     call_name_flag(command, &err);
     log_info("error: %s", err.message);
+    if (err.status != PAWL_BAD_INPUT) return EXIT_FAILED;
     if (!parsed) fprintf(stderr, "`pawl help %s` says how to call it.\n", command->name);
-    return err.status == PAWL_BAD_INPUT ? EXIT_WRONG_CALL : EXIT_FAILED;
+    return EXIT_WRONG_CALL;
 }
 
 static bool is_help(const char *word) {

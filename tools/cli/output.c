@@ -29,6 +29,7 @@ void output_text(FILE *out, const char *text, size_t n_bytes) {
 }
 
 json_t *output_json_string(const char *text) {
+    if (!text) return json_null();
     struct buf repaired = {0};
     utf8_repair(&repaired, text, strlen(text), true);
     json_t *string = repaired.failed ? NULL : json_string(buf_text(&repaired));
@@ -42,16 +43,20 @@ json_t *output_json_append(json_t *array, json_t *item) {
     return NULL;
 }
 
+json_t *output_json_format(const char *format, int format_version) {
+    return json_pack("{ss si ss}", "format", format, "format_version", format_version,
+                     "pawl_version", PAWL_VERSION);
+}
+
 json_t *output_json_head(const char *format, int format_version, const struct cli_call *call,
                          const struct pawl_info *info) {
     /* clang-format off */
-    return json_pack(
-        "{ss si ss s{so ss sI si si si si si sb} s{ss ss? ss ss? si si si si} s{sI sI sI sI sI}}",
-        "format", format,
-        "format_version", format_version,
-        "pawl_version", PAWL_VERSION,
+    json_t *more = json_pack(
+        "{s{so sb ss sI si si si si si sb} s{ss ss? so ss ss? sb si si si si} "
+        "s{sI sI sI sI sI}}",
         "model",
             "name", output_json_string(call->arguments[0]),
+            "synthetic", call->options.synthetic != NULL,
             "family", info->family,
             "parameters", (json_int_t)info->n_parameters,
             "layers", info->n_layers,
@@ -63,8 +68,10 @@ json_t *output_json_head(const char *format, int format_version, const struct cl
         "engine",
             "device", info->device,
             "device_detail", info->device_detail,
+            "device_reason", output_json_string(info->device_reason),
             "kv_type", info->kv_type,
             "quant", call->options.quant,
+            "fast_prefill", call->options.fast_prefill,
             "threads", info->threads,
             "context", info->context,
             "max_batch", info->max_batch,
@@ -76,6 +83,10 @@ json_t *output_json_head(const char *format, int format_version, const struct cl
             "kv_bytes_per_token", (json_int_t)info->kv_bytes_per_token,
             "state_bytes_per_sequence", (json_int_t)info->state_bytes_per_sequence);
     /* clang-format on */
+    json_t *head = output_json_format(format, format_version);
+    if (json_object_update_new(head, more) == 0) return head;
+    json_decref(head);
+    return NULL;
 }
 
 bool output_json(json_t *head, json_t *body, struct pawl_error *err) {

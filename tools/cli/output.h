@@ -12,13 +12,17 @@
  * becomes a visible sign, so the text can neither move the cursor nor start an escape sequence. */
 void output_text(FILE *out, const char *text, size_t n_bytes);
 
-/* A JSON string, with invalid bytes replaced. NULL without memory, as from jansson. */
+/* A JSON string, with invalid bytes replaced; null for NULL. NULL without memory, as from jansson.
+ */
 json_t *output_json_string(const char *text);
 
 /* Takes `item` and gives `array` back; or frees both, and gives NULL, without memory. */
 json_t *output_json_append(json_t *array, json_t *item);
 
-/* The start of a --json result: its format, the format's version, the model and all of `info`. */
+/* The start of a --json result: its format, the format's version and pawl's. */
+json_t *output_json_format(const char *format, int format_version);
+
+/* That, then the model and all of `info`. */
 json_t *output_json_head(const char *format, int format_version, const struct cli_call *call,
                          const struct pawl_info *info);
 

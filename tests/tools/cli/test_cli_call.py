@@ -9,14 +9,14 @@ import pytest
 from command_line import call, call_json, error_of
 
 ROOT = Path(__file__).resolve().parents[3]
-COMMANDS = ["serve", "run", "pull", "inspect", "perplexity", "bench model"]
+COMMANDS = ["serve", "run", "pull", "inspect", "perplexity", "doctor", "bench model", "bench gpu"]
 
 
 @pytest.mark.parametrize("word", ["help", "--help", "-h"])
 def test_help_lists_every_command(pawl, word):
     text = call(pawl, word).stdout
 
-    assert re.findall(r"^  ([a-z ]+) MODEL", text, re.MULTILINE) == COMMANDS
+    assert re.findall(r"^  ([a-z]+(?: [a-z]+)?) ", text, re.MULTILINE) == COMMANDS
 
 
 def test_no_command_is_a_wrong_call_that_shows_the_help(pawl):
@@ -31,7 +31,7 @@ def test_each_way_to_ask_for_help_gives_the_same(pawl, command):
 
     text = call(pawl, "help", *words).stdout
 
-    assert text.startswith(f"Usage: pawl {command} MODEL")
+    assert text.startswith(f"Usage: pawl {command} ")
     assert call(pawl, *words, "--help").stdout == text
     assert call(pawl, *words, "model", "--no-such-flag", "-h").stdout == text
 
@@ -87,6 +87,12 @@ def test_the_version_is_the_header_s(pawl):
         ("perplexity none text --window 1", "--window must be from 5"),
         ("bench model none --streams 0", "--streams must be from 1"),
         ("bench model none --prompt-tokens 0 --reply-tokens 0", "nothing to measure"),
+        ("bench model", "needs MODEL or --synthetic NAME"),
+        ("bench model none --synthetic llama3.2-1b", "--synthetic takes the place of MODEL"),
+        ("bench model --synthetic 9b", "qwen3.5-9b, qwen3.5-27b or llama3.2-1b, not 9b"),
+        ("bench gpu --device cpu", "--device must be cuda or cuda:N, not cpu"),
+        ("doctor --device abacus", "--device must be auto, cuda"),
+        ("doctor none --quant q3", "--quant must be q8_0 or q4_k"),
     ],
 )
 def test_a_wrong_call_exits_2_and_says_why(pawl, line, message):

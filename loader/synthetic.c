@@ -1,0 +1,92 @@
+#include "loader/synthetic.h"
+
+#include "base/text.h"
+#include "base/util.h"
+#include "loader/catalog.h"
+
+#include <strings.h>
+
+/* clang-format off */
+#define BF16 {VALUES_BF16, SCALING_NONE}
+static const struct synthetic_model published[] = {
+    /* name          type             vocab   context width ffn    layers attention    recurrent  tied */
+    {"qwen3.5-0.8b", "qwen3_5", BF16, 248320, 262144, 1024, 3584,  24,    8,  2, 256,  4, 16, 16, .tied = true},
+    {"qwen3.5-9b",   "qwen3_5", BF16, 248320, 262144, 4096, 12288, 32,    16, 4, 256,  4, 32, 16, .tied = false},
+    {"qwen3.5-27b",  "qwen3_5", BF16, 248320, 262144, 5120, 17408, 64,    24, 4, 256,  4, 48, 16, .tied = false},
+    {"llama3.2-1b",  "llama",   BF16, 128256, 131072, 2048, 8192,  16,    32, 8, 64,   1, 0,  0,  .tied = true},
+};
+
+static json_t *config_of(const struct synthetic_model *m) {
+    return json_pack("{ss si si si si si si si si si si si si sb sf}",
+        "model_type", m->type,
+        "vocab_size", m->vocab_size,
+        "max_position_embeddings", m->context,
+        "hidden_size", m->width,
+        "intermediate_size", m->ffn_width,
+        "num_hidden_layers", m->n_layers,
+        "num_attention_heads", m->n_heads,
+        "num_key_value_heads", m->n_kv_heads,
+        "head_dim", m->head_size,
+        "linear_num_value_heads", m->n_value_heads,
+        "linear_num_key_heads", m->n_key_heads,
+        "linear_key_head_dim", 128,
+        "linear_conv_kernel_dim", 4,
+        "tie_word_embeddings", m->tied,
+        "rope_theta", 1e6);
+}
+/* clang-format on */
+
+const struct synthetic_model *synthetic_find(const char *name, struct pawl_error *err) {
+    struct buf known = {0};
+    const struct synthetic_model *found = NULL;
+    for (size_t i = 0; i < COUNT_OF(published); i++) {
+        if (strcasecmp(published[i].name, name) == 0) found = &published[i];
+        const char *before = i + 1 == COUNT_OF(published) ? " or " : ", ";
+        buf_printf(&known, "%s%s", i ? before : "", published[i].name);
+    }
+    if (!found)
+        error_field(err, "synthetic", "synthetic must be %s, not %.80s", buf_text(&known), name);
+    buf_free(&known);
+    return found;
+}
+
+static bool list_tensor(struct catalog *c, int layer, const char *name, struct pawl_error *err) {
+    static const uint8_t nothing[1];
+    const struct checkpoint_tensor t = {
+        .name = arena_printf(&c->memory, err, "model.layers.%d.%s", layer, name)};
+    return t.name && catalog_add(c, &t, &(struct file_map){nothing, 0}, 0, 0, err);
+}
+
+json_t *synthetic_describe(struct catalog *c, const struct synthetic_model *m,
+                           struct pawl_error *err) {
+    for (int layer = 0; layer < m->n_layers; layer++) {
+        const bool is_recurrent = (layer + 1) % m->attention_interval != 0;
+        const char *sign = is_recurrent ? "linear_attn.conv1d.weight" : "self_attn.q_proj.bias";
+        if ((is_recurrent || m->has_biases) && !list_tensor(c, layer, sign, err)) return NULL;
+    }
+    if (!catalog_finish(c, err)) return NULL;
+    json_t *config = config_of(m);
+    if (!config) error_no_memory(err);
+    return config;
+}
+
+static uint64_t seed_of(const char *tensor_name) {
+    uint64_t seed = 0;
+    for (const char *c = tensor_name; *c; c++) seed = random_at(seed, (uint8_t)*c);
+    return seed;
+}
+
+struct random_weights synthetic_matrix(const char *tensor_name, struct layout layout, int n_rows,
+                                       int n_cols) {
+    return random_weights(layout, n_rows, n_cols, seed_of(tensor_name));
+}
+
+void synthetic_floats(float *out, const char *tensor_name, size_t n_values) {
+    const uint64_t seed = seed_of(tensor_name);
+    if (text_ends_with(tensor_name, "norm.weight")) /* near 1, whether or not the family adds 1 */
+        random_floats(out, n_values, seed, 0.5f, 0.25f);
+    else if (text_ends_with(tensor_name, "conv1d.weight") || text_ends_with(tensor_name, ".bias"))
+        random_floats(out, n_values, seed, 0, 0.8f);
+    else /* the decay's rate and bias: a state remembers some tens of tokens */
+        random_floats(out, n_values, seed, -2, 1);
+}
