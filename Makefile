@@ -14,6 +14,7 @@ make              build $(BUILD)/pawl
 make run          set up, build and serve; MODEL= picks the model, ARGS= adds flags
 make test         set up, then run the C and Python tests
 make test-long    the tests under sanitizers, with clang and without libcurl, and the slow ones
+make gpusim       build the GPU simulator, $(SHARED_BUILD)/gpusim/libcuda.so.1
 make lint         check formatting, static analysis, types and the direction of includes
 make format       format the C and Python sources
 make bench-peers  measure pawl beside llama.cpp; PEERS= adds build folders, ARGS=--help says more
@@ -59,6 +60,7 @@ ISA_FLAGS_avx2 := -DISA_AVX2 -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 := -DISA_AVX512 -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni
 
 include kernels/cuda/cuda.mk
+include tools/gpusim/gpusim.mk
 
 # ---- Building ----
 
@@ -183,7 +185,7 @@ $(PYTHON_ENV): tests/requirements.txt
 	$(VENV)/bin/pip install --quiet --no-deps --requirement $<
 	cp $< $@
 
-test-programs: all $(BUILD)/unit-tests drivers
+test-programs: all $(BUILD)/unit-tests drivers gpusim
 
 # Both suites on one build, with no set-up. The second runs even if the first fails.
 check: test-programs
@@ -209,7 +211,7 @@ bench-peers: setup
 # ---- Checking the source ----
 
 TIDY := $(addprefix tidy/,$(filter %.c,$(if $(NVCC),$(C_FILES), \
-	$(filter-out $(CUDA_LEFT_OUT),$(C_FILES)))))
+	$(filter-out $(CUDA_LEFT_OUT) $(GPUSIM_LEFT_OUT),$(C_FILES)))))
 TIDY_COMMAND = clang-tidy --quiet $* -- $(PAWL_CFLAGS) -fno-caret-diagnostics
 
 tidy: $(TIDY)

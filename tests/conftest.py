@@ -1,6 +1,7 @@
 """Fixtures for all of the pytest suite. PAWL_BUILD names the build folder under test."""
 
 import os
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -44,6 +45,25 @@ def driver(build_dir: Path) -> Callable[[str], Path]:
 
 
 @pytest.fixture(scope="session")
+def nvcc() -> str:
+    """The CUDA compiler. Without it, the test is skipped; in CI it must run, so it fails."""
+    found = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
+    compiler = os.environ.get("PAWL_NVCC", found)
+    if not compiler:
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up("needs nvcc, for the CUDA back end and the GPU simulator")
+    return compiler
+
+
+@pytest.fixture(scope="session")
+def gpusim(nvcc: str) -> dict[str, str]:
+    """What to add to a program's environment so that it finds the simulated GPU."""
+    folder = ROOT / os.environ.get("PAWL_GPUSIM", "build/gpusim")
+    _built(folder / "libcuda.so.1")
+    return {"LD_LIBRARY_PATH": str(folder)}
+
+
+@pytest.fixture(scope="session")
 def tiny_models() -> Path:
     """The folder that holds FAMILY/ and FAMILY.gguf for each family; see its README."""
     return ROOT / "tests" / "data" / "models"
@@ -59,3 +79,9 @@ def smollm2() -> Path:
 def llama_cpp_source() -> Path:
     """The llama.cpp tree, for its vocabulary files and chat templates."""
     return _downloaded(downloads.llama_cpp_source)
+
+
+@pytest.fixture(scope="session")
+def cutlass_headers() -> Path:
+    """The include folder of NVIDIA's CUTLASS and CuTe."""
+    return _downloaded(downloads.cutlass_headers)

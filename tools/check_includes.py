@@ -17,6 +17,7 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "server/": ("base/", "runtime/pawl.h", "server/"),
     "bench/": (*_LIBRARY, "bench/"),
     "tools/cli/": (*_LIBRARY, "server/", "bench/", "tools/cli/"),
+    "tools/gpusim/": ("base/", "tools/gpusim/"),
     "examples/": ("pawl.h",),
     "tests/": (*_LIBRARY, "server/", "bench/", "tests/"),
 }
@@ -41,7 +42,7 @@ def problems(path: str, text: str) -> Iterator[str]:
             if ".." in header or not header.startswith(ALLOWED[folder]):
                 allowed = ", ".join(ALLOWED[folder])
                 yield f"{path}:{number}: includes {header}, but {folder} may use only {allowed}"
-        elif _INTRINSICS.fullmatch(header) and folder != "kernels/":
+        elif _INTRINSICS.fullmatch(header) and folder not in ("kernels/", "tools/gpusim/"):
             yield f"{path}:{number}: includes {header}, but device code belongs in kernels/"
 
 

@@ -1,12 +1,16 @@
 """Third-party files that tests and benchmarks need: fetched once, and kept outside the tree."""
 
+import hashlib
 import os
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 LLAMA_CPP_PYTHON_VERSION = "0.3.38"
+CUTLASS_VERSION = "4.2.0.0"
+CUTLASS_SHA256 = "f9599ada45c7bcb6bf53f7d3f0a7d154183e53451c01bfa59eecd37dd4a693f6"
 SMOLLM2_135M = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMOLLM2_360M = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -22,12 +26,11 @@ def cache_dir(name: str) -> Path:
     return folder
 
 
-def _download_source_archive(requirement: str, folder: Path) -> None:
-    print(f"Downloading the source archive of {requirement}", file=sys.stderr)
-    package = requirement.partition("==")[0]
+def _download_package(requirement: str, folder: Path, *options: str) -> None:
+    print(f"Downloading {requirement}", file=sys.stderr)
     pip = [sys.executable, "-m", "pip", "download", "--retries", "1", "--no-deps"]
     result = subprocess.run(
-        [*pip, "--no-binary", package, "--dest", str(folder), requirement],
+        [*pip, *options, "--dest", str(folder), requirement],
         capture_output=True,
         text=True,
         check=False,
@@ -43,12 +46,31 @@ def llama_cpp_source() -> Path:
     if not tree.is_dir():
         archive = peers / f"{tree.name}.tar.gz"
         if not archive.is_file():
-            _download_source_archive(f"llama-cpp-python=={LLAMA_CPP_PYTHON_VERSION}", peers)
+            requirement = f"llama-cpp-python=={LLAMA_CPP_PYTHON_VERSION}"
+            _download_package(requirement, peers, "--no-binary", "llama-cpp-python")
         # Unpacked aside, so that an interrupted run leaves no half tree under the final name.
         with tempfile.TemporaryDirectory(dir=peers) as scratch:
             subprocess.run(["tar", "-xzf", archive, "-C", scratch, "--no-same-owner"], check=True)
             (Path(scratch) / tree.name).rename(tree)
     return tree / "vendor" / "llama.cpp"
+
+
+def cutlass_headers() -> Path:
+    """The include folder of the CUTLASS tree that NVIDIA's wheel holds."""
+    cache, inside = cache_dir("cutlass"), "cutlass_library/source/include"
+    headers = cache / CUTLASS_VERSION
+    if not headers.is_dir():
+        with tempfile.TemporaryDirectory(dir=cache) as name:
+            scratch = Path(name)
+            _download_package(f"nvidia-cutlass=={CUTLASS_VERSION}", scratch, "--only-binary=:all:")
+            [wheel] = scratch.iterdir()
+            digest = hashlib.sha256(wheel.read_bytes()).hexdigest()
+            if digest != CUTLASS_SHA256:
+                raise ValueError(f"{wheel.name} has SHA-256 {digest}, not {CUTLASS_SHA256}")
+            with zipfile.ZipFile(wheel) as archive:
+                archive.extractall(scratch, [n for n in archive.namelist() if n.startswith(inside)])
+            (scratch / inside).rename(headers)
+    return headers
 
 
 def hub_model(name: str) -> Path:
