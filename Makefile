@@ -78,7 +78,7 @@ APP_OBJECTS := $(call objects,$(call sources,server bench))
 CLI_OBJECTS := $(call objects,$(call sources,tools/cli))
 DRIVER_SOURCES := $(call sources,tests/drivers)
 DRIVERS := $(patsubst tests/drivers/%.c,$(BUILD)/drivers/%,$(DRIVER_SOURCES))
-TEST_OBJECTS := $(call objects,$(filter-out $(DRIVER_SOURCES),$(call sources,tests)))
+TEST_OBJECTS := $(call objects,$(filter-out $(DRIVER_SOURCES) $(CUDA_LEFT_OUT),$(call sources,tests)))
 ARCHIVES := $(BUILD)/libapp.a $(BUILD)/libpawl.a
 
 all: $(BUILD)/pawl

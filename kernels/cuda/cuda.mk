@@ -7,7 +7,7 @@ CUDA_FILES := $(sort $(shell find kernels tests -name '*.cu' -o -name '*.cuh'))
 
 ifeq ($(NVCC),)
 
-CUDA_LEFT_OUT := $(filter-out %/absent.c,$(wildcard kernels/cuda/*.c))
+CUDA_LEFT_OUT := $(filter-out %/absent.c,$(wildcard kernels/cuda/*.c tests/kernels/cuda/*.c))
 $(BUILD)/obj/kernels/cuda/absent.o: | no-cuda-notice
 no-cuda-notice:
 	echo 'There is no nvcc, so this build leaves CUDA out.'
@@ -22,11 +22,12 @@ PAWL_CFLAGS += -DCUDA_FATBINS='"$(SHARED_BUILD)/cuda"' \
 	$(addprefix -isystem ,$(filter-out /usr/include/,$(CUDA_INCLUDE)))
 
 # Every target is assembled from the one PTX, so the PTX that is tested is the code that ships.
-# Multiplies and adds are fused only where the source says, and a spill is an error.
+# Multiplies and adds are fused only where the source says, and a spill is an error. The PTX keeps
+# its source lines, and the machine code drops them, as they would double its size.
 CUDA_TARGETS := $(filter $(shell $(NVCC) --list-gpu-code), \
 	sm_80 sm_86 sm_89 sm_90 sm_100 sm_120 sm_121)
 NVCC_FLAGS := -fatbin --no-compress -lineinfo -std=c++17 -I. -fmad=false -Werror all-warnings \
-	-Xptxas --warn-on-spills,--warning-as-error -gencode \
+	-Xptxas --warn-on-spills,--warning-as-error,--suppress-debug-info -gencode \
 	'arch=compute_80,code=[$(shell printf '%s,' $(CUDA_TARGETS))compute_80]'
 
 $(SHARED_BUILD)/cuda/flags: export TEXT = $(NVCC) $(NVCC_FLAGS)

@@ -47,6 +47,7 @@ static struct run prepare(struct rig *rig, const struct problem *p, int max_rows
         .input = rig_array(rig, (size_t)max_rows * (size_t)width, sizeof(float)),
         .output = rig_array(rig, (size_t)max_rows * (size_t)(p->n_heads * n), sizeof(float)),
     };
+    backend_attention(rig->be, &r.a);
     rig_load(rig, (struct pool_shape){2 * layer_bytes, N_SEQS * MAX_PAGES, p->page_tokens});
     return r;
 }
@@ -63,7 +64,7 @@ static float *solve(const char *device, const struct problem *p, int chunk, int 
     for (int done = 0; done < max_int(p->lengths[0], p->lengths[1]); done += chunk) {
         struct batch_seq seqs[N_SEQS];
         struct batch batch = {
-            .n_seqs = N_SEQS, .seqs = seqs, .positions = positions, .blocks = blocks};
+            .n_seqs = N_SEQS, .n_blocks = COUNT_OF(blocks), .seqs = seqs, .positions = positions, .blocks = blocks};
         for (int s = 0; s < N_SEQS; s++) {
             const int n_rows = max_int(0, min_int(chunk, p->lengths[s] - done));
             seqs[s] = (struct batch_seq){.first_row = batch.n_rows,
@@ -100,8 +101,9 @@ TEST_ON_KERNELS(attention, matches_the_reference_around_every_tile) {
     for (const struct problem *p = problems; p < problems + COUNT_OF(problems); p++) {
         float *got = solve(device, p, 50, 2), *wanted = solve("reference", p, 600, 1);
 
-        /* A key that differs in its last bit can round to the neighbouring F16, 1e-3 away. */
-        expect_close(got, wanted, n_outputs(p), 1e-3, "attention");
+        /* A key that differs in its last bit can round to the neighbouring F16, 1e-3 away. On
+         * cuda, the queries and the softmax's weights are F16 too. */
+        expect_near(got, wanted, n_outputs(p), is_cuda(device) ? 2e-3 : 1e-3, input_rounding(device), "attention");
         free(got);
         free(wanted);
     }
@@ -120,7 +122,8 @@ TEST_ON_KERNELS(attention, has_the_same_bits_at_any_chunk_size_on_any_threads) {
     }
 }
 
-/* Two threads take the spans of a few rows in waves of 4,096 positions. */
+/* Two threads take the spans of a few rows in waves of 4,096 positions. On cuda, spans grow from
+ * there on, and the queries of a chunk no longer all find slots. */
 TEST_ON_KERNELS(attention, has_the_same_bits_when_spans_go_in_several_waves) {
     const struct problem p = {1, 1, 32, 32, false, false, 256, {4400, 4100}, 0};
     float *walked = solve(device, &p, 600, 1), *split = solve(device, &p, 27, 2);

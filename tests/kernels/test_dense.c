@@ -1,5 +1,6 @@
 /* The ops that treat each row by itself, in every layout. */
 #include "base/util.h"
+#include "kernels/cuda/cuda.h"
 #include "tests/support/rig.h"
 
 #include <math.h>
@@ -22,7 +23,8 @@ struct problem {
     struct layout layout, second;
     int n_outputs, n_cols, first_row, n_rows, n_threads;
     bool extreme; /* every weight and activation is at the end of its range */
-    bool with_nan;
+    bool with_nan, fast_prefill;
+    bool rounded; /* the weights are those that cuda would multiply by */
 };
 
 struct run {
@@ -63,12 +65,17 @@ static float exact_input(const struct problem *p, int row, int column) {
 
 /* The result is the caller's to free. */
 static float *solve(const char *device, const struct problem *p) {
-    struct rig rig = rig_open(device, p->n_threads ? p->n_threads : 2, p->n_rows);
+    struct rig rig = rig_open_with((struct backend_options){.device = device,
+                                                            .n_threads = p->n_threads ? p->n_threads : 2,
+                                                            .max_rows = p->n_rows,
+                                                            .max_seqs = 1,
+                                                            .fast_prefill = p->fast_prefill});
     const int width = output_width(p);
     const size_t n_rows = (size_t)p->n_rows;
     const struct weight_source *sources[] = {
         rig_source(&rig, p->layout, p->n_outputs, p->n_cols, p->extreme ? 0 : 2),
         rig_source(&rig, p->second, p->n_outputs, p->n_cols, 3)};
+    for (int i = 0; i < 2 && p->rounded; i++) sources[i] = rig_rounded(&rig, sources[i]);
     struct run r = {
         .op = p->op,
         .plain = rig_tensor(&rig, p->n_cols, TENSOR_PLAIN),
@@ -98,8 +105,11 @@ static void compare_with_reference(const char *device, struct problem p, double 
     char what[128];
     snprintf(what, sizeof what, "op %d, layout %d/%d, [%d, %d], %d rows", p.op, p.layout.values,
              p.layout.scaling, p.n_outputs, p.n_cols, p.n_rows);
-    float *got = solve(device, &p), *wanted = solve("reference", &p);
-    expect_close(got, wanted, (size_t)p.n_rows * (size_t)output_width(&p), tolerance, what);
+    float *got = solve(device, &p);
+    p.rounded = is_cuda(device);
+    float *wanted = solve("reference", &p);
+    expect_near(got, wanted, (size_t)p.n_rows * (size_t)output_width(&p), tolerance,
+                p.op == SWIGLU ? input_rounding(device) : 0, what);
     free(got);
     free(wanted);
 }
@@ -110,7 +120,8 @@ static void compare_with_reference(const char *device, struct problem p, double 
 TEST_ON_KERNELS(dense, matmul_matches_the_reference_around_every_tile) {
     static const int shapes[][3] = {/* outputs, steps of columns, rows */
                                     {1, 1, 1},  {7, 3, 2},   {16, 2, 3},  {31, 1, 4},  {32, 3, 5},
-                                    {33, 2, 7}, {70, 1, 63}, {17, 2, 64}, {40, 3, 65}, {9, 1, 131}};
+                                    {33, 2, 7}, {70, 1, 63}, {17, 2, 64}, {40, 3, 65}, {9, 1, 131},
+ {127, 3, 15}, {128, 2, 16}, {129, 1, 17}, {15, 3, 127}, {8, 2, 128}, {130, 1, 129}};
     for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++)
         for (size_t i = 0; i < COUNT_OF(shapes); i++) {
             const int step = max_int(32, layout_column_step(*l));
@@ -122,6 +133,15 @@ TEST_ON_KERNELS(dense, matmul_matches_the_reference_around_every_tile) {
                                       .n_rows = shapes[i][2]};
             compare_with_reference(device, p, ROUNDING);
         }
+}
+
+/* More columns than any ring of stages holds, and than one round of splits. */
+TEST_ON_KERNELS(dense, matmul_matches_the_reference_on_long_rows) {
+    for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++) {
+        const int n_cols = 1792 + max_int(32, layout_column_step(*l));
+        compare_with_reference(device, (struct problem){MATMUL, *l, *l, 20, n_cols, .n_rows = 9},
+                               2 * ROUNDING);
+    }
 }
 
 TEST_ON_KERNELS(dense, segments_may_mix_any_two_layouts) {
@@ -142,10 +162,13 @@ TEST_ON_KERNELS(dense, the_largest_integers_do_not_saturate) {
 
 TEST_ON_KERNELS(dense, swiglu_matches_the_reference) {
     /* Each factor is up to 30, and multiplies the other's rounding. */
-    for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++)
+    for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++) {
         compare_with_reference(device,
                                (struct problem){SWIGLU, *l, layouts[10], 96, 256, .n_rows = 66},
                                30 * ROUNDING);
+        compare_with_reference(device, (struct problem){SWIGLU, *l, *l, 96, 256, .n_rows = 3},
+                               30 * ROUNDING);
+    }
 }
 
 TEST_ON_KERNELS(dense, embeddings_come_back_from_the_packed_weights_exactly) {
@@ -154,11 +177,12 @@ TEST_ON_KERNELS(dense, embeddings_come_back_from_the_packed_weights_exactly) {
 }
 
 TEST_ON_KERNELS(dense, rmsnorm_matches_the_reference) {
-    for (int n_rows = 7; n_rows <= 9; n_rows++)
-        compare_with_reference(
-            device,
-            (struct problem){NORM_THEN_MATMUL, layouts[0], layouts[0], 40, 96, 0, n_rows, 2, 0, 0},
-            ROUNDING);
+    /* On cuda, each input of size 1 is also rounded to F16. */
+    static const int widths[] = {96, 992, 1024, 1056};
+    for (int i = 0; i < 4; i++) {
+        const struct problem p = {NORM_THEN_MATMUL, layouts[0], layouts[0], 40, widths[i], .n_rows = 7 + i};
+        compare_with_reference(device, p, ROUNDING + sqrt(widths[i]) * input_rounding(device));
+    }
 
     /* Rounding to int8 moves each of 96 inputs by up to 1/254 of its block's largest, about 3. */
     compare_with_reference(
@@ -178,6 +202,38 @@ TEST_ON_KERNELS(dense, a_row_has_the_same_bits_in_any_batch_on_any_threads) {
             free(part);
         }
         free(whole);
+    }
+}
+
+/* On a GPU of some 130 SMs, 130 rows of this take the largest tile, whose block walks through the
+ * splits that fewer rows spread over blocks. */
+Test(dense, a_wide_matrix_gives_a_row_the_same_bits_in_every_tile_on_cuda) {
+    const char *device = rig_require("cuda");
+    static const int parts[][2] = {{129, 1}, {60, 17}};
+    struct problem p = {MATMUL, layouts[5], layouts[10], 36 * 128, 256, .n_rows = 130};
+    float *whole = solve(device, &p);
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        const size_t width = (size_t)output_width(&p);
+        p.first_row = parts[i][0], p.n_rows = parts[i][1];
+        float *part = solve(device, &p);
+        expect_same_bits(part, whole + (size_t)p.first_row * width, (size_t)p.n_rows * width, "y");
+        free(part);
+    }
+    compare_with_reference(device, p, ROUNDING);
+    free(whole);
+}
+
+Test(dense, fast_prefill_matches_the_reference_on_cuda) {
+    const char *device = rig_require("cuda");
+    struct pawl_error err;
+    int version;
+    if (!cuda_cublas_version(&version, NULL, &err)) cr_skip_test("%s", err.message);
+    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
+        const enum op op = (enum op)(i % 4);
+        const int n_cols = layouts[i].scaling == SCALING_NESTED ? 256 : 96;
+        const struct problem p = {op, layouts[i], layouts[10], op == SWIGLU ? 32 : 19, n_cols,
+                                  .n_rows = 128 + (int)i, .fast_prefill = true};
+        compare_with_reference(device, p, op == SWIGLU ? 30 * ROUNDING : ROUNDING);
     }
 }
 

@@ -1,6 +1,5 @@
 /* The convolution and Gated DeltaNet together, with their logs and snapshots. */
 #include "base/util.h"
-#include "kernels/host.h"
 #include "tests/support/rig.h"
 
 enum { LENGTH = 60, MAX_ROWS = 2 * LENGTH, TABLE_BLOCKS = 12, MAX_LOGGED = 9 };
@@ -12,7 +11,7 @@ struct shape {
 };
 
 static const struct shape shapes[] = {
-    {1, 1, 64, 2, false}, {6, 2, 128, 4, false}, {4, 2, 64, 3, true}, {2, 1, 256, 4, true}};
+    {1, 1, 64, 2, false}, {6, 2, 128, 4, false}, {4, 2, 64, 3, true}, {2, 1, 256, 4, true}, {1, 1, 192, 4, false}};
 
 /* A sequence in the state table of its choice, beside a bystander in OTHER_STATE. */
 struct bench {
@@ -84,6 +83,7 @@ static void step(struct bench *b, struct batch_seq seq, int n_right,
 
     const struct batch batch = {.n_rows = n_before + seq.n_rows,
                                 .n_seqs = 2,
+.n_blocks = COUNT_OF(b->blocks),
                                 .seqs = (struct batch_seq[]){bystander, seq},
                                 .blocks = b->blocks,
                                 .stores = stores};
@@ -101,14 +101,15 @@ static void advance(struct bench *b, enum table table, int from, int to, int chu
     }
 }
 
-static const float *piece(const struct bench *b, const struct pieces *p, enum table table, int i) {
-    const struct host_backend *host = (const struct host_backend *)b->rig.be;
-    return (const float *)(host->pool.base + pieces_locate(p, b->blocks + (int)table * TABLE_BLOCKS,
-                                                           i, host->be.pool.block_bytes));
+static const float *piece(struct bench *b, const struct pieces *p, enum table table, int i) {
+    struct backend *be = b->rig.be;
+    float *copy = rig_array(&b->rig, p->piece_bytes, 1);
+    const int32_t *blocks = b->blocks + (int)table * TABLE_BLOCKS;
+    be->ops->read_pool(be, copy, pieces_locate(p, blocks, i, be->pool.block_bytes), p->piece_bytes);
+    return copy;
 }
 
-static void expect_same_state(const struct bench *got, enum table table,
-                              const struct bench *wanted) {
+static void expect_same_state(struct bench *got, enum table table, struct bench *wanted) {
     const size_t n = (size_t)got->d.head_size;
     for (int head = 0; head < got->d.n_heads; head++)
         expect_same_bits(piece(got, &got->d.heads, table, head),
@@ -135,14 +136,14 @@ TEST_ON_KERNELS(recurrent, matches_the_reference) {
         advance(&wanted, STATE, 0, LENGTH, LENGTH);
 
         /* Float rounding, which the norm magnifies while the state is still small. */
-        expect_close(got.outputs, wanted.outputs, (size_t)LENGTH * (size_t)got.y->width, 1e-4, "y");
+        expect_near(got.outputs, wanted.outputs, (size_t)LENGTH * (size_t)got.y->width, 1e-4, input_rounding(device), "y");
         rig_close(&got.rig);
         rig_close(&wanted.rig);
     }
 }
 
 TEST_ON_DEVICES(recurrent, has_the_same_bits_at_any_chunk_size_on_any_threads) {
-    static const int chunks[] = {7, 16, 33, LENGTH};
+    static const int chunks[] = {7, 16, 33, LENGTH, 15};
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         struct bench chunked, single;
         bench_open(&chunked, device, &shapes[i], 3);
@@ -180,7 +181,7 @@ TEST_ON_DEVICES(recurrent, folding_the_accepted_rows_of_a_log_equals_plain_steps
 }
 
 TEST_ON_DEVICES(recurrent, a_snapshot_in_mid_chunk_equals_a_run_that_stopped_there) {
-    static const int cuts[][2] = {{0, 1}, {2, 19}, {16, 36}, {37, 40}}; /* after 5 rows */
+    static const int cuts[][2] = {{0, 1}, {2, 19}, {16, 36}, {37, 40}, {15, 17}}; /* after 5 rows */
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         struct bench b, plain;
         bench_open(&b, device, &shapes[i], 2);

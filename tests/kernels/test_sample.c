@@ -1,4 +1,5 @@
 /* The output head and sampling, on logits of the test's choosing. */
+#include "base/half.h"
 #include "base/util.h"
 #include "kernels/noise.h"
 #include "tests/support/rig.h"
@@ -33,7 +34,8 @@ static void forward(struct backend *be, const void *arg) {
 static void sample(struct batch_result results[], const char *device, const float *logits,
                    int n_tokens, const struct batch_sample samples[], int n_samples,
                    const struct batch_edit edits[]) {
-    struct rig rig = rig_open(device, 2, 2);
+    struct rig rig = rig_open_with((struct backend_options){
+ .device = device, .n_threads = 2, .max_rows = max_int(n_samples, 2), .max_seqs = 64});
     const struct head head = {{{VALUES_F32, SCALING_NONE}, n_tokens, WIDTH, read_head_row, NULL},
                               logits};
     const struct run r = {rig_tensor(&rig, WIDTH, TENSOR_MATMUL_INPUT),
@@ -50,9 +52,10 @@ static void sample(struct batch_result results[], const char *device, const floa
 
 static const struct batch_sample plain = {.given = -1, .n_top = -1, .temperature = 1, .top_p = 1};
 
+/* The logits are weights, which cuda holds as F16. */
 TEST_ON_KERNELS(sample, picks_and_scores_as_the_reference_does) {
-    enum { N = 200, MOST_TOKENS = 2100 };
-    static const int sizes[] = {20, 31, 32, 33, 1024, MOST_TOKENS};
+    enum { N = 200, MOST_TOKENS = 8301 };
+    static const int sizes[] = {20, 31, 32, 33, 1024, 2100, MOST_TOKENS};
     static const struct batch_edit edits[] = {
         {3, 1.5f, 0}, {7, 1, 9}, {11, 1, -INFINITY}, {19, 0.5f, 2}};
     static float logits[2 * MOST_TOKENS];
@@ -61,6 +64,7 @@ TEST_ON_KERNELS(sample, picks_and_scores_as_the_reference_does) {
         for (int i = 0; i < *n; i++) { /* one row has many ties, and the other a long tail */
             logits[i] = roundf(8 * rig_uniform(1, (size_t)i)) / 2;
             logits[*n + i] = 60 * powf(rig_uniform(2, (size_t)i), 5) - 20;
+            if (is_cuda(device)) logits[*n + i] = float_from_f16(f16_from_float(logits[*n + i]));
         }
         struct batch_sample samples[N];
         for (int i = 0; i < N; i++) {
@@ -76,10 +80,11 @@ TEST_ON_KERNELS(sample, picks_and_scores_as_the_reference_does) {
                                       .top_p = (const float[]){1, 0.93f, 0.41f, 0}[dice >> 14 & 3],
                                       .min_p = (const float[]){0, 0, 0.07f, 1}[dice >> 16 & 3]};
         }
-        sample(got, device, logits, *n, samples, N, edits);
-        sample(wanted, "reference", logits, *n, samples, N, edits);
+        const int n_samples = *n == MOST_TOKENS ? 20 : N;
+        sample(got, device, logits, *n, samples, n_samples, edits);
+        sample(wanted, "reference", logits, *n, samples, n_samples, edits);
 
-        for (int i = 0; i < N; i++) {
+        for (int i = 0; i < n_samples; i++) {
             cr_assert_eq(got[i].token, wanted[i].token, "sample %d of %d tokens", i, *n);
             if (samples[i].n_top < 0) continue;
             const size_t n_top = (size_t)samples[i].n_top;

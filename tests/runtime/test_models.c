@@ -32,6 +32,7 @@ static void compute_logits(float *logits, struct setup *s, const int32_t *tokens
         const struct batch batch = {.n_rows = n_rows,
                                     .n_seqs = 1,
                                     .n_samples = n_rows,
+.n_blocks = s->pool.n_blocks,
                                     .tokens = tokens + done,
                                     .positions = positions + done,
                                     .seqs = &seq,
@@ -78,14 +79,14 @@ Test(models, the_reference_matches_transformers) {
         compare(models[i], (struct pawl_options){.device = "reference", .kv_type = "f32"}, 1e-3);
 }
 
-/* What remains is the rounding of keys and values to F16. */
+/* What remains is the rounding to F16 of keys and values, and on cuda of matmuls' inputs. */
 TEST_ON_KERNELS(models, the_kernels_match_transformers) {
     for (size_t i = 0; i < COUNT_OF(models); i++)
-        compare(models[i], (struct pawl_options){.device = device}, 1e-2);
+        compare(models[i], (struct pawl_options){.device = device}, is_cuda(device) ? 3e-2 : 1e-2);
 }
 
-/* The reference rounds only the weights to 8 bits. The kernels round the activations as finely,
- * which should multiply the error by about the root of 2. */
+/* The reference rounds only the weights to 8 bits. The cpu kernels round the activations as
+ * finely, which should multiply the error by about the root of 2. */
 TEST_ON_KERNELS(models, int8_activations_cost_no_more_than_int8_weights) {
     for (size_t i = 0; i < COUNT_OF(models); i += 2) {
         struct pawl_options options = {.device = "reference", .quant = "q8_0"};

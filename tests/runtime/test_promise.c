@@ -47,13 +47,14 @@ static void expect_same_together(struct reply *const alone[], struct pawl_option
 
 static void check_all_ways(const char *device, const char *model, const char *quant) {
     const bool is_slow = strcmp(device, "reference") == 0;
+    const int most_threads = strncmp(device, "cpu", 3) == 0 ? 2 : 1;
     struct pawl_options options = {.model = model, .device = device, .quant = quant};
     struct reply *alone[N_REQUESTS];
-    run_alone(alone, options, is_slow ? 40 : 530);
+    run_alone(alone, options, is_slow ? 40 : is_cuda(device) ? 150 : 530);
     static const int chunks[] = {1, 7, 512};
     for (size_t i = 0; i < COUNT_OF(chunks); i++) {
         options.chunk = chunks[i];
-        for (options.threads = 1; options.threads <= (is_slow ? 1 : 2); options.threads++)
+        for (options.threads = 1; options.threads <= most_threads; options.threads++)
             expect_same_together(alone, options);
     }
     for (int i = 0; i < N_REQUESTS; i++) free(alone[i]);
@@ -86,11 +87,11 @@ static uint64_t memory_for(struct pawl_options options, int n_tokens, int n_stat
     return n_bytes;
 }
 
-Test(promise, replies_that_outgrow_the_pool_are_evicted_and_still_the_same) {
+TEST_ON_KERNELS(promise, replies_that_outgrow_the_pool_are_evicted_and_still_the_same) {
     static const char *const models[] = {TINY("qwen3_5"), TINY("llama")};
     for (size_t m = 0; m < COUNT_OF(models); m++) {
         struct pawl_options options = {
-            .model = models[m], .context = 256, .chunk = 16, .threads = 2};
+            .model = models[m], .device = device, .context = 256, .chunk = 16, .threads = 2};
         struct pawl_engine *roomy = engine_with(options);
         options.memory = memory_for(options, 320, 3); /* three can start, but not all finish */
         struct pawl_engine *tight = engine_with(options);

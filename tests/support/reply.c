@@ -11,6 +11,7 @@ enum { ORDINARY_TOKENS = 380 }; /* every tiny model has at least these */
 struct pawl_engine *engine_with(struct pawl_options options) {
     struct pawl_error err;
     options.size = sizeof options;
+    if (!options.device) options.device = "cpu";
     struct pawl_engine *engine = pawl_engine_create(&options, &err);
     cr_assert(engine, "%s", err.message);
     return engine;

@@ -10,7 +10,7 @@
 
 enum { REPLY_MAX_TOKENS = 1024, REPLY_N_TOP = 3 };
 
-/* An engine with these options, whose size may be left out. */
+/* An engine with these options, whose size may be left out. The default device is the cpu. */
 struct pawl_engine *engine_with(struct pawl_options options);
 
 struct reply {

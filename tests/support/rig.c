@@ -2,7 +2,6 @@
 
 #include "base/half.h"
 #include "base/util.h"
-#include "kernels/host.h"
 
 #include <math.h>
 
@@ -14,12 +13,16 @@ const char *rig_require(const char *device) {
     return device;
 }
 
-struct rig rig_open(const char *device, int n_threads, int max_rows) {
+struct rig rig_open_with(struct backend_options options) {
     struct pawl_error err;
-    const struct backend_options options = {device, n_threads, max_rows, KV_F16};
     struct rig rig = {.be = backend_create(&options, &err)};
     cr_assert(rig.be, "%s", err.message);
     return rig;
+}
+
+struct rig rig_open(const char *device, int n_threads, int max_rows) {
+    return rig_open_with(
+        (struct backend_options){.device = device, .n_threads = n_threads, .max_rows = max_rows});
 }
 
 void rig_close(struct rig *rig) {
@@ -95,6 +98,40 @@ const struct weight_source *rig_source(struct rig *rig, struct layout layout, in
     return &s->source;
 }
 
+struct rounded_source {
+    struct weight_source source;
+    const struct weight_source *exact;
+};
+
+static float to_f16(double x) { return float_from_f16(f16_from_float((float)x)); }
+
+static void read_rounded_row(const struct weight_source *source, int row,
+                             const struct weight_row *out) {
+    const struct weight_source *exact = ((const struct rounded_source *)source)->exact;
+    const struct layout l = exact->layout;
+    exact->read(exact, row, out);
+    if (l.scaling == SCALING_NESTED) {
+        const bool centred = layout_is_centred(l);
+        for (int i = 0; i < source->n_cols; i++) {
+            const int g = i / layout_group(l), nest = i / LAYOUT_NEST;
+            const int q = ((const uint8_t *)out->values)[i] - (centred ? 32 : 0);
+            const double scale = float_from_f16(out->scale[nest]) * (double)out->scale_factor[g];
+            const double offset = float_from_f16(out->offset[nest]) * (double)out->offset_factor[g];
+            out->work[i] = to_f16((double)to_f16(scale) * q + (centred ? 0 : to_f16(offset)));
+        }
+    } else {
+        weight_row_to_floats(out->work, out, l, source->n_cols);
+    }
+    for (int i = 0; i < source->n_cols; i++) ((float *)out->values)[i] = to_f16(out->work[i]);
+}
+
+const struct weight_source *rig_rounded(struct rig *rig, const struct weight_source *exact) {
+    struct rounded_source *s = rig_array(rig, 1, sizeof *s);
+    *s = (struct rounded_source){
+        {{VALUES_F32, SCALING_NONE}, exact->n_rows, exact->n_cols, read_rounded_row, NULL}, exact};
+    return &s->source;
+}
+
 struct matrix *rig_matrix(struct rig *rig, const struct weight_source *const sources[], int n) {
     struct pawl_error err;
     struct matrix *m = backend_matrix(rig->be, sources, n, &err);
@@ -102,15 +139,26 @@ struct matrix *rig_matrix(struct rig *rig, const struct weight_source *const sou
     return m;
 }
 
+static void write_nans(struct backend *be, const void *nans) {
+    for (struct tensor *t = be->tensors; t; t = t->next)
+        if (t->use == TENSOR_PLAIN) op_write(be, t, nans);
+}
+
 void rig_load(struct rig *rig, struct pool_shape pool) {
     struct pawl_error err;
-    cr_assert(backend_load(rig->be, pool, &err), "%s", err.message);
-    const struct host_backend *host = (const struct host_backend *)rig->be;
-    memset(host->pool.base, 0xff, host->pool.n_bytes);
-    for (const struct tensor *t = rig->be->tensors; t; t = t->next)
-        if (t->use == TENSOR_PLAIN)
-            memset(t->data, 0xff,
-                   (size_t)rig->be->options.max_rows * (size_t)t->width * sizeof(float));
+    struct backend *be = rig->be;
+    cr_assert(backend_load(be, pool, &err), "%s", err.message);
+    const size_t pool_bytes = (size_t)pool.n_blocks * pool.block_bytes;
+    size_t n_bytes = max_size(pool_bytes, 1);
+    for (const struct tensor *t = be->tensors; t; t = t->next)
+        n_bytes = max_size(n_bytes, (size_t)be->options.max_rows * (size_t)t->width * sizeof(float));
+    void *nans = malloc(n_bytes);
+    if (!nans) abort();
+    memset(nans, 0xff, n_bytes);
+    if (pool_bytes) be->ops->write_pool(be, 0, nans, pool_bytes);
+    if (!be->options.replay)
+        rig_run(rig, &(struct batch){.n_rows = be->options.max_rows}, write_nans, nans);
+    free(nans);
 }
 
 void rig_run(struct rig *rig, const struct batch *batch, forward_fn *forward, const void *arg) {
@@ -119,12 +167,17 @@ void rig_run(struct rig *rig, const struct batch *batch, forward_fn *forward, co
     if (!backend_wait(rig->be, &err)) cr_assert_fail("%s", err.message);
 }
 
-void expect_close(const float *got, const float *wanted, size_t n, double tolerance,
-                  const char *what) {
+void expect_near(const float *got, const float *wanted, size_t n, double tolerance, double share,
+                 const char *what) {
     size_t i = 0;
-    while (i < n && fabs((double)got[i] - wanted[i]) <= tolerance) i++;
+    while (i < n && fabs((double)got[i] - wanted[i]) <= tolerance + share * fabsf(wanted[i])) i++;
     cr_expect(i == n, "%s: value %zu of %zu is %.9g, not %.9g within %g", what, i, n, got[i],
               wanted[i], tolerance);
+}
+
+void expect_close(const float *got, const float *wanted, size_t n, double tolerance,
+                  const char *what) {
+    expect_near(got, wanted, n, tolerance, 0, what);
 }
 
 void expect_same_bits(const float *got, const float *wanted, size_t n, const char *what) {

@@ -7,12 +7,14 @@
 #include "kernels/backend.h"
 
 #include <criterion/criterion.h>
+#include <string.h>
 
 /* Defines a test for each set of kernels, whose body gets `const char *device`. */
 #define TEST_ON_KERNELS(suite, name)                                                               \
     static void name(const char *device);                                                          \
     Test(suite, name##_on_avx2) { name(rig_require("cpu:avx2")); }                                 \
     Test(suite, name##_on_avx512) { name(rig_require("cpu:avx512")); }                             \
+    Test(suite, name##_on_cuda) { name(rig_require("cuda")); }                                     \
     static void name(const char *device)
 
 /* The same, and for the reference too. */
@@ -24,12 +26,18 @@
 /* Skips the test, visibly, if this machine lacks the device. */
 const char *rig_require(const char *device);
 
+static inline bool is_cuda(const char *device) { return strcmp(device, "cuda") == 0; }
+
+/* The relative error in reading a matmul's input back, which cuda keeps as F16. */
+static inline double input_rounding(const char *device) { return is_cuda(device) ? 0x1p-11 : 0; }
+
 struct rig {
     struct backend *be;
     struct arena memory;
 };
 
 struct rig rig_open(const char *device, int n_threads, int max_rows);
+struct rig rig_open_with(struct backend_options options);
 void rig_close(struct rig *rig);
 
 /* Uniform in -1 .. 1. */
@@ -44,15 +52,22 @@ struct vector *rig_vector(struct rig *rig, int n, uint64_t seed, float centre, f
 /* Weights of about unit size. With seed 0, every integer is the largest that its layout holds. */
 const struct weight_source *rig_source(struct rig *rig, struct layout layout, int n_rows,
                                        int n_cols, uint64_t seed);
+
+/* The F32 weights that cuda multiplies by: each scale, offset and weight is rounded to F16. */
+const struct weight_source *rig_rounded(struct rig *rig, const struct weight_source *exact);
 struct matrix *rig_matrix(struct rig *rig, const struct weight_source *const sources[], int n);
 
-/* Loads, and fills the pool with NaNs, which a reused block may well hold. */
+/* Loads, and fills the pool and the plain tensors with NaNs, which reused memory may hold. */
 void rig_load(struct rig *rig, struct pool_shape pool);
 void rig_run(struct rig *rig, const struct batch *batch, forward_fn *forward, const void *arg);
 
 /* Fails unless every |got - wanted| is at most `tolerance`, so also on any NaN. */
 void expect_close(const float *got, const float *wanted, size_t n, double tolerance,
                   const char *what);
+
+/* The same, within `tolerance` plus `share` of the wanted value. */
+void expect_near(const float *got, const float *wanted, size_t n, double tolerance, double share,
+                 const char *what);
 void expect_same_bits(const float *got, const float *wanted, size_t n, const char *what);
 
 #endif
