@@ -67,6 +67,7 @@ def test_peak_memory_holds_the_weights(pawl, smollm2):
     assert 250e6 < memory["weight_bytes"] < memory["peak_resident_bytes"]
 
 
+@pytest.mark.long
 def test_a_synthetic_model_needs_no_files_and_has_the_true_size(pawl):
     flags = ["--prompt-tokens", 0, "--reply-tokens", 1, "--repeats", 1, "--context", 64]
     words = ["bench", "model", "--synthetic", "qwen3.5-0.8b", "--quant", "q4_k", "--streams", 2]

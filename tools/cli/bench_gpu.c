@@ -35,13 +35,22 @@ struct yardsticks {
     struct pawl_error no_cublas;
 };
 
+/* The back end's own advice is about flags that this command lacks. */
+static bool explain(const char *what, const char *flags, struct pawl_error *err) {
+    if (err->status != PAWL_NO_MEMORY) return false;
+    return error_set(err, PAWL_NO_MEMORY, "the GPU has no room for %s; try a smaller %s", what,
+                     flags);
+}
+
 static bool measure(struct yardsticks *out, const struct gpu_flags *f, const char *number,
                     struct pawl_error *err) {
     int version;
     double ms;
-    if (!cuda_measure_copy(&out->copy_bytes_per_s, number, f->copy_bytes, err)) return false;
+    if (!cuda_measure_copy(&out->copy_bytes_per_s, number, f->copy_bytes, err))
+        return explain("both ends of the copy", "--copy-bytes", err);
     if (!cuda_cublas_version(&version, number, &out->no_cublas)) return true;
-    if (!cuda_measure_cublas(&ms, number, f->outputs, f->inputs, f->rows, err)) return false;
+    if (!cuda_measure_cublas(&ms, number, f->outputs, f->inputs, f->rows, err))
+        return explain("the matmul", "--rows, --outputs or --inputs", err);
     out->cublas_flop_per_s = 2.0 * f->rows * f->outputs * f->inputs / (ms / 1000);
     return true;
 }
