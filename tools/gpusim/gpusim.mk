@@ -28,7 +28,7 @@ GPUSIM_LEVELS := $(if $(ISAS),x86-64-v3 x86-64-v4)
 GPUSIM_EXEC := $(wildcard tools/gpusim/exec/*.c)
 GPUSIM_REST := $(wildcard tools/gpusim/driver/*.c tools/gpusim/ptx/*.c) tools/gpusim/heap.c \
 	$(addprefix base/,arena.c buf.c c_locale.c error.c mem.c utf8.c)
-GPUSIM_LINK = $(GPUSIM_CC) -shared -Wl,-soname,$(@F),-z,defs,-Bsymbolic $^ -lm -pthread -o $@
+GPUSIM_LINK = $(GPUSIM_CC) -shared -Wl,-soname,$(@F),-z,defs,-Bsymbolic $^ -lm -ldl -pthread -o $@
 
 $(GPUSIM)/flags: export TEXT = $(GPUSIM_CC) $(GPUSIM_CFLAGS) $(GPUSIM_EXEC) $(GPUSIM_REST)
 $(GPUSIM)/flags: libraries

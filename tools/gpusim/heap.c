@@ -3,8 +3,10 @@
 #include "base/mem.h"
 #include "base/util.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
+#include <wchar.h>
 
 #define MAPPED_FROM_BYTES ((size_t)256 << 10)
 
@@ -18,9 +20,9 @@ static struct allocation **allocations, *pinned;
 static size_t n_allocations, capacity;
 
 void heap_poison(char *memory, size_t n_bytes) {
-    const uint16_t half = (uint16_t)POISON;
-    for (size_t i = 0; i < n_bytes / 2; i++) memcpy(memory + 2 * i, &half, 2);
-    if (n_bytes % 2) memory[n_bytes - 1] = (char)half;
+    static_assert(sizeof(wchar_t) == 4, "wmemset fills in words");
+    wmemset((wchar_t *)memory, POISON, n_bytes / 4);
+    memcpy(memory + n_bytes / 4 * 4, &(uint32_t){POISON}, n_bytes % 4);
 }
 
 static bool is_mapped(const struct allocation *a) {

@@ -60,6 +60,7 @@ char *heap_read(struct allocation *a, uint64_t address, size_t n_bytes);
 char *heap_overwrite(struct allocation *a, uint64_t address, size_t n_bytes);
 void heap_fill(struct allocation *a, uint64_t address, size_t n_bytes, uint8_t value);
 
+/* `memory` is aligned to 4 bytes. */
 void heap_poison(char *memory, size_t n_bytes);
 
 #endif

@@ -168,7 +168,7 @@ KERNEL arrival_order(int *order, int *n_arrived) {
 /* ---- Counters ---- */
 
 KERNEL gather(int *to, const int *from, int stride) {
-    to[threadIdx.x] = from[threadIdx.x * stride];
+    to[threadIdx.x] = from[threadIdx.x * stride % 1024];
 }
 
 KERNEL read_banks(int *to, int stride) {

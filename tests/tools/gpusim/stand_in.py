@@ -23,10 +23,10 @@ def as_argument(value):
     return c_uint64(value) if isinstance(value, int) else value
 
 
-def module_text(name: str, parameters: str, body: str) -> bytes:
+def module_text(name: str, parameters: str, body: str, variables: str = "") -> bytes:
     """A PTX module with one kernel."""
     head = ".version 8.0\n.target sm_80\n.address_size 64\n"
-    return f"{head}.visible .entry {name}({parameters})\n{{\n{body}\n}}\n".encode()
+    return f"{head}{variables}.visible .entry {name}({parameters})\n{{\n{body}\n}}\n".encode()
 
 
 class Gpu:

@@ -165,7 +165,8 @@ def test_blocks_run_once_each_in_an_order_that_is_shuffled_but_reproducible(load
 
 
 @pytest.mark.parametrize(
-    ("stride", "n_bytes", "n_sectors"), [(1, 128, 4), (0, 4, 1), (2, 128, 8), (9, 128, 32)]
+    ("stride", "n_bytes", "n_sectors"),
+    [(1, 128, 4), (0, 4, 1), (2, 128, 8), (9, 128, 32), (1023, 128, 5), (256, 16, 4)],
 )
 def test_traffic_is_counted_for_each_allocation(gpu, probes, stride, n_bytes, n_sectors):
     to, source = gpu.make("cuMemAlloc", 128), gpu.make("cuMemAlloc", 4096)

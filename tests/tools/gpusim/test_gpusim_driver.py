@@ -4,8 +4,6 @@ import ctypes
 import os
 import re
 import struct
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_float, c_size_t
 from pathlib import Path
@@ -79,7 +77,14 @@ def test_the_device_is_like_an_h100_unless_the_environment_says_otherwise(load):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("SMS", "0"), ("MEMORY", "4G"), ("CAPABILITY", "80"), ("FAIL", "cuInit"), ("LOG", "/")],
+    [
+        ("SMS", "0"),
+        ("MEMORY", "4G"),
+        ("CAPABILITY", "80"),
+        ("FAIL", "cuInit"),
+        ("FAIL", "cuLaunchKernle:1"),
+        ("LOG", "/"),
+    ],
 )
 def test_a_bad_setting_is_named_and_the_driver_does_not_start(load, capfd, name, value):
     with pytest.raises(DriverError, match="INVALID_VALUE"):
@@ -127,10 +132,28 @@ def test_a_fill_changes_just_its_bytes(gpu):
     assert np.array_equal(gpu.get(memory, 1 << 20, np.uint8), expected)
 
 
-def test_the_host_cannot_read_device_memory(gpu):
-    program = f"import ctypes; ctypes.string_at({gpu.make('cuMemAlloc', 4)}, 1)"
+def test_the_host_can_read_pinned_memory_but_not_device_memory(gpu, tmp_path):
+    """Where a read would crash, write(2) fails instead."""
+    addresses = [gpu.make("cuMemAllocHost", 4), gpu.put(np.zeros(1, np.int32))]
 
-    assert subprocess.run([sys.executable, "-c", program]).returncode < 0
+    with (tmp_path / "copy").open("wb") as file:
+        written = [ctypes.CDLL(None).write(file.fileno(), as_argument(a), 4) for a in addresses]
+
+    assert written == [4, -1]
+
+
+def test_a_kernel_cannot_reach_another_device(load, probes, capfd):
+    gpu = load(GPUSIM_DEVICES="2").start()
+    digits, first = Digits(gpu, probes), gpu.make("cuCtxGetCurrent")
+    gpu.cuCtxSetCurrent(gpu.make("cuDevicePrimaryCtxRetain", 1))
+    digits.address = gpu.make("cuMemAlloc", 4)
+    gpu.cuCtxSetCurrent(first)
+
+    digits.append(1)
+
+    with pytest.raises(DriverError, match="ILLEGAL_ADDRESS"):
+        gpu.wait()
+    assert "read of the memory of device 1" in capfd.readouterr().err
 
 
 def test_a_copy_past_the_end_and_a_second_free_are_refused(gpu, capfd):
@@ -316,6 +339,19 @@ def test_a_graph_replays_its_parameters_with_fresh_data(gpu, digits):
 
     assert [e["nodes"] for e in gpu.events("graph_launch")] == [3, 3]
     assert [e["in_graph"] for e in gpu.events("launch")] == [True] * 4
+
+
+def test_a_graph_that_outlives_its_memory_faults(gpu, digits, capfd):
+    gpu.cuStreamBeginCapture(gpu.stream, CAPTURE_THREAD_LOCAL)
+    gpu.cuMemsetD8Async(digits.address, 0, 4, gpu.stream)
+    graph = end_capture(gpu)
+    gpu.cuMemFree(digits.address)
+
+    gpu.cuGraphLaunch(graph, gpu.stream)
+
+    with pytest.raises(DriverError, match="ILLEGAL_ADDRESS"):
+        gpu.wait()
+    assert "a freed allocation" in capfd.readouterr().err
 
 
 def wait_for_an_outside_event(gpu, digits):

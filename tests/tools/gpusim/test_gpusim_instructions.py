@@ -261,3 +261,73 @@ def test_an_approximate_instruction_is_within_two_units_of_the_last_place(gpu, o
     got = run(gpu, opcode, ["f32"] * 3, [a, b])
 
     assert np.allclose(got, reference(a.astype(float), b.astype(float)), rtol=2**-22, atol=0)
+
+
+POISON = 0x7FFF7FFF
+VARIABLES = ".const .align 4 .u32 table[3] = {5, 6, 7}; .global .u32 cell; .shared .u32 tile[64];"
+
+
+def after_all(atomic: str) -> str:
+    return f"{atomic}; bar.sync 0; ld.global.u32 d, [cell]"
+
+
+# What each of 64 threads does, where i is its number and p is whether i % 5 is 0; and then its d.
+PROGRAMS = {
+    "ballot": ("vote.sync.ballot.b32 d, p, -1", lambda i: [0x42108421, 0x10842108][i // 32]),
+    "vote by halves": (
+        "and.b32 d, i, 16; shl.b32 d, 0xffff, d; setp.gt.u32 p, i, 20;"
+        "vote.sync.all.pred p, p, d; selp.u32 d, 1, 0, p",
+        lambda i: i >= 32,
+    ),
+    "vote": (
+        "setp.eq.u32 p, i, 9; vote.sync.any.pred p, p, -1; selp.u32 d, 1, 0, p",
+        lambda i: i < 32,
+    ),
+    "redux": ("redux.sync.add.u32 d, i, -1", lambda i: 496 + 1024 * (i // 32)),
+    "shuffle in eights": ("shfl.sync.idx.b32 d, i, 3, 0x181f, -1", lambda i: i // 8 * 8 + 3),
+    "shuffle from a lane that takes no part": (
+        "and.b32 d, i, 16; shl.b32 d, 0xffff, d; shfl.sync.down.b32 d, i, 1, 31, d",
+        lambda i: {15: POISON, 31: i}.get(i % 32, i + 1),
+    ),
+    "count in the block": ("bar.red.popc.u32 d, 0, !p", lambda i: 51),
+    "all in the block": ("bar.red.and.pred p, 0, p; selp.u32 d, 1, 2, p", lambda i: 2),
+    "any in the block": ("bar.red.or.pred p, 0, p; selp.u32 d, 1, 2, p", lambda i: 1),
+    "atomic increment": (after_all("atom.global.inc.u32 d, [cell], 9"), lambda i: 4),
+    "atomic minimum": (after_all("neg.s32 d, i; red.global.min.s32 [cell], d"), lambda i: -63),
+    "atomic sum": (after_all("red.global.add.f32 [cell], 0f3F000000"), lambda i: 0x42000000),
+    "one exchange wins": (
+        "atom.global.cas.b32 d, [cell], 0, 1; setp.eq.u32 p, d, 0; bar.red.popc.u32 d, 0, p",
+        lambda i: 1,
+    ),
+    "one load from two spaces": (
+        "cvta.shared.u64 x, tile; mad.wide.u32 x, i, 4, x; st.u32 [x], i;"
+        "@p cvta.const.u64 x, table; ld.u32 d, [x]",
+        lambda i: i if i % 5 else 5,
+    ),
+    "narrow signed load": (
+        "mov.u64 x, tile; mad.wide.u32 x, i, 4, x; st.shared.u32 [x], 0x8100;"
+        "ld.shared.s8 d, [x+1]",
+        lambda i: -127,
+    ),
+    "indexed branch": (
+        "rem.u32 d, i, 3; list: .branchtargets zero, one, two; brx.idx d, list;"
+        "zero: add.u32 d, d, 10; one: add.u32 d, d, 100; two: add.u32 d, d, 1000",
+        lambda i: [1110, 1101, 1002][i % 3],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_threads_work_together(load, libraries, name):
+    program, reference = PROGRAMS[name]
+    body = f""".reg .b32 d, i; .reg .b64 x; .reg .pred p;
+        mov.u32 i, %tid.x; rem.u32 d, i, 5; setp.eq.u32 p, d, 0; {program};
+        ld.param.u64 x, [out]; mad.wide.u32 x, i, 4, x; st.u32 [x], d; ret;"""
+    text = module_text("block", ".param .u64 out", body, VARIABLES)
+
+    for library in libraries:
+        gpu = load(library).start()
+        out = gpu.make("cuMemAlloc", 256)
+        gpu.launch(gpu.kernel(text, "block"), out, block=64)
+
+        assert gpu.get(out, 64).tolist() == [reference(i) for i in range(64)], library

@@ -1,6 +1,8 @@
 /* The simulator's environment variables. docs/gpusim.md lists them. */
+#include "base/util.h"
 #include "tools/gpusim/driver/driver.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -44,15 +46,29 @@ static void read_capability(const char *name) {
     settings.minor = (int)minor;
 }
 
+/* By its name in source code, which cuda.h may turn into a longer one. */
+static bool is_simulated(const char *function) {
+    static const char *const endings[] = {"", "_v2", "WithFlags"};
+    void *self = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    bool found = false;
+    for (size_t i = 0; self && i < COUNT_OF(endings); i++) {
+        char symbol[sizeof settings.failing_function + 10];
+        snprintf(symbol, sizeof symbol, "%s%s", function, endings[i]);
+        found = found || dlsym(self, symbol);
+    }
+    if (self) dlclose(self);
+    return found && !strchr(function, '_') && !strstr(function, "WithFlags");
+}
+
 static void read_failure(const char *name) {
     const char *text = getenv(name);
     if (!text) return;
-    const char *colon = strchr(text, ':'), *count = colon ? colon + 1 : "";
-    if (read_digits(&settings.failing_call, &count, '\0') && settings.failing_call)
-        snprintf(settings.failing_function, sizeof settings.failing_function, "%.*s",
-                 (int)(colon - text), text);
-    else
-        reject(name, "expected a function and a count from 1, such as cuLaunchKernel:3");
+    const char *colon = strchrnul(text, ':'), *count = *colon ? colon + 1 : colon;
+    snprintf(settings.failing_function, sizeof settings.failing_function, "%.*s",
+             (int)(colon - text), text);
+    if (!read_digits(&settings.failing_call, &count, '\0') || !settings.failing_call ||
+        !is_simulated(settings.failing_function))
+        reject(name, "expected a driver function and a count from 1, such as cuLaunchKernel:3");
 }
 
 static void open_log(const char *name) {

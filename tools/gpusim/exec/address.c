@@ -30,21 +30,27 @@ static void reach_window(char *at[], struct warp *w, const struct access *a, enu
     EACH_OF(i, lanes) at[i] = data + (size_t)i * stride + offsets[i];
 }
 
-/* How many different units of 2^shift bytes the lanes' addresses lie in. */
-static uint32_t count_units(const uint32_t addresses[], uint32_t lanes, int shift) {
-    uint32_t units[1 + N_LANES];
-    units[0] = addresses[first_lane(lanes)] >> shift;
-    EACH_LANE(i) units[1 + i] = addresses[i] >> shift;
-
-    /* Usually they rise from lane to lane, and only the last lanes are idle. */
-    if (!(lanes & (lanes + 1)) && !(lanes & LANES_WHERE(i, units[1 + i] < units[i])))
-        return 1 + count_lanes(lanes & LANES_WHERE(i, units[1 + i] != units[i]));
-    uint32_t n = 0;
-    for (; lanes; n++) {
-        const uint32_t unit = units[1 + first_lane(lanes)];
-        lanes &= LANES_WHERE(i, units[1 + i] != unit);
+/* The distinct bytes and sectors of an access. addresses[-1] may be read. */
+static struct traffic measure(const uint32_t addresses[], uint32_t lanes, uint32_t n_bytes) {
+    /* The bits in which each address differs from the nearest of the earlier lanes'. Usually they
+     * rise and only the last lanes are idle, so that the nearest is the one before. */
+    uint32_t differences[N_LANES];
+    const uint32_t *before = addresses - 1, later = lanes & (lanes - 1);
+    if (!(lanes & (lanes + 1)) && !(later & LANES_WHERE(i, addresses[i] < before[i]))) {
+        EACH_LANE(i) differences[i] = addresses[i] ^ before[i];
+    } else {
+        EACH_LANE(i) differences[i] = UINT32_MAX;
+        EACH_OF(j, lanes) {
+            EACH_LANE(i) {
+                const uint32_t bits = (addresses[i] ^ addresses[j]) | -(uint32_t)(i <= (int)j);
+                differences[i] = bits < differences[i] ? bits : differences[i];
+            }
+        }
     }
-    return n;
+    const uint64_t n_places = 1 + count_lanes(later & LANES_WHERE(i, differences[i] != 0));
+    return (struct traffic){
+        n_places * n_bytes,
+        1 + count_lanes(later & LANES_WHERE(i, differences[i] >= SECTOR_BYTES))};
 }
 
 static void count_traffic(struct outcome *out, struct allocation *in, const struct access *a,
@@ -53,10 +59,9 @@ static void count_traffic(struct outcome *out, struct allocation *in, const stru
         in->next_touched = out->touched;
         out->touched = in;
     }
-    const uint32_t n_bytes = count_units(low, lanes, 0) * a->n_bytes;
-    const uint32_t n_sectors = count_units(low, lanes, __builtin_ctz(SECTOR_BYTES));
-    if (a->intent != INTENT_WRITE) in->read.bytes += n_bytes, in->read.sectors += n_sectors;
-    if (a->intent >= INTENT_WRITE) in->written.bytes += n_bytes, in->written.sectors += n_sectors;
+    const struct traffic t = measure(low, lanes, a->n_bytes);
+    if (a->intent != INTENT_WRITE) in->read.bytes += t.bytes, in->read.sectors += t.sectors;
+    if (a->intent >= INTENT_WRITE) in->written.bytes += t.bytes, in->written.sectors += t.sectors;
 }
 
 /* Serves the lanes that are in the same allocation as the first, and returns them. */
@@ -89,7 +94,9 @@ static uint32_t reach_global(char *at[], struct warp *w, const struct access *a,
 void address_reach(char *at[N_LANES], struct warp *w, const struct access *a, uint32_t lanes) {
     const uint32_t *slot = words(w, a->in, a->operand), spare_bits = a->alignment - 1;
     const int32_t offset = a->offset;
-    uint32_t low[N_LANES];
+    _Alignas(SLOT_BYTES) uint32_t padded[2 * N_LANES];
+    uint32_t *low = padded + N_LANES;
+    low[-1] = 0;
     EACH_LANE(i) low[i] = slot[i] + (uint32_t)offset;
     const uint32_t misaligned = lanes & LANES_WHERE(i, (low[i] & spare_bits) != 0);
     if (misaligned)

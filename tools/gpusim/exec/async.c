@@ -24,6 +24,8 @@ static void find_sources(struct copy *c, struct warp *w, const struct instr *in)
                        "a copy of %u bytes cannot have a source of %u", n_bytes, a.n_bytes);
         const uint32_t alike = left & LANES_WHERE(i, c->n_real[i] == a.n_bytes);
         address_reach(c->from, w, &a, alike);
+        for (int i = 0; i < N_LANES; i += 4)
+            if (alike & lane_bit[i]) __builtin_prefetch(c->from[i]);
         left &= ~alike;
     }
 }

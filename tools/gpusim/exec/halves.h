@@ -4,11 +4,6 @@
 
 #include "tools/gpusim/exec/lanes.h"
 
-#if defined __F16C__ && !defined __clang_analyzer__
-#include <immintrin.h>
-#define HAVE_F16C
-#endif
-
 enum { N_HALVES = 2 * N_LANES };
 
 INLINE void halves_widen(float to[N_HALVES], const void *slot, enum type type) {
@@ -17,10 +12,10 @@ INLINE void halves_widen(float to[N_HALVES], const void *slot, enum type type) {
         EACH(i, N_HALVES) to[i] = float_from_bf16(from[i]);
         return;
     }
-#if defined HAVE_F16C && defined __AVX512F__
+#if defined __AVX512F__
     for (int i = 0; i < N_HALVES; i += 16)
         _mm512_storeu_ps(to + i, _mm512_cvtph_ps(_mm256_loadu_si256((const void *)(from + i))));
-#elif defined HAVE_F16C
+#elif defined __AVX2__
     for (int i = 0; i < N_HALVES; i += 8)
         _mm256_storeu_ps(to + i, _mm256_cvtph_ps(_mm_loadu_si128((const void *)(from + i))));
 #else
@@ -35,7 +30,7 @@ INLINE void halves_narrow(void *slot, const float from[N_HALVES], enum type type
         EACH(i, N_HALVES) to[i] = bf16_from_float(float_from_bits(result_bits(from[i])));
         return;
     }
-#ifdef HAVE_F16C
+#ifdef __AVX2__
     float x[N_HALVES];
     EACH(i, N_HALVES) x[i] = float_from_bits(result_bits(from[i]));
 #ifdef __AVX512F__

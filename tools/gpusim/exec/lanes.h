@@ -5,6 +5,10 @@
 #include "base/half.h"
 #include "tools/gpusim/ptx/kernel.h"
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 #define ALL_LANES UINT32_MAX
 #define INLINE static inline __attribute__((always_inline))
 
@@ -21,10 +25,9 @@
 /* The mask of the lanes i for which `condition` holds. */
 #define LANES_WHERE(i, condition)                                                                  \
     __extension__({                                                                                \
-        uint32_t mask_ = 0;                                                                        \
-        _Pragma("GCC unroll 1") for (int i = 0; i < N_LANES; i++) mask_ |=                         \
-            -(uint32_t)(condition)&lane_bit[i];                                                    \
-        mask_;                                                                                     \
+        uint32_t holds_[N_LANES];                                                                  \
+        EACH_LANE(i) holds_[i] = -(uint32_t)(condition);                                           \
+        mask_of(holds_);                                                                           \
     })
 
 /* NOLINTEND(bugprone-macro-parentheses) */
@@ -33,6 +36,21 @@
 static const uint32_t lane_bit[N_LANES] = {FOUR_BITS(0),  FOUR_BITS(4),  FOUR_BITS(8),
                                            FOUR_BITS(12), FOUR_BITS(16), FOUR_BITS(20),
                                            FOUR_BITS(24), FOUR_BITS(28)};
+
+/* Each of `holds` is all ones or 0. */
+INLINE uint32_t mask_of(const uint32_t holds[N_LANES]) {
+    uint32_t mask = 0;
+#if defined __AVX512DQ__
+    for (int i = 0; i < N_LANES; i += 16)
+        mask |= (uint32_t)_mm512_movepi32_mask(_mm512_loadu_si512(holds + i)) << i;
+#elif defined __AVX2__
+    for (int i = 0; i < N_LANES; i += 8)
+        mask |= (uint32_t)_mm256_movemask_ps(_mm256_loadu_ps((const float *)holds + i)) << i;
+#else
+    for (int i = 0; i < N_LANES; i++) mask |= holds[i] & lane_bit[i];
+#endif
+    return mask;
+}
 
 static inline int first_lane(uint32_t lanes) { return __builtin_ctz(lanes); }
 static inline uint32_t count_lanes(uint32_t lanes) { return (uint32_t)__builtin_popcount(lanes); }

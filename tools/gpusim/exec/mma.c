@@ -4,45 +4,67 @@
  * row g + 8 (r % 2), the (r / 2)-th along K. In B's register r they are the r-th run of column g.
  * In lane 4g + t, register e of C and D is row g + 8 (e / 2), column 2t + e % 2.
  *
- * Products are exact. They are summed in f32 along K, and then added to C. */
+ * Products are exact. Those at even and at odd places along K are summed in f32, and then C is
+ * added. */
 #include "tools/gpusim/exec/halves.h"
 #include "tools/gpusim/exec/ops.h"
 
 enum { FIRST_A = 4 };
 
-typedef float octet __attribute__((vector_size(8 * sizeof(float))));
+#if defined __AVX512F__
+#define VECTOR_BYTES 64
+#elif defined __AVX2__
+#define VECTOR_BYTES 32
+#else
+#define VECTOR_BYTES 16
+#endif
+
+/* A pair is two floats that are neighbours along K. */
+typedef float floats __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint64_t pairs __attribute__((vector_size(VECTOR_BYTES)));
+enum { ROW_VECTORS = 8 * sizeof(uint64_t) / VECTOR_BYTES, ROWS_AT_ONCE = 8 / ROW_VECTORS };
 
 static int count_runs(const struct instr *in) { return (in->n_operands - 8) / 3; }
 
-INLINE void multiply_halves(struct warp *w, const struct instr *in, int n_runs) {
-    float a[4][N_HALVES], b[2][N_HALVES];
-    for (int r = 0; r < 2 * n_runs; r++) halves_widen(a[r], words(w, in, FIRST_A + r), in->type[1]);
-    for (int r = 0; r < n_runs; r++)
-        halves_widen(b[r], words(w, in, FIRST_A + 2 * n_runs + r), in->type[1]);
-
-    /* The rows of B, with the even columns first. */
-    octet b_rows[16];
-    for (int k = 0; k < 8 * n_runs; k++) {
-        const float *x = &b[k / 8][k % 8];
-        b_rows[k] = (octet){x[0], x[16], x[32], x[48], x[8], x[24], x[40], x[56]};
+/* For each of 8 rows and 8 columns, a pair of sums: over the even and the odd places along K. */
+INLINE void multiply_rows(floats sums[8][ROW_VECTORS], uint64_t a[2][N_LANES],
+                          floats b[8][ROW_VECTORS], int n_runs) {
+    for (int first = 0; first < 8; first += ROWS_AT_ONCE) {
+        floats held[8] = {0};
+        for (int k = 0; k < 4 * n_runs; k++) {
+            for (int i = 0; i < 8; i++) {
+                const uint64_t pair = a[k / 4][4 * (first + i / ROW_VECTORS) + k % 4];
+                held[i] += (floats)((pairs){0} + pair) * b[k][i % ROW_VECTORS];
+            }
+        }
+        for (int i = 0; i < 8; i++) sums[first + i / ROW_VECTORS][i % ROW_VECTORS] = held[i];
     }
-    float sums[4][N_LANES];
+}
+
+INLINE void multiply_halves(struct warp *w, const struct instr *in, int n_runs) {
+    _Alignas(VECTOR_BYTES) uint64_t a[2][2][N_LANES], b[N_LANES], b_rows[8][8];
+    for (int r = 0; r < n_runs; r++) {
+        for (int h = 0; h < 2; h++)
+            halves_widen((float *)a[h][r], words(w, in, FIRST_A + 2 * r + h), in->type[1]);
+        halves_widen((float *)b, words(w, in, FIRST_A + 2 * n_runs + r), in->type[1]);
+        EACH(g, 8) {
+            b_rows[4 * r][g] = b[4 * g], b_rows[4 * r + 1][g] = b[4 * g + 1];
+            b_rows[4 * r + 2][g] = b[4 * g + 2], b_rows[4 * r + 3][g] = b[4 * g + 3];
+        }
+    }
+    _Alignas(VECTOR_BYTES) float sums[4 * N_LANES], d[4][N_LANES];
     for (int h = 0; h < 2; h++) {
-        octet rows[8] = {0};
-        for (int k = 0; k < 8 * n_runs; k++)
-            for (int g = 0; g < 8; g++) rows[g] += a[k / 8 * 2 + h][8 * g + k % 8] * b_rows[k];
-        for (int g = 0; g < 8; g++) {
-            memcpy(&sums[2 * h][4 * g], &rows[g], 16);
-            memcpy(&sums[2 * h + 1][4 * g], (const char *)&rows[g] + 16, 16);
+        multiply_rows((void *)sums, a[h], (void *)b_rows, n_runs);
+        const uint32_t *even = words(w, in, FIRST_A + 3 * n_runs + 2 * h);
+        const uint32_t *odd = words(w, in, FIRST_A + 3 * n_runs + 2 * h + 1);
+        EACH_LANE(i) {
+            d[2 * h][i] = sums[4 * i] + sums[4 * i + 1] + float_at(even, i);
+            d[2 * h + 1][i] = sums[4 * i + 2] + sums[4 * i + 3] + float_at(odd, i);
         }
     }
     for (int e = 0; e < 4; e++) {
-        const uint32_t *c = words(w, in, FIRST_A + 3 * n_runs + e);
-        EACH_LANE(i) sums[e][i] += float_at(c, i);
-    }
-    for (int e = 0; e < 4; e++) {
-        uint32_t *d = words(w, in, e);
-        EACH_LANE(i) put_float(d, i, sums[e][i]);
+        uint32_t *result = words(w, in, e);
+        EACH_LANE(i) put_float(result, i, d[e][i]);
     }
     w->block->out->n_mmas++;
 }

@@ -97,9 +97,8 @@ static void check_order(const struct warp *w, const struct access *a, int lane, 
 
 /* `mine`, and those threads of `old` that no barrier has put in order. */
 INLINE uint64_t joined(uint64_t old, uint64_t mine, uint64_t last_barrier, uint64_t last_sync) {
-    const uint64_t kept = (WARP_CODE & -(uint64_t)(old >= last_barrier)) |
-                          (LANE_CODE & -(uint64_t)(old >= last_sync));
-    return mine | (old & kept);
+    const uint64_t of_warps = old >= last_barrier ? old & WARP_CODE : 0;
+    return mine | (old >= last_sync ? old & THREAD_CODE : of_warps);
 }
 
 INLINE void record_reads(struct warp *w, const struct access *a, const uint32_t offsets[],
@@ -110,7 +109,7 @@ INLINE void record_reads(struct warp *w, const struct access *a, const uint32_t 
     uint32_t uninitialised = 0;
     EACH_OF(lane, lanes) {
         const uint64_t mine = (stamp ^ BOTH_WAYS(lane)) | receivers;
-        for (uint32_t i = offsets[lane] >> shift, end = i + n_pieces; i < end; i++) {
+        for (size_t i = offsets[lane] >> shift, end = i + n_pieces; i < end; i++) {
             if (__builtin_expect(s.written[i] - 1 >= s.last_barrier - 1, 0)) {
                 if (s.written[i])
                     check_order(w, a, lane, i << shift, s.written[i], mine, "wrote");
@@ -131,7 +130,7 @@ INLINE void record_writes(struct warp *w, const struct access *a, const uint32_t
                            (is_strong ? STRONG : 0);
     EACH_OF(lane, lanes) {
         const uint64_t mine = stamp ^ BOTH_WAYS(lane);
-        for (uint32_t i = offsets[lane] >> shift, end = i + n_pieces; i < end; i++) {
+        for (size_t i = offsets[lane] >> shift, end = i + n_pieces; i < end; i++) {
             const uint64_t old = s.written[i];
             if (old >= s.last_barrier) check_order(w, a, lane, i << shift, old, mine, "wrote");
             if (s.read[i] >= s.last_barrier)
