@@ -87,7 +87,9 @@ struct matrix *backend_matrix(struct backend *be, const struct weight_source *co
     return be->matrices = m;
 }
 
-void backend_attention(struct backend *be, const struct attention *shape) { be->attention = *shape; }
+void backend_attention(struct backend *be, const struct attention *shape) {
+    be->attention = *shape;
+}
 
 struct backend_memory backend_measure(struct backend *be) {
     struct backend_memory memory = be->ops->measure(be);

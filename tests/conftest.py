@@ -11,6 +11,9 @@ from tools import downloads
 
 ROOT = Path(__file__).resolve().parent.parent
 
+# These tests expect the CPU, or the simulator where they ask for it. `make gpu-check` uses a GPU.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
 
 def _built(path: Path) -> Path:
     if not path.is_file():

@@ -4,7 +4,7 @@
 set -u
 
 build=$1 venv=$2
-make=${MAKE:-make}
+make="${MAKE:-make} SHARED_BUILD=$build"
 failed=
 
 # sanitized NAME FLAGS [VARIABLE=VALUE...]: both suites on a build with a sanitizer.
@@ -43,11 +43,14 @@ stage_without_curl() {
         PYTEST_ARGS='tests/loader/hub tests/tools --ignore tests/tools/cli/test_cli_pull.py'
 }
 
-stage_long() {
-    $make test-programs && PAWL_BUILD=$build "$venv/bin/pytest" -q -m long
+long_tests() {
+    $make test-programs && PAWL_BUILD=$build "$venv/bin/pytest" -q -m long "$@"
 }
 
-for stage in ${STAGES:-address_and_undefined threads clang without_curl long}; do
+stage_cuda() { long_tests tests/kernels/cuda; }
+stage_long() { long_tests --ignore tests/kernels/cuda; }
+
+for stage in ${STAGES:-address_and_undefined threads clang without_curl cuda long}; do
     echo "== $stage"
     "stage_$stage" || failed="$failed $stage"
 done

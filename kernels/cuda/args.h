@@ -9,7 +9,8 @@
 #include "kernels/cuda/packed.h"
 #include "kernels/pieces.h"
 
-enum { WARP = 32, ROW_WARPS = 4 /* in a block of a kernel that gives each warp a job */ };
+/* The last two are for kernels that give each warp a job of its own. */
+enum { WARP = 32, ROW_WARPS = 4, ROW_THREADS = ROW_WARPS * WARP };
 
 /* ---- Tensors ---- */
 
@@ -94,7 +95,8 @@ enum matmul_end { END_STORE, END_ADD, END_SWIGLU };
 #define MATMUL_THREADS(rows) ((rows) == 128 ? 256 : 128)
 #define MATMUL_STAGES(rows, bits) ((rows) > 16 || (bits) == 16 ? 3 : (bits) == 8 ? 4 : 5)
 #define MATMUL_SLOT_BYTES(bits) (RECORD_BYTES(bits) + ((bits) < 8 ? TABLE_BYTES : 0))
-#define MATMUL_STAGE_BYTES(rows, bits) (TILE_STRIPS * MATMUL_SLOT_BYTES(bits) + (rows)*2 * STEP_COLS)
+#define MATMUL_STAGE_BYTES(rows, bits)                                                             \
+    (TILE_STRIPS * MATMUL_SLOT_BYTES(bits) + (rows)*2 * STEP_COLS)
 #define MATMUL_SHARED_BYTES(rows, bits) (MATMUL_STAGES(rows, bits) * MATMUL_STAGE_BYTES(rows, bits))
 
 struct matmul_segment {

@@ -98,11 +98,13 @@ void gpu_event_destroy(CUevent event) {
 }
 
 void gpu_upload(struct gpu *g, void *device, const void *host, size_t n_bytes) {
-    if (n_bytes) (void)GPU_CALL(g, cuMemcpyHtoDAsync, gpu_address(device), host, n_bytes, g->stream);
+    if (n_bytes)
+        (void)GPU_CALL(g, cuMemcpyHtoDAsync, gpu_address(device), host, n_bytes, g->stream);
 }
 
 void gpu_download(struct gpu *g, void *host, const void *device, size_t n_bytes) {
-    if (n_bytes) (void)GPU_CALL(g, cuMemcpyDtoHAsync, host, gpu_address(device), n_bytes, g->stream);
+    if (n_bytes)
+        (void)GPU_CALL(g, cuMemcpyDtoHAsync, host, gpu_address(device), n_bytes, g->stream);
 }
 
 void gpu_clear(struct gpu *g, void *device, size_t n_bytes) {

@@ -76,7 +76,7 @@ static void through_cublas(struct cuda *c, struct floats y, const struct tensor 
             const struct expand_args a = {slab, *(struct strips *)s->data, first / STRIP_ROWS};
             const struct launch how = {
                 .grid = {ceil_div(n, STRIP_ROWS), ceil_div(a.w.n_steps, ROW_WARPS)},
-                .block = {ROW_WARPS * WARP}};
+                .block = {ROW_THREADS}};
             cuda_launch(c, KERNEL_expand, how, &a);
             const struct cublas_product product = {.y = {y.at + s->first_row + first, y.stride},
                                                    .x = input,

@@ -26,7 +26,8 @@ void modules_load(struct modules *m, struct gpu *g) {
                        kernels[i].name);
         if (kernels[i].shared_bytes)
             (void)GPU_CALL(g, cuFuncSetAttribute, m->kernels[i],
-                           CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, kernels[i].shared_bytes);
+                           CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                           kernels[i].shared_bytes);
     }
 }
 
@@ -41,9 +42,9 @@ void modules_launch(const struct modules *m, struct gpu *g, enum kernel kernel, 
                     const void *args) {
     if (g->failed || !how.grid[0]) return;
     void *parameters[] = {(void *)args};
-    const CUresult result = cuda_driver.cuLaunchKernel(
-        m->kernels[kernel], size(how.grid[0]), size(how.grid[1]), size(how.grid[2]),
-        size(how.block[0]), size(how.block[1]), 1, (unsigned)how.shared_bytes, g->stream,
-        parameters, NULL);
+    const CUresult result =
+        cuda_driver.cuLaunchKernel(m->kernels[kernel], size(how.grid[0]), size(how.grid[1]),
+                                   size(how.grid[2]), size(how.block[0]), size(how.block[1]), 1,
+                                   (unsigned)how.shared_bytes, g->stream, parameters, NULL);
     gpu_note(g, result, kernels[kernel].name);
 }

@@ -9,7 +9,7 @@ static const float *values_of(const struct vector *v) { return v ? v->data : NUL
 /* A warp for each row and each of n_jobs jobs. */
 static struct launch warp_for_each(const struct cuda *c, int n_jobs) {
     return (struct launch){.grid = {c->shape.n_rows, ceil_div(n_jobs, ROW_WARPS)},
-                           .block = {ROW_WARPS * WARP}};
+                           .block = {ROW_THREADS}};
 }
 
 static struct launch block_for_each_row(const struct cuda *c, int n_threads) {

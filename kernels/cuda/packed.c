@@ -30,9 +30,8 @@ static void put_bits(uint8_t *record, int lane, int i, const uint8_t *from, int 
 }
 
 /* Inlined for each width, so that the loops unroll. */
-__attribute__((always_inline)) static inline void write_values(uint8_t *records, int row,
-                                                               const void *values, int n_cols,
-                                                               int bits) {
+__attribute__((always_inline)) static inline void
+write_values(uint8_t *records, int row, const void *values, int n_cols, int bits) {
     for (int first = 0; first < n_cols; first += 8) {
         uint8_t *record = records + (size_t)(first / STEP_COLS) * (size_t)RECORD_BYTES(bits);
         const int i = first % STEP_COLS / 8 * 2 + row / 8;

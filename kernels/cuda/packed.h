@@ -16,10 +16,10 @@
  * For integers it ends in a table of 8 bytes for each g. Every item of a table is a pair, for rows
  * g and g + 8. Some layouts have a second table, in an array of its own:
  *
- *            in the record                                   second table
+ *            in the record                                 second table
  *   CENTRED  F16 scales of the 2 groups
- *   OFFSET   the same                                        for each step, their F16 offsets
- *   NESTED   factors + 128 of the 2 scales and 2 offsets,    for each nest, the F16 scale and offset
+ *   OFFSET   the same                                      for each step, their F16 offsets
+ *   NESTED   factors + 128 of the 2 scales and 2 offsets,  for each nest, the F16 scale and offset
  *            or with 6 bits of the 4 scales */
 #ifndef KERNELS_CUDA_PACKED_H
 #define KERNELS_CUDA_PACKED_H

@@ -53,7 +53,8 @@ static void walk(struct plan *plan, const struct batch_seq *seq, int group) {
         plan->walked[plan->n_walked++] = item_of(seq, group, i * WALKED_QUERIES, WALKED_QUERIES);
 }
 
-void plan_attention(struct plan *plan, const struct batch *batch, const struct plan_limits *limits) {
+void plan_attention(struct plan *plan, const struct batch *batch,
+                    const struct plan_limits *limits) {
     plan->n_spread = plan->n_walked = 0;
     int n_slots = 0;
     for (int i = 0; i < batch->n_seqs; i++) {

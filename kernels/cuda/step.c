@@ -14,7 +14,8 @@ size_t cuda_step_bytes(const struct cuda *c, int n_blocks, int n_tokens) {
     const int n_items = c->limits.max_spread + plan_max_walked(c->limits.group, max_rows, max_seqs);
     const size_t row_bytes =
         3 * sizeof(int32_t) + sizeof(struct batch_store) + sizeof(struct batch_sample);
-    const size_t seq_bytes = sizeof(struct batch_seq) + (size_t)n_tokens * sizeof(struct batch_edit);
+    const size_t seq_bytes =
+        sizeof(struct batch_seq) + (size_t)n_tokens * sizeof(struct batch_edit);
     return sizeof(struct step_view) + (size_t)N_ARRAYS * ARRAY_ALIGNMENT +
            (size_t)max_rows * row_bytes + (size_t)max_seqs * seq_bytes +
            (size_t)n_blocks * sizeof(int32_t) + (size_t)n_items * sizeof(struct attention_item);

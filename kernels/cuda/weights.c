@@ -122,7 +122,8 @@ static void open_streamer(struct streamer *s, const struct backend *be) {
         s->row_bytes = max_size(s->row_bytes, round_up_size(weight_row_bytes(m->n_cols), 64));
         for (int i = 0; i < m->n_segments; i++) {
             const struct strips w = strips_of(m, &m->segments[i]);
-            const size_t wanted = max_size(min_size(segment_bytes(&w), BUFFER_BYTES), strip_bytes(&w));
+            const size_t wanted =
+                max_size(min_size(segment_bytes(&w), BUFFER_BYTES), strip_bytes(&w));
             s->buffer_bytes = max_size(s->buffer_bytes, wanted);
         }
     }

@@ -63,8 +63,11 @@ static float *solve(const char *device, const struct problem *p, int chunk, int 
 
     for (int done = 0; done < max_int(p->lengths[0], p->lengths[1]); done += chunk) {
         struct batch_seq seqs[N_SEQS];
-        struct batch batch = {
-            .n_seqs = N_SEQS, .n_blocks = COUNT_OF(blocks), .seqs = seqs, .positions = positions, .blocks = blocks};
+        struct batch batch = {.n_seqs = N_SEQS,
+                              .n_blocks = COUNT_OF(blocks),
+                              .seqs = seqs,
+                              .positions = positions,
+                              .blocks = blocks};
         for (int s = 0; s < N_SEQS; s++) {
             const int n_rows = max_int(0, min_int(chunk, p->lengths[s] - done));
             seqs[s] = (struct batch_seq){.first_row = batch.n_rows,
@@ -103,7 +106,8 @@ TEST_ON_KERNELS(attention, matches_the_reference_around_every_tile) {
 
         /* A key that differs in its last bit can round to the neighbouring F16, 1e-3 away. On
          * cuda, the queries and the softmax's weights are F16 too. */
-        expect_near(got, wanted, n_outputs(p), is_cuda(device) ? 2e-3 : 1e-3, input_rounding(device), "attention");
+        expect_near(got, wanted, n_outputs(p), is_cuda(device) ? 2e-3 : 1e-3,
+                    input_rounding(device), "attention");
         free(got);
         free(wanted);
     }

@@ -65,11 +65,12 @@ static float exact_input(const struct problem *p, int row, int column) {
 
 /* The result is the caller's to free. */
 static float *solve(const char *device, const struct problem *p) {
-    struct rig rig = rig_open_with((struct backend_options){.device = device,
-                                                            .n_threads = p->n_threads ? p->n_threads : 2,
-                                                            .max_rows = p->n_rows,
-                                                            .max_seqs = 1,
-                                                            .fast_prefill = p->fast_prefill});
+    struct rig rig =
+        rig_open_with((struct backend_options){.device = device,
+                                               .n_threads = p->n_threads ? p->n_threads : 2,
+                                               .max_rows = p->n_rows,
+                                               .max_seqs = 1,
+                                               .fast_prefill = p->fast_prefill});
     const int width = output_width(p);
     const size_t n_rows = (size_t)p->n_rows;
     const struct weight_source *sources[] = {
@@ -119,9 +120,10 @@ static void compare_with_reference(const char *device, struct problem p, double 
 
 TEST_ON_KERNELS(dense, matmul_matches_the_reference_around_every_tile) {
     static const int shapes[][3] = {/* outputs, steps of columns, rows */
-                                    {1, 1, 1},  {7, 3, 2},   {16, 2, 3},  {31, 1, 4},  {32, 3, 5},
-                                    {33, 2, 7}, {70, 1, 63}, {17, 2, 64}, {40, 3, 65}, {9, 1, 131},
- {127, 3, 15}, {128, 2, 16}, {129, 1, 17}, {15, 3, 127}, {8, 2, 128}, {130, 1, 129}};
+                                    {1, 1, 1},    {7, 3, 2},    {16, 2, 3},   {31, 1, 4},
+                                    {32, 3, 5},   {33, 2, 7},   {70, 1, 63},  {17, 2, 64},
+                                    {40, 3, 65},  {9, 1, 131},  {127, 3, 15}, {128, 2, 16},
+                                    {129, 1, 17}, {15, 3, 127}, {8, 2, 128},  {130, 1, 129}};
     for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++)
         for (size_t i = 0; i < COUNT_OF(shapes); i++) {
             const int step = max_int(32, layout_column_step(*l));
@@ -180,7 +182,8 @@ TEST_ON_KERNELS(dense, rmsnorm_matches_the_reference) {
     /* On cuda, each input of size 1 is also rounded to F16. */
     static const int widths[] = {96, 992, 1024, 1056};
     for (int i = 0; i < 4; i++) {
-        const struct problem p = {NORM_THEN_MATMUL, layouts[0], layouts[0], 40, widths[i], .n_rows = 7 + i};
+        const struct problem p = {NORM_THEN_MATMUL, layouts[0],     layouts[0], 40,
+                                  widths[i],        .n_rows = 7 + i};
         compare_with_reference(device, p, ROUNDING + sqrt(widths[i]) * input_rounding(device));
     }
 
@@ -231,8 +234,13 @@ Test(dense, fast_prefill_matches_the_reference_on_cuda) {
     for (size_t i = 0; i < COUNT_OF(layouts); i++) {
         const enum op op = (enum op)(i % 4);
         const int n_cols = layouts[i].scaling == SCALING_NESTED ? 256 : 96;
-        const struct problem p = {op, layouts[i], layouts[10], op == SWIGLU ? 32 : 19, n_cols,
-                                  .n_rows = 128 + (int)i, .fast_prefill = true};
+        const struct problem p = {op,
+                                  layouts[i],
+                                  layouts[10],
+                                  op == SWIGLU ? 32 : 19,
+                                  n_cols,
+                                  .n_rows = 128 + (int)i,
+                                  .fast_prefill = true};
         compare_with_reference(device, p, op == SWIGLU ? 30 * ROUNDING : ROUNDING);
     }
 }

@@ -10,8 +10,11 @@ struct shape {
     bool keys_cycle;
 };
 
-static const struct shape shapes[] = {
-    {1, 1, 64, 2, false}, {6, 2, 128, 4, false}, {4, 2, 64, 3, true}, {2, 1, 256, 4, true}, {1, 1, 192, 4, false}};
+static const struct shape shapes[] = {{1, 1, 64, 2, false},
+                                      {6, 2, 128, 4, false},
+                                      {4, 2, 64, 3, true},
+                                      {2, 1, 256, 4, true},
+                                      {1, 1, 192, 4, false}};
 
 /* A sequence in the state table of its choice, beside a bystander in OTHER_STATE. */
 struct bench {
@@ -83,7 +86,7 @@ static void step(struct bench *b, struct batch_seq seq, int n_right,
 
     const struct batch batch = {.n_rows = n_before + seq.n_rows,
                                 .n_seqs = 2,
-.n_blocks = COUNT_OF(b->blocks),
+                                .n_blocks = COUNT_OF(b->blocks),
                                 .seqs = (struct batch_seq[]){bystander, seq},
                                 .blocks = b->blocks,
                                 .stores = stores};
@@ -136,7 +139,8 @@ TEST_ON_KERNELS(recurrent, matches_the_reference) {
         advance(&wanted, STATE, 0, LENGTH, LENGTH);
 
         /* Float rounding, which the norm magnifies while the state is still small. */
-        expect_near(got.outputs, wanted.outputs, (size_t)LENGTH * (size_t)got.y->width, 1e-4, input_rounding(device), "y");
+        expect_near(got.outputs, wanted.outputs, (size_t)LENGTH * (size_t)got.y->width, 1e-4,
+                    input_rounding(device), "y");
         rig_close(&got.rig);
         rig_close(&wanted.rig);
     }

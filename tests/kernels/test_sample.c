@@ -35,7 +35,7 @@ static void sample(struct batch_result results[], const char *device, const floa
                    int n_tokens, const struct batch_sample samples[], int n_samples,
                    const struct batch_edit edits[]) {
     struct rig rig = rig_open_with((struct backend_options){
- .device = device, .n_threads = 2, .max_rows = max_int(n_samples, 2), .max_seqs = 64});
+        .device = device, .n_threads = 2, .max_rows = max_int(n_samples, 2), .max_seqs = 64});
     const struct head head = {{{VALUES_F32, SCALING_NONE}, n_tokens, WIDTH, read_head_row, NULL},
                               logits};
     const struct run r = {rig_tensor(&rig, WIDTH, TENSOR_MATMUL_INPUT),

@@ -32,7 +32,7 @@ static void compute_logits(float *logits, struct setup *s, const int32_t *tokens
         const struct batch batch = {.n_rows = n_rows,
                                     .n_seqs = 1,
                                     .n_samples = n_rows,
-.n_blocks = s->pool.n_blocks,
+                                    .n_blocks = s->pool.n_blocks,
                                     .tokens = tokens + done,
                                     .positions = positions + done,
                                     .seqs = &seq,

@@ -88,8 +88,9 @@ static uint64_t memory_for(struct pawl_options options, int n_tokens, int n_stat
 }
 
 TEST_ON_KERNELS(promise, replies_that_outgrow_the_pool_are_evicted_and_still_the_same) {
-    static const char *const models[] = {TINY("qwen3_5"), TINY("llama")};
-    for (size_t m = 0; m < COUNT_OF(models); m++) {
+    static const char *const models[] = {TINY("llama"), TINY("qwen3_5")};
+    /* A simulated GPU takes a minute over the hybrid. The next test evicts one too. */
+    for (size_t m = 0; m < (is_cuda(device) ? 1 : COUNT_OF(models)); m++) {
         struct pawl_options options = {
             .model = models[m], .device = device, .context = 256, .chunk = 16, .threads = 2};
         struct pawl_engine *roomy = engine_with(options);
@@ -121,9 +122,9 @@ TEST_ON_KERNELS(promise, replies_that_outgrow_the_pool_are_evicted_and_still_the
     }
 }
 
-Test(promise, a_paused_request_gives_up_its_place_and_resumes_unchanged) {
-    struct pawl_engine *engine =
-        engine_with((struct pawl_options){.model = TINY("qwen3_5"), .max_batch = 1});
+TEST_ON_KERNELS(promise, a_paused_request_gives_up_its_place_and_resumes_unchanged) {
+    struct pawl_engine *engine = engine_with(
+        (struct pawl_options){.model = TINY("qwen3_5"), .device = device, .max_batch = 1});
     struct reply *alone = reply_prepare(20, 50, 1), *paused = reply_prepare(20, 50, 1);
     struct reply *other = reply_prepare(1, 5, 2);
     reply_run(alone, engine);

@@ -151,7 +151,8 @@ void rig_load(struct rig *rig, struct pool_shape pool) {
     const size_t pool_bytes = (size_t)pool.n_blocks * pool.block_bytes;
     size_t n_bytes = max_size(pool_bytes, 1);
     for (const struct tensor *t = be->tensors; t; t = t->next)
-        n_bytes = max_size(n_bytes, (size_t)be->options.max_rows * (size_t)t->width * sizeof(float));
+        n_bytes =
+            max_size(n_bytes, (size_t)be->options.max_rows * (size_t)t->width * sizeof(float));
     void *nans = malloc(n_bytes);
     if (!nans) abort();
     memset(nans, 0xff, n_bytes);

@@ -2,13 +2,14 @@
  *
  * Shapes   qkv: f32 [T, heads]. y: a matmul's input [T, n_heads * head_size]. A head size below the
  *          kernel's is filled up with zeros.
- * Threads  A block takes items of the step's plan, for one KV head. A warp has 16 queries, which are
- *          all the heads of a group for one row after another, and a slice of the output's columns.
- *          A walked item is 64 queries and all their spans. A spread item is 16 queries and one
- *          span, and the last of their blocks to arrive merges the spans.
+ * Threads  A block takes items of the step's plan, for one KV head. A warp has 16 queries, which
+ *          are all the heads of a group for one row after another, and a slice of the output's
+ *          columns. A walked item is 64 queries and all their spans. A spread item is 16 queries
+ *          and one span, and the last of their blocks to arrive merges the spans.
  * Bytes    The keys and values once for each item's queries, so once for a decoded row.
  * Order    Within a span, the online softmax over tiles of 32 positions, in turn. Spans start at
- *          fixed positions and are merged in turn. A tile or span beyond a query changes nothing. */
+ *          fixed positions and are merged in turn. A tile or span beyond a query changes
+ *          nothing. */
 #include "kernels/cuda/device/pages.cuh"
 
 /* What a sum taken against the largest score `from` is worth against `to`. */
@@ -26,11 +27,14 @@ struct denominator {
         total = mix(total, span_total);
     }
 
-    DEVICE float mix(float old_sum, float span_sum) { return fmaf(span_sum, added, old_sum * kept); }
+    DEVICE float mix(float old_sum, float span_sum) {
+        return fmaf(span_sum, added, old_sum * kept);
+    }
 };
 
 template <int SIZE, int QUERIES> struct attender {
-    static constexpr int THREADS = ATTENTION_THREADS(SIZE, QUERIES), STAGES = ATTENTION_STAGES(SIZE);
+    static constexpr int THREADS = ATTENTION_THREADS(SIZE, QUERIES),
+                         STAGES = ATTENTION_STAGES(SIZE);
     static constexpr int SLICES = THREADS / WARP / (QUERIES / 16), OCTETS = SIZE / SLICES / 8;
     static constexpr int ROW_BYTES = 2 * SIZE, CHUNKS = SIZE / 8, TILE_BYTES = KV_TILE * ROW_BYTES;
     static constexpr int SLOT_FLOATS = SIZE + SLOT_EXTRA_FLOATS;
@@ -68,7 +72,8 @@ template <int SIZE, int QUERIES> struct attender {
             const int q = i / CHUNKS, chunk = i % CHUNKS;
             uint4 packed = {};
             if (q < item.n_queries && 8 * chunk < a.heads.head_size) {
-                const float4 *x = reinterpret_cast<const float4 *>(query_at(place_of(q))) + 2 * chunk;
+                const float4 *x =
+                    reinterpret_cast<const float4 *>(query_at(place_of(q))) + 2 * chunk;
                 const float4 u = __ldg(x), v = __ldg(x + 1);
                 packed = {pack_clamped(u.x, u.y), pack_clamped(u.z, u.w), pack_clamped(v.x, v.y),
                           pack_clamped(v.z, v.w)};
@@ -109,9 +114,9 @@ template <int SIZE, int QUERIES> struct attender {
                                        swizzled<ROW_BYTES>(q, chunk + lane / 16));
             UNROLL
             for (int n = 0; n < 4; n += 2) {
-                load_matrices(keys, keys_in(stage) + 8 * n * ROW_BYTES +
-                                        swizzled<ROW_BYTES>(lane / 16 * 8 + lane % 8,
-                                                            chunk + lane / 8 % 2));
+                load_matrices(
+                    keys, keys_in(stage) + 8 * n * ROW_BYTES +
+                              swizzled<ROW_BYTES>(lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2));
                 mma(scores[n], queries, keys[0], keys[1]);
                 mma(scores[n + 1], queries, keys[2], keys[3]);
             }
@@ -136,7 +141,8 @@ template <int SIZE, int QUERIES> struct attender {
             total[h] *= kept;
             UNROLL
             for (int n = 0; n < 4; n++) {
-                const float p = exp_2(scores[n][2 * h] - base), q = exp_2(scores[n][2 * h + 1] - base);
+                const float p = exp_2(scores[n][2 * h] - base),
+                            q = exp_2(scores[n][2 * h + 1] - base);
                 total[h] += p + q;
                 weights[n / 2][n % 2 * 2 + h] = as_bits(__floats2half2_rn(p, q));
             }
@@ -174,7 +180,7 @@ template <int SIZE, int QUERIES> struct attender {
         const int end_tile = (n_positions + KV_TILE - 1) / KV_TILE;
         int tile = span_first_tile(item.span);
         __syncthreads(); /* the last item's readers are done with shared memory */
-        _Pragma("unroll 1")
+        UNROLL_BY(1)
         for (int i = 0; i < STAGES - 1; i++) {
             if (tile + i < end_tile) fetch(i, tile + i, block_of(tile + i));
             commit_copies();
@@ -186,7 +192,7 @@ template <int SIZE, int QUERIES> struct attender {
             largest[0] = largest[1] = -INFINITY, total[0] = total[1] = 0;
             UNROLL
             for (int i = 0; i < 4 * OCTETS; i++) sums[i / 4][i % 4] = 0;
-            _Pragma("unroll 1")
+            UNROLL_BY(1)
             for (const int end = min(end_tile, span_first_tile(span + 1)); tile < end; tile++) {
                 await_copies<STAGES - 2>();
                 if (tile + STAGES - 1 < end_tile) fetch(spent, tile + STAGES - 1, next_block);
@@ -227,7 +233,8 @@ template <int SIZE, int QUERIES> struct attender {
             for (int h = 0; h < 2; h++) norms[h].merge(largest[h], total[h]);
             UNROLL
             for (int i = 0; i < 4 * OCTETS; i++)
-                merged[i / 4][i % 4] = norms[i % 4 / 2].mix(merged[i / 4][i % 4], sums[i / 4][i % 4]);
+                merged[i / 4][i % 4] =
+                    norms[i % 4 / 2].mix(merged[i / 4][i % 4], sums[i / 4][i % 4]);
         });
         UNROLL
         for (int h = 0; h < 2; h++) {
@@ -251,7 +258,7 @@ template <int SIZE, int QUERIES> struct attender {
             const int q = i / (SIZE / 4), at = i % (SIZE / 4) * 4;
             denominator n;
             float4 y = {};
-            _Pragma("unroll 8")
+            UNROLL_BY(8)
             for (int span = 0; span < item.n_spans; span++) {
                 const float2 of = __ldcg(reinterpret_cast<const float2 *>(slot(span, q) + SIZE));
                 const float4 x = __ldcg(reinterpret_cast<const float4 *>(slot(span, q) + at));

@@ -7,7 +7,9 @@
 #include <cuda_fp16.h>
 
 #define DEVICE __device__ __forceinline__
-#define UNROLL _Pragma("unroll")
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL PRAGMA(unroll)
+#define UNROLL_BY(n) PRAGMA(unroll n)
 #define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads) void
 
 constexpr unsigned ALL_LANES = 0xffffffff;

@@ -2,14 +2,15 @@
  *
  * Shapes   W: up to four segments [any N, K], each in its own layout. x: F16 [T, K]. y: f32 [T, N];
  *          or F16 [T, N / 2] for SwiGLU, whose two segments have one layout.
- * Threads  A block takes a tile of 8 strips by 16, 64 or 128 rows of x. A warp has two strips, which
- *          for SwiGLU are a gate's and its partner's. Weights are the A operand, so 8 rows of x make
- *          a whole mma. Steps pass through shared memory in a ring of stages, filled by cp.async.
- *          The grid is (bands of x, tiles, splits or 1).
- * Bytes    The weights once for each band, so once for up to 64 rows; x from L2, once for each tile.
- * Order    K is cut into splits, by W's shape and the GPU alone. Within a split, one mma for each 16
- *          columns, left to right. The splits are then added left to right: by the block that walks
- *          through them all, or by the last to arrive if they were spread over blocks. */
+ * Threads  A block takes a tile of 8 strips by 16, 64 or 128 rows of x. A warp has two strips,
+ *          which for SwiGLU are a gate's and its partner's. Weights are the A operand, so 8 rows of
+ *          x make a whole mma. Steps pass through shared memory in a ring of stages, filled by
+ *          cp.async. The grid is (bands of x, tiles, splits or 1).
+ * Bytes    The weights once for each band, so once for up to 64 rows; x from L2, once for each
+ *          tile.
+ * Order    K is cut into splits, by W's shape and the GPU alone. Within a split, one mma for each
+ *          16 columns, left to right. The splits are then added left to right: by the block that
+ *          walks through them all, or by the last to arrive if they were spread over blocks. */
 #include "kernels/cuda/device/unpack.cuh"
 
 template <int ROWS> struct tile {
@@ -102,7 +103,8 @@ template <int ROWS> struct tile {
         const uint8_t *at = dynamic_shared + stage * MATMUL_STAGE_BYTES(ROWS, BITS);
         UNROLL
         for (int i = 0; i < 2; i++) {
-            if (BITS < 8 && with_second) held[i].load_second(at + slot<BITS>(i) + RECORD_BYTES(BITS));
+            if (BITS < 8 && with_second)
+                held[i].load_second(at + slot<BITS>(i) + RECORD_BYTES(BITS));
             held[i].load(at + slot<BITS>(i), w.scaling);
         }
         const int r = sharer * OCTETS * 8 + lane_id() / 16 * 8 + lane_id() % 8;
@@ -127,14 +129,14 @@ template <int ROWS> struct tile {
     template <int BITS> DEVICE void walk(int first_step, int end_step) {
         constexpr int STAGES = MATMUL_STAGES(ROWS, BITS);
         unpacker<BITS> held[2] = {};
-        _Pragma("unroll 1")
+        UNROLL_BY(1)
         for (int i = 0; i < STAGES - 1; i++) {
             if (first_step + i < end_step) fetch<BITS>(i, first_step + i, first_step);
             commit_copies();
         }
         for (int step = first_step, stage = 0, spent = STAGES - 1; step < end_step;) {
             float split[2][OCTETS][4] = {};
-            _Pragma("unroll 1")
+            UNROLL_BY(1)
             for (const int end = min(end_step, step + a.split_steps); step < end; step++) {
                 await_copies<STAGES - 2>();
                 if (step + STAGES - 1 < end_step) fetch<BITS>(spent, step + STAGES - 1, first_step);
@@ -160,14 +162,15 @@ template <int ROWS> struct tile {
             float(&s)[4] = sums[0][i / 2], (&t)[4] = sums[1][i / 2];
             const int e = i % 2, r = row(i / 2, e);
             if (r < n_rows)
-                __stcg(&mine[(blockIdx.z * ROWS + r) * ROW_QUADS], make_float4(s[e], s[e + 2], t[e], t[e + 2]));
+                __stcg(&mine[(blockIdx.z * ROWS + r) * ROW_QUADS],
+                       make_float4(s[e], s[e + 2], t[e], t[e + 2]));
             s[e] = s[e + 2] = t[e] = t[e + 2] = 0;
         }
         if (!is_last_to_arrive(a.arrivals + index, gridDim.z)) return false;
 
         /* Several splits are loaded before any is added, since each load takes a trip to L2. */
         constexpr int AHEAD = ROWS == 16 ? 4 : 1;
-        _Pragma("unroll 1")
+        UNROLL_BY(1)
         for (int first = 0; first < gridDim.z; first += AHEAD) {
             float4 loaded[AHEAD][2 * OCTETS] = {};
             UNROLL
@@ -222,8 +225,8 @@ template <int ROWS> struct tile {
     }
 
     DEVICE void run() {
-        n_rows = a.max_samples ? min(a.step->n_samples - a.first_sample, a.max_samples)
-                               : a.step->n_rows;
+        n_rows =
+            a.max_samples ? min(a.step->n_samples - a.first_sample, a.max_samples) : a.step->n_rows;
         n_rows -= blockIdx.x * ROWS;
         if (n_rows <= 0) return;
         pair = warp_id() % 4, sharer = SHARERS == 2 ? warp_id() / 4 : 0;

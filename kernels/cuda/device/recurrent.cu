@@ -44,7 +44,7 @@ KERNEL(CONV_THREADS) conv(const conv_args a) {
         if (i >= 0) return __ldg(row_of(a.x, seq.first_row + i) + channel);
         return i == -1 ? before[0] : i == -2 ? before[1] : before[2];
     };
-    _Pragma("unroll 2")
+    UNROLL_BY(2)
     for (int i = threadIdx.y; i < seq.n_rows; i += blockDim.y) {
         float sum = 0;
         UNROLL
@@ -58,7 +58,8 @@ KERNEL(CONV_THREADS) conv(const conv_args a) {
         const batch_store store = s < seq.n_stores ? a.step->stores[seq.first_store + s]
                                                    : batch_store{n_sure(seq), seq.state_at};
         float *window = piece(a, a.window, store.state_at, 0) + channel;
-        for (int j = 0; j < a.n_taps - 1; j++) window[j * n] = input(store.n_rows - a.n_taps + 1 + j);
+        for (int j = 0; j < a.n_taps - 1; j++)
+            window[j * n] = input(store.n_rows - a.n_taps + 1 + j);
     }
 }
 
@@ -157,7 +158,8 @@ template <int N> struct slab {
         __syncthreads();
         for (int i = warp_id(); i < min(STAGED, seq.n_fold - first); i += SLAB_THREADS / WARP) {
             const float *entry = log_entry(a, seq, first + i, head);
-            for (int j = lane_id(); j < N; j += WARP) reinterpret_cast<float *>(in.key[i])[j] = entry[j];
+            for (int j = lane_id(); j < N; j += WARP)
+                reinterpret_cast<float *>(in.key[i])[j] = entry[j];
             in.value[i][lane_id()] = entry[N + first_column + lane_id()];
             if (lane_id() == 0) in.decay[i] = entry[2 * N];
         }
@@ -197,13 +199,13 @@ template <int N> struct slab {
             UNROLL
             for (int c = 0; c < QUADS; c++) state[c] = from[c * SLAB_THREADS];
         }
-        _Pragma("unroll 1")
+        UNROLL_BY(1)
         for (int i = 0; i < seq.n_fold; i++) {
             if (i % STAGED == 0) stage_logged(i);
             update(i % STAGED, in.value[i % STAGED][threadIdx.x / 4]);
         }
         const batch_store *next = a.step->stores + seq.first_store, *end = next + seq.n_stores;
-        _Pragma("unroll 1")
+        UNROLL_BY(1)
         for (int row = 0, due = next < end ? next->n_rows : -1;; row++) {
             for (; row == due; due = ++next < end ? next->n_rows : -1) store(next->state_at);
             if (row == n_sure(seq)) store(seq.state_at);
@@ -232,7 +234,7 @@ KERNEL(SLAB_THREADS) delta_rule_256(const delta_args a) { delta_rule<256>(a); }
  * Threads  A warp for each row and head.
  * Bytes    10 for each output.
  * Order    That of warp_sum_of_squares. */
-KERNEL(ROW_WARPS *WARP) delta_output(const delta_args a) {
+KERNEL(ROW_THREADS) delta_output(const delta_args a) {
     const int n = a.head_size, head = blockIdx.y * ROW_WARPS + warp_id();
     if (blockIdx.x >= a.step->n_rows || head >= a.n_heads) return;
     delta_row row = {a, n, (int)blockIdx.x, head};

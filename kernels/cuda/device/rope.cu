@@ -24,12 +24,13 @@ KERNEL(WARP) rope_angles(const angle_args a) {
  * Threads  A warp for each row and head. A lane takes both ends of a rotated pair.
  * Bytes    Each head once in, and once out.
  * Order    That of warp_sum_of_squares. */
-KERNEL(ROW_WARPS *WARP) rope_and_cache(const rope_args a) {
+KERNEL(ROW_THREADS) rope_and_cache(const rope_args a) {
     const heads &h = a.heads;
     const int row = blockIdx.x, head = blockIdx.y * ROW_WARPS + warp_id(), kv = head - h.n_heads;
     if (row >= a.step->n_rows || kv >= 2 * h.n_kv_heads) return;
     const bool is_query = kv < 0, is_value = kv >= h.n_kv_heads;
-    float *x = row_of(a.qkv, row) + min(head, h.n_heads) * h.query_stride + max(kv, 0) * h.head_size;
+    float *x =
+        row_of(a.qkv, row) + min(head, h.n_heads) * h.query_stride + max(kv, 0) * h.head_size;
 
     uint16_t *cached = nullptr;
     if (!is_query) {
@@ -40,7 +41,8 @@ KERNEL(ROW_WARPS *WARP) rope_and_cache(const rope_args a) {
                  (is_value ? value_distance(a.pool, h) : 0);
     }
     const float *gain = is_value ? nullptr : is_query ? a.q_gain : a.k_gain;
-    const float scale = gain ? rsqrtf(warp_sum_of_squares(x, h.head_size) / h.head_size + a.eps) : 1;
+    const float scale =
+        gain ? rsqrtf(warp_sum_of_squares(x, h.head_size) / h.head_size + a.eps) : 1;
     __syncwarp(); /* lanes are about to overwrite what others have read */
 
     const auto get = [&](int i) { return gain ? x[i] * scale * gain[i] : x[i]; };

@@ -26,7 +26,7 @@ template <class Put> DEVICE void unpack_step(const strips &w, int strip, int ste
  * Threads  A warp for each row and step. It unpacks the token's whole strip, and keeps one row.
  * Bytes    16 rows of the table for each token.
  * Order    The weights are rounded to F16, as in a matmul. */
-KERNEL(ROW_WARPS *WARP) embed(const embed_args a) {
+KERNEL(ROW_THREADS) embed(const embed_args a) {
     const int row = blockIdx.x, step = blockIdx.y * ROW_WARPS + warp_id();
     if (row >= a.step->n_rows || step >= a.table.n_steps) return;
     const int token = a.step->tokens[row];
@@ -42,7 +42,7 @@ KERNEL(ROW_WARPS *WARP) embed(const embed_args a) {
  * Threads  A warp for each strip and step.
  * Bytes    The packed weights, and 2 for each weight.
  * Order    The values are those that a matmul multiplies by. */
-KERNEL(ROW_WARPS *WARP) expand(const expand_args a) {
+KERNEL(ROW_THREADS) expand(const expand_args a) {
     const int step = blockIdx.y * ROW_WARPS + warp_id();
     if (step >= a.w.n_steps) return;
     unpack_step(a.w, a.first_strip + blockIdx.x, step, [&](int r, int column, uint32_t pair) {
@@ -62,7 +62,7 @@ KERNEL(NORM_THREADS) rmsnorm(const norm_args a) {
     if (blockIdx.x >= a.step->n_rows) return;
     const float4 *x = reinterpret_cast<const float4 *>(row_of(a.x, blockIdx.x));
     float sum = 0;
-    _Pragma("unroll 4")
+    UNROLL_BY(4)
     for (int i = threadIdx.x; i < a.width / 4; i += NORM_THREADS) {
         const float4 v = __ldg(x + i);
         sum = fmaf(v.w, v.w, fmaf(v.z, v.z, fmaf(v.y, v.y, fmaf(v.x, v.x, sum))));
@@ -73,7 +73,7 @@ KERNEL(NORM_THREADS) rmsnorm(const norm_args a) {
     sum = warp_sum(lane_id() < NORM_THREADS / WARP ? warp_sums[lane_id()] : 0);
 
     const float scale = rsqrtf(sum / a.width + a.eps);
-    _Pragma("unroll 4")
+    UNROLL_BY(4)
     for (int i = threadIdx.x; i < a.width / 4; i += NORM_THREADS) {
         const float4 v = __ldg(x + i), g = __ldg(reinterpret_cast<const float4 *>(a.gain) + i);
         reinterpret_cast<uint2 *>(row_of(a.y, blockIdx.x))[i] =

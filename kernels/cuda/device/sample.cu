@@ -19,7 +19,9 @@ DEVICE uint32_t key_of(float x) {
 DEVICE float float_of(uint32_t key) { return __uint_as_float(key >> 31 ? key ^ 0x80000000 : ~key); }
 
 /* Larger is better: by score, and then by the lower id. */
-DEVICE uint64_t rank_of(float score, int token) { return (uint64_t)key_of(score) << 32 | ~token & 0xffffffffU; }
+DEVICE uint64_t rank_of(float score, int token) {
+    return (uint64_t)key_of(score) << 32 | ~(uint32_t)token;
+}
 DEVICE int token_of(uint64_t rank) { return ~(uint32_t)rank; }
 DEVICE float score_of(uint64_t rank) { return float_of(rank >> 32); }
 
@@ -73,7 +75,7 @@ struct sampler {
 
     /* Each of these calls body(token, logit) for this thread's share. */
     template <class Body> DEVICE void for_all(Body body) {
-        _Pragma("unroll 4")
+        UNROLL_BY(4)
         for (int i = 4 * threadIdx.x; i < n_tokens - 3; i += 4 * blockDim.x) {
             const float4 x = *reinterpret_cast<const float4 *>(logits + i);
             body(i, x.x), body(i + 1, x.y), body(i + 2, x.z), body(i + 3, x.w);
@@ -245,7 +247,8 @@ KERNEL(SAMPLE_MAX_THREADS) sample(const sample_args a) {
     const batch_sample how = a.step->samples[index];
     const size_t at = (size_t)blockIdx.x * a.logits.stride;
     sample_result &out = a.results[index];
-    const int token = sampler{how, a.n_tokens, a.logits.at + at, a.unedited + at, a.candidates + at}
-                          .run(out.result, a.step->edits + how.first_edit);
+    const int token =
+        sampler{how, a.n_tokens, a.logits.at + at, a.unedited + at, a.candidates + at}.run(
+            out.result, a.step->edits + how.first_edit);
     if (threadIdx.x == 0) out.result.token = token, out.elapsed_ns = now_ns() - started_ns;
 }

@@ -34,15 +34,16 @@ template <int BITS> struct unpacker {
     }
 
     DEVICE void load_scales(layout_scaling scaling) {
-        const uint2 table = reinterpret_cast<const uint2 *>(record + VALUE_BYTES(BITS))[lane_id() / 4];
+        const uint2 table =
+            reinterpret_cast<const uint2 *>(record + VALUE_BYTES(BITS))[lane_id() / 4];
         const bool centred = BITS >= 6 || scaling == SCALING_CENTRED;
         centre = as_half2(PAIR_1024 + (centred ? PAIR_OF_ONES << (BITS - 1) : 0));
         UNROLL
         for (int i = 0; i < N_GROUPS; i++) {
             if (BITS == 6 || (BITS < 6 && scaling == SCALING_NESTED)) {
                 scale[i] = __hmul2_rn(as_half2(second.x), factor(table, i));
-                offset[i] = BITS == 6 ? as_half2(0)
-                                      : __hmul2_rn(as_half2(second.y), factor(table, 2 + i));
+                offset[i] =
+                    BITS == 6 ? as_half2(0) : __hmul2_rn(as_half2(second.y), factor(table, 2 + i));
             } else {
                 scale[i] = as_half2(i ? table.y : table.x);
                 offset[i] = as_half2(centred ? 0 : i ? second.y : second.x);
@@ -59,7 +60,8 @@ template <int BITS> struct unpacker {
                 const uint4 all = plane(p);
                 words[p][0] = all.x, words[p][1] = all.y, words[p][2] = all.z, words[p][3] = all.w;
             }
-            if (BITS == 5) tops[0] = reinterpret_cast<const uint32_t *>(at + PLANE_BYTES)[lane_id()];
+            if (BITS == 5)
+                tops[0] = reinterpret_cast<const uint32_t *>(at + PLANE_BYTES)[lane_id()];
             if (BITS == 6) {
                 const uint2 both = reinterpret_cast<const uint2 *>(at + PLANE_BYTES)[lane_id()];
                 tops[0] = both.x, tops[1] = both.y;
@@ -110,17 +112,20 @@ DEVICE int second_offset(layout_scaling scaling, int step) {
     return (scaling == SCALING_NESTED ? step / NEST_STEPS : step) * TABLE_BYTES;
 }
 
-template <int BITS> struct width {
-    static constexpr int bits = BITS;
-};
+template <int BITS> struct width { static constexpr int bits = BITS; };
 
 /* Calls body(width<bits>()), so that it is compiled for each width. */
 template <class Body> DEVICE void for_width(int bits, Body body) {
-    if (bits == 4) body(width<4>());
-    else if (bits == 8) body(width<8>());
-    else if (bits == 6) body(width<6>());
-    else if (bits == 5) body(width<5>());
-    else body(width<16>());
+    if (bits == 4)
+        body(width<4>());
+    else if (bits == 8)
+        body(width<8>());
+    else if (bits == 6)
+        body(width<6>());
+    else if (bits == 5)
+        body(width<5>());
+    else
+        body(width<16>());
 }
 
 #endif

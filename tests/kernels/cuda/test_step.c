@@ -13,7 +13,7 @@ static int n_graphs(struct backend *be) {
 }
 
 /* Rows for each sequence. Shapes come back with other rows, sequences and positions in them. */
-static const int steps[][N_SEQS] = {{3, 0, 0}, {1, 1, 1},   {1, 0, 0},  {0, 0, 1}, {2, 1, 1},
+static const int steps[][N_SEQS] = {{3, 0, 0}, {1, 1, 1},   {1, 0, 0}, {0, 0, 1},   {2, 1, 1},
                                     {1, 2, 0}, {1, 140, 1}, {0, 1, 0}, {1, 1, 135}, {1, 1, 1}};
 enum { N_STEPS = COUNT_OF(steps) };
 
@@ -37,12 +37,19 @@ static int run_steps(struct batch_result results[N_STEPS][N_SEQS], bool replay) 
         int32_t tokens[MAX_ROWS], positions[MAX_ROWS];
         struct batch_seq seqs[N_SEQS];
         struct batch_sample samples[N_SEQS];
-        struct batch b = {.n_blocks = s.pool.n_blocks, .tokens = tokens, .positions = positions,
-                          .seqs = seqs, .blocks = blocks, .samples = samples, .results = results[step]};
+        struct batch b = {.n_blocks = s.pool.n_blocks,
+                          .tokens = tokens,
+                          .positions = positions,
+                          .seqs = seqs,
+                          .blocks = blocks,
+                          .samples = samples,
+                          .results = results[step]};
         for (int i = 0; i < N_SEQS; i++) {
             if (!steps[step][i]) continue;
             const int table = i * (s.pool.n_blocks / N_SEQS);
-            seqs[b.n_seqs++] = (struct batch_seq){b.n_rows, steps[step][i], lengths[i], table + s.model->footprint.state_blocks, .state_at = table};
+            seqs[b.n_seqs++] =
+                (struct batch_seq){b.n_rows, steps[step][i], lengths[i],
+                                   table + s.model->footprint.state_blocks, .state_at = table};
             for (int row = 0; row < steps[step][i]; row++, b.n_rows++) {
                 tokens[b.n_rows] = (int32_t)(random_at((uint64_t)step, (uint64_t)b.n_rows) % 300);
                 positions[b.n_rows] = lengths[i]++;
@@ -106,8 +113,11 @@ Test(cuda_step, a_graph_that_was_dropped_is_recorded_again_on_cuda) {
         models[i] = first;
         models[i].eps = (float)i;
         struct batch_result result;
-        const struct batch batch = {.n_rows = 1, .n_samples = 1, .tokens = (int32_t[]){3},
-                                    .samples = &(struct batch_sample){.given = 3}, .results = &result};
+        const struct batch batch = {.n_rows = 1,
+                                    .n_samples = 1,
+                                    .tokens = (int32_t[]){3},
+                                    .samples = &(struct batch_sample){.given = 3},
+                                    .results = &result};
         rig_run(&rig, &batch, forward, &models[i]);
         logprobs[turn / N][i] = result.logprob;
     }
