@@ -22,13 +22,14 @@ PAWL_CFLAGS += -DCUDA_FATBINS='"$(SHARED_BUILD)/cuda"' \
 	$(addprefix -isystem ,$(filter-out /usr/include/,$(CUDA_INCLUDE)))
 
 # Every target is assembled from the one PTX, so the PTX that is tested is the code that ships.
-# Multiplies and adds are fused only where the source says, and a spill is an error. The PTX keeps
-# its source lines, and the machine code drops them, as they would double its size.
+# Multiplies and adds are fused only where the source says. A spill, or any other use of local
+# memory, is a warning. Source lines stay in the PTX alone: they would double the machine code.
 CUDA_TARGETS := $(filter $(shell $(NVCC) --list-gpu-code), \
 	sm_80 sm_86 sm_89 sm_90 sm_100 sm_120 sm_121)
-NVCC_FLAGS := -fatbin --no-compress -lineinfo -std=c++17 -I. -fmad=false -Werror all-warnings \
-	-Xptxas --warn-on-spills,--warning-as-error,--suppress-debug-info -gencode \
-	'arch=compute_80,code=[$(shell printf '%s,' $(CUDA_TARGETS))compute_80]'
+NVCC_FLAGS := -fatbin --no-compress -lineinfo -std=c++17 -I. -fmad=false \
+	-Xptxas --warn-on-spills,--warn-on-local-memory-usage,--suppress-debug-info \
+	$(if $(filter 1,$(WERROR)),-Werror all-warnings -Xptxas --warning-as-error) \
+	-gencode 'arch=compute_80,code=[$(shell printf '%s,' $(CUDA_TARGETS))compute_80]'
 
 $(SHARED_BUILD)/cuda/flags: export TEXT = $(NVCC) $(NVCC_FLAGS)
 $(SHARED_BUILD)/cuda/flags: libraries

@@ -56,14 +56,16 @@ static CUresult describe_device(struct cuda_device *d, int index) {
     const struct driver *cu = &cuda_driver;
     CUdevice device;
     CUresult r = cu->cuDeviceGet(&device, index);
-    if (!r) r = cu->cuDeviceGetName(d->name, sizeof d->name, device);
+    char name[sizeof d->name] = "";
+    if (!r) r = cu->cuDeviceGetName(name, sizeof name - 1, device);
     if (!r) r = cu->cuDeviceTotalMem(&d->total_bytes, device);
 #define ASK(value, what) cu->cuDeviceGetAttribute(value, CU_DEVICE_ATTRIBUTE_##what, device)
     if (!r) r = ASK(&d->major, COMPUTE_CAPABILITY_MAJOR);
     if (!r) r = ASK(&d->minor, COMPUTE_CAPABILITY_MINOR);
     if (!r) r = ASK(&d->n_sms, MULTIPROCESSOR_COUNT);
 #undef ASK
-    snprintf(d->detail, sizeof d->detail, "%s, sm_%d%d", d->name, d->major, d->minor);
+    memcpy(d->name, name, sizeof name);
+    snprintf(d->detail, sizeof d->detail, "%s, sm_%d%d", name, d->major, d->minor);
     d->usable = !r && d->major >= LEAST_MAJOR;
     return r;
 }

@@ -1,6 +1,8 @@
 /* Launching matmuls: the choice of tile, of splits, and of cuBLAS. */
 #include "kernels/cuda/internal.h"
 
+#include <assert.h>
+
 /* For each SM: the blocks that keep its loads in flight, and the most that a spread launch has. */
 enum { BLOCKS_TO_FILL = 2, MOST_SPREAD_BLOCKS = 8 };
 enum { LEAST_SPLIT_STEPS = 2, MOST_SPREAD_ROWS = 64 };
@@ -46,6 +48,7 @@ static void launch(struct cuda *c, struct matmul_args a, const struct tensor *x,
                    const struct matrix *w, int n_rows) {
     const int n_sms = cuda_sms(c), n_tiles = describe_weights(&a, w);
     const int n_steps = a.segments[0].w.n_steps, n_to_fill = BLOCKS_TO_FILL * n_sms;
+    assert(n_tiles > 0);
     a.split_steps = max_int(ceil_div(n_steps, ceil_div(n_to_fill, n_tiles)), LEAST_SPLIT_STEPS);
     a.step = c->step;
     a.x = halves_of(x);

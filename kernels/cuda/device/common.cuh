@@ -79,7 +79,12 @@ extern __shared__ __align__(128) uint8_t dynamic_shared[];
 
 DEVICE uint32_t shared_address(const void *p) { return (uint32_t)__cvta_generic_to_shared(p); }
 
-/* Starts a copy of 16 bytes that passes by the L1 cache; of zeros, unless `real`. */
+/* Starts a copy of 16 bytes that passes by the L1 cache. */
+DEVICE void copy_async(uint32_t to, const void *from) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
+}
+
+/* The same, but of zeros unless `real`. */
 DEVICE void copy_async(uint32_t to, const void *from, bool real) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
                  "r"(real ? 16 : 0)

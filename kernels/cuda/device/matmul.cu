@@ -24,7 +24,9 @@ template <int ROWS> struct tile {
     int pair, sharer; /* this warp's */
     strips w;         /* where its first strip is */
     int strip[2], first_output;
-    const uint8_t *records[2], *seconds[2];
+    struct {
+        const uint8_t *records, *seconds;
+    } fetched[2 / SHARERS];  /* warps that share two strips fetch one each */
     uint32_t x_at[X_COPIES]; /* in chunks of 16 bytes */
     float sums[2][OCTETS][4] = {};
 
@@ -44,15 +46,15 @@ template <int ROWS> struct tile {
         first_output = segment.first_output;
         const int first = (blockIdx.y - segment.first_tile) * (TILE_STRIPS / 2) + pair;
         UNROLL
-        for (int i = 0; i < 2; i++) {
-            strip[i] = swiglu ? first : 2 * first + i;
-            const strips from = swiglu && i ? a.segments[1].w : w;
-            records[i] = records_of(from, exists(i) ? strip[i] : 0);
-            seconds[i] = seconds_of(from, exists(i) ? strip[i] : 0);
+        for (int i = 0; i < 2; i++) strip[i] = swiglu ? first : 2 * first + i;
+        UNROLL
+        for (int i = 0; i < 2 / SHARERS; i++) {
+            const strips from = swiglu && sharer + i ? a.segments[1].w : w;
+            int number = strip[0] + (swiglu ? 0 : sharer + i);
+            if (number * STRIP_ROWS >= w.n_rows) number = 0; /* its sums are thrown away */
+            fetched[i] = {records_of(from, number), seconds_of(from, number)};
         }
     }
-
-    DEVICE bool exists(int i) { return strip[i] * STRIP_ROWS < w.n_rows; }
 
     DEVICE void find_input() {
         UNROLL
@@ -78,16 +80,16 @@ template <int ROWS> struct tile {
         const uint32_t to = shared_address(dynamic_shared) + stage * MATMUL_STAGE_BYTES(ROWS, BITS);
         const int mine = 16 * lane_id();
         UNROLL
-        for (int i = 0; i < 2; i++) {
-            if (SHARERS == 2 && i != sharer) continue;
-            const uint8_t *record = records[i] + (size_t)step * RECORD_BYTES(BITS);
+        for (int i = 0; i < 2 / SHARERS; i++) {
+            const auto &[records, seconds] = fetched[i];
+            const uint8_t *record = records + (size_t)step * RECORD_BYTES(BITS) + mine;
+            const uint32_t place = to + slot<BITS>(sharer + i) + mine;
             UNROLL
             for (int at = 0; at < RECORD_BYTES(BITS); at += PLANE_BYTES)
-                if (at + mine < RECORD_BYTES(BITS))
-                    copy_async(to + slot<BITS>(i) + at + mine, record + at + mine, exists(i));
+                if (at + mine < RECORD_BYTES(BITS)) copy_async(place + at, record + at);
             if (BITS < 8 && needs_second(step, first_step) && mine < TABLE_BYTES)
-                copy_async(to + slot<BITS>(i) + RECORD_BYTES(BITS) + mine,
-                           seconds[i] + second_offset(w.scaling, step) + mine, exists(i));
+                copy_async(place + RECORD_BYTES(BITS),
+                           seconds + second_offset(w.scaling, step) + mine);
         }
         UNROLL
         for (int i = 0; i < X_COPIES; i++) {

@@ -1,13 +1,21 @@
 /* unpack.cuh: turning a record of packed.h into F16 fragments, in registers.
  *
- * An integer below 1024, ORed into the bits of the F16 number 1024, is that number plus itself. So
- * a pair of weights costs one logic operation, one subtraction and one FMA. */
+ * An integer below 1024, ORed into the bits of the F16 number 1024, is that number plus itself. The
+ * same goes for 64 and an integer that lies four bits higher, which spares a shift. So a pair of
+ * weights costs one logic operation, one subtraction and one FMA. */
 #ifndef KERNELS_CUDA_DEVICE_UNPACK_CUH
 #define KERNELS_CUDA_DEVICE_UNPACK_CUH
 
 #include "kernels/cuda/device/common.cuh"
 
-constexpr uint32_t PAIR_1024 = 0x64006400, PAIR_OF_ONES = 0x00010001;
+constexpr uint32_t PAIR_1024 = 0x64006400, PAIR_64 = 0x54005400, PAIR_OF_ONES = 0x00010001;
+
+/* base | (bits & mask). With two constants, the compiler would make it two instructions. */
+DEVICE uint32_t or_masked(uint32_t base, uint32_t bits, uint32_t mask) {
+    uint32_t y;
+    asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(y) : "r"(bits), "r"(mask), "r"(base));
+    return y;
+}
 
 /* 1024 plus bytes 2 * `half` and the next. */
 DEVICE __half2 widen_bytes(uint32_t word, int half) {
@@ -21,8 +29,9 @@ template <int BITS> struct unpacker {
 
     const uint8_t *record;
     uint32_t words[2][4], tops[2];
-    __half2 scale[N_GROUPS], offset[N_GROUPS], centre; /* scales and offsets: rows g and g + 8 */
-    uint2 second;                                      /* kept from step to step */
+    __half2 scale[N_GROUPS], offset[N_GROUPS]; /* scales and offsets: rows g and g + 8 */
+    __half2 zero[2]; /* what the centre turns into, with 1024 and with 64 */
+    uint2 second;    /* kept from step to step */
 
     DEVICE __half2 factor(uint2 table, int item) {
         return __hsub2(widen_bytes(item < 2 ? table.x : table.y, item % 2),
@@ -37,7 +46,8 @@ template <int BITS> struct unpacker {
         const uint2 table =
             reinterpret_cast<const uint2 *>(record + VALUE_BYTES(BITS))[lane_id() / 4];
         const bool centred = BITS >= 6 || scaling == SCALING_CENTRED;
-        centre = as_half2(PAIR_1024 + (centred ? PAIR_OF_ONES << (BITS - 1) : 0));
+        const uint32_t centre = centred ? PAIR_OF_ONES << (BITS - 1) : 0;
+        zero[0] = as_half2(PAIR_1024 | centre), zero[1] = as_half2(PAIR_64 | centre << 4);
         UNROLL
         for (int i = 0; i < N_GROUPS; i++) {
             if (BITS == 6 || (BITS < 6 && scaling == SCALING_NESTED)) {
@@ -74,13 +84,19 @@ template <int BITS> struct unpacker {
         return reinterpret_cast<const uint4 *>(record + p * PLANE_BYTES)[lane_id()];
     }
 
-    /* 1024 plus the integers of pair i. */
+    /* The integers of pair i, less the centre. */
     DEVICE __half2 integers(int i) {
-        if (BITS == 8) return widen_bytes(words[i / 8][i % 8 / 2], i % 2);
-        uint32_t pair = (words[0][i / 4] >> 4 * (i % 4) & 15 * PAIR_OF_ONES) | PAIR_1024;
-        if (BITS == 5) pair |= (tops[0] >> i & PAIR_OF_ONES) << 4;
-        if (BITS == 6) pair |= (tops[i / 8] >> 2 * (i % 8) & 3 * PAIR_OF_ONES) << 4;
-        return as_half2(pair);
+        if (BITS == 8) return __hsub2(widen_bytes(words[i / 8][i % 8 / 2], i % 2), zero[0]);
+        const int at = 4 * (i % 2);
+        uint32_t pair = or_masked(at ? PAIR_64 : PAIR_1024, words[0][i / 4] >> 8 * (i % 4 / 2),
+                                  15 * PAIR_OF_ONES << at);
+        if (BITS > 4) {
+            const int from = BITS == 5 ? i : 2 * (i % 8), to = at + 4;
+            const uint32_t top = tops[BITS == 5 ? 0 : i / 8];
+            pair = or_masked(pair, from > to ? top >> (from - to) : top << (to - from),
+                             (BITS == 5 ? 1 : 3) * PAIR_OF_ONES << to);
+        }
+        return __hsub2(as_half2(pair), zero[i % 2]);
     }
 
     /* Columns 16j to 16j + 15 of the step. */
@@ -92,9 +108,9 @@ template <int BITS> struct unpacker {
             const __half2 s = scale[j * N_GROUPS / 4], o = offset[j * N_GROUPS / 4];
             UNROLL
             for (int r = 0; r < 4; r++)
-                a[r] = as_bits(__hfma2(__hsub2(integers(4 * j + r), centre),
-                                       r % 2 ? __high2half2(s) : __low2half2(s),
-                                       r % 2 ? __high2half2(o) : __low2half2(o)));
+                a[r] =
+                    as_bits(__hfma2(integers(4 * j + r), r % 2 ? __high2half2(s) : __low2half2(s),
+                                    r % 2 ? __high2half2(o) : __low2half2(o)));
         }
     }
 };
