@@ -30,8 +30,13 @@ PORTABLE float noise_gumbel(uint32_t bits) {
 }
 
 /* An upper bound on noise_gumbel that needs no logarithm. */
-static inline float noise_bound(uint32_t bits) {
-    return 0.6932f * (float)(bits ? __builtin_clz(bits) + 1 : 33);
+PORTABLE float noise_bound(uint32_t bits) {
+#ifdef __CUDACC__
+    const int n_zeros = __clz(bits);
+#else
+    const int n_zeros = bits ? __builtin_clz(bits) : 32;
+#endif
+    return 0.6932f * (float)(n_zeros + 1);
 }
 
 #endif

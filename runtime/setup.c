@@ -6,6 +6,7 @@
 #include "runtime/cache/budget.h"
 #include "runtime/settings.h"
 
+#include <string.h>
 #include <strings.h>
 
 static bool read_options(struct pawl_options *out, const struct pawl_options *theirs,
@@ -94,7 +95,7 @@ static bool divide_memory(struct setup *s, const struct pawl_options *opt, struc
     if (opt->memory > request.free_bytes && request.is_dedicated)
         return error_set(err, PAWL_NO_MEMORY, "--memory is %s, but the GPU has only %s to give",
                          format_size(opt->memory).text, format_size(request.free_bytes).text);
-    if (opt->fast_prefill && !s->backend->has_own_memory)
+    if (opt->fast_prefill && strcmp(s->backend->name, "cuda") != 0)
         log_warning("--fast-prefill does nothing on %s", s->backend->name);
     if (opt->memory > request.free_bytes)
         log_warning("the memory budget is %s, but only %s is free", format_size(opt->memory).text,

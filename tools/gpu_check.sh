@@ -203,7 +203,8 @@ measure_model() {
         one=$(figure decode) bytes=$(figure 'weights read') &&
         prefill=$(figure prefill) flops=$(figure matmuls)
     bench eight --prompt-tokens 0 --streams 8 && eight=$(figure decode)
-    [ -n "$cublas" ] && bench fast --prompt-tokens $prompt_tokens --reply-tokens 0 --fast-prefill &&
+    [ -n "$cublas" ] && bench fast --prompt-tokens $prompt_tokens --reply-tokens 0 --fast-prefill \
+        --chunk $prompt_tokens &&
         fast=$(figure prefill) fast_flops=$(figure matmuls)
 
     row "${model##*/}" "$type" \

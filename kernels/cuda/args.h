@@ -91,9 +91,9 @@ struct gate_args {
 enum { TILE_STRIPS = 8, TILE_OUTPUTS = TILE_STRIPS * STRIP_ROWS, MATMUL_SEGMENTS = 4 };
 enum matmul_end { END_STORE, END_ADD, END_SWIGLU };
 
-/* A block takes 16, 64 or 128 rows of input. */
+/* A block takes 16, 32, 64 or 128 rows of input. */
 #define MATMUL_THREADS(rows) ((rows) == 128 ? 256 : 128)
-#define MATMUL_STAGES(rows, bits) ((rows) > 16 || (bits) == 16 ? 3 : (bits) == 8 ? 4 : 5)
+#define MATMUL_STAGES(rows, bits) ((rows) > 32 || (bits) == 16 ? 3 : (bits) == 8 ? 4 : 5)
 #define MATMUL_SLOT_BYTES(bits) (RECORD_BYTES(bits) + ((bits) < 8 ? TABLE_BYTES : 0))
 #define MATMUL_STAGE_BYTES(rows, bits)                                                             \
     (TILE_STRIPS * MATMUL_SLOT_BYTES(bits) + (rows)*2 * STEP_COLS)
@@ -202,12 +202,17 @@ struct sample_result {
     uint32_t elapsed_ns;
 };
 
+struct candidate {
+    int32_t token;
+    float logit;
+};
+
 struct sample_args {
     const struct step_view *step;
     struct sample_result *results;
     struct floats logits;
     float *unedited; /* these two have the stride of the logits */
-    int32_t *candidates;
+    struct candidate *candidates;
     int first_sample, n_tokens;
 };
 

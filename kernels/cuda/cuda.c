@@ -49,7 +49,7 @@ struct backend *cuda_create(const struct backend_options *options, const char *n
                              .name = "cuda",
                              .detail = c->gpu.about->detail,
                              .options = *options,
-                             .has_own_memory = true,
+                             .has_own_memory = !c->gpu.about->is_integrated,
                              .free_bytes = less_headroom(n_free)};
     if (!options->n_threads) c->be.options.n_threads = machine_cores();
     return &c->be;

@@ -18,6 +18,7 @@ struct cuda_survey {
         int major, minor, n_sms;
         size_t total_bytes;
         bool usable;
+        int is_integrated; /* its memory is the host's */
     } devices[CUDA_MAX_DEVICES];
     int first_usable;  /* or -1 */
     char problem[320]; /* why there is none, in one line */

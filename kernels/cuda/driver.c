@@ -63,6 +63,7 @@ static CUresult describe_device(struct cuda_device *d, int index) {
     if (!r) r = ASK(&d->major, COMPUTE_CAPABILITY_MAJOR);
     if (!r) r = ASK(&d->minor, COMPUTE_CAPABILITY_MINOR);
     if (!r) r = ASK(&d->n_sms, MULTIPROCESSOR_COUNT);
+    if (!r) r = ASK(&d->is_integrated, INTEGRATED);
 #undef ASK
     memcpy(d->name, name, sizeof name);
     snprintf(d->detail, sizeof d->detail, "%s, sm_%d%d", name, d->major, d->minor);

@@ -6,7 +6,12 @@
 #include "kernels/cuda/modules.h"
 #include "kernels/cuda/plan.h"
 
-enum { MAX_GRAPHS = 64 };
+enum {
+    MAX_GRAPHS = 64,
+    PINNED_EDITS = 1 << 16, /* a step with more takes a second upload */
+    CUBLAS_LEAST_ROWS =
+        512, /* below this, expanding the weights moves more bytes than it is worth */
+};
 
 /* All that a step's launches depend on. The counts are padded. */
 struct step_shape {
@@ -39,13 +44,13 @@ struct cuda {
     int slice_samples; /* how many the next three have room for */
     struct floats logits;
     float *unedited;
-    int32_t *candidates;
+    struct candidate *candidates;
 
     /* The step, and its results. Each has a pinned twin on the host. */
     struct step_view *step;
     struct sample_result *results, *host_results;
     char *host_step;
-    size_t step_bytes;
+    size_t host_step_bytes;
 
     struct plan_limits limits;
     struct plan plan;
@@ -88,7 +93,7 @@ size_t cuda_weight_bytes(const struct backend *be);
 void cuda_load_weights(struct cuda *c);
 
 /* step.c */
-size_t cuda_step_bytes(const struct cuda *c, int n_blocks, int n_tokens);
+size_t cuda_step_bytes(const struct cuda *c, size_t n_edits);
 void cuda_submit(struct backend *be, forward_fn *forward, const void *model);
 bool cuda_wait(struct backend *be, struct pawl_error *err);
 

@@ -56,11 +56,11 @@ static void launch(struct cuda *c, struct matmul_args a, const struct tensor *x,
     a.arrivals = c->tile_arrivals;
 
     const bool is_large = n_rows > 64 && ceil_div(n_rows, 128) * n_tiles >= n_sms;
-    const int band_rows = n_rows <= 16 ? 16 : is_large ? 128 : 64;
+    const int size = n_rows <= 16 ? 0 : n_rows <= 32 ? 1 : is_large ? 3 : 2, band_rows = 16 << size;
     const int n_bands = ceil_div(n_rows, band_rows), n_splits = ceil_div(n_steps, a.split_steps);
     const bool spread = band_rows <= MOST_SPREAD_ROWS && n_bands * n_tiles < n_to_fill &&
                         n_bands * n_tiles * n_splits <= MOST_SPREAD_BLOCKS * n_sms;
-    cuda_launch(c, KERNEL_matmul_16 + band_rows / 64,
+    cuda_launch(c, KERNEL_matmul_16 + size,
                 (struct launch){{n_bands, n_tiles, spread ? n_splits : 1},
                                 {MATMUL_THREADS(band_rows)},
                                 shared_bytes(&a, band_rows)},

@@ -57,7 +57,7 @@ static void place_for_matmul(struct cuda *c, struct placer *p) {
 static void place_for_attention(struct cuda *c, struct placer *p) {
     const struct attention *a = &c->be.attention;
     if (!a->n_heads) return;
-    c->limits = plan_limits(a->n_heads / a->n_kv_heads, c->be.options.max_rows);
+    c->limits = plan_limits(a->n_heads / a->n_kv_heads, c->be.options.max_seqs);
     const int n_slots = c->limits.max_slots * a->n_kv_heads;
     c->slots = take(p, float_bytes(n_slots, attention_size(a->head_size) + SLOT_EXTRA_FLOATS));
     c->slot_arrivals = take_zeros(p, (size_t)n_slots * sizeof(unsigned));
@@ -80,7 +80,7 @@ static void place_for_sampling(struct cuda *c, struct placer *p) {
     const size_t n_bytes = float_bytes(c->slice_samples, c->logits.stride);
     c->logits.at = take(p, n_bytes);
     c->unedited = take(p, n_bytes);
-    c->candidates = take(p, n_bytes);
+    c->candidates = take(p, n_bytes / sizeof(float) * sizeof *c->candidates);
     c->results = take_zeros(p, result_bytes(c));
 }
 
@@ -91,8 +91,9 @@ static size_t place_scratch(struct cuda *c, struct gpu *gpu) {
     place_for_attention(c, &p);
     place_for_sampling(c, &p);
     /* Measuring comes before the pool is known. Its 4 bytes a block are left to the headroom. */
-    c->step_bytes = cuda_step_bytes(c, c->be.pool.n_blocks, most_outputs(&c->be));
-    c->step = take(&p, c->step_bytes);
+    const size_t n_edits = (size_t)c->be.options.max_seqs * (size_t)most_outputs(&c->be);
+    c->step = take(&p, cuda_step_bytes(c, n_edits));
+    c->host_step_bytes = cuda_step_bytes(c, min_size(n_edits, PINNED_EDITS));
     return p.n_bytes;
 }
 
@@ -117,7 +118,7 @@ bool cuda_load(struct backend *be, struct pawl_error *err) {
     place_scratch(c, g);
     c->pool = (struct pool_view){gpu_alloc(g, (size_t)be->pool.n_blocks * be->pool.block_bytes),
                                  be->pool.block_bytes, be->pool.page_tokens};
-    c->host_step = gpu_alloc_pinned(g, c->step_bytes);
+    c->host_step = gpu_alloc_pinned(g, c->host_step_bytes);
     c->host_results = gpu_alloc_pinned(g, result_bytes(c));
     c->plan.spread = host_items(c, c->limits.max_spread);
     c->plan.walked =

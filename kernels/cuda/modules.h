@@ -13,6 +13,7 @@
 #define KERNELS(X) \
     X(rows, embed, 0) X(rows, expand, 0) X(rows, rmsnorm, 0) X(rows, gate, 0) \
     X(matmul, matmul_16, MATMUL_SHARED_BYTES(16, 16)) \
+    X(matmul, matmul_32, MATMUL_SHARED_BYTES(32, 16)) \
     X(matmul, matmul_64, MATMUL_SHARED_BYTES(64, 16)) \
     X(matmul, matmul_128, MATMUL_SHARED_BYTES(128, 16)) \
     X(rope, rope_angles, 0) X(rope, rope_and_cache, 0) \

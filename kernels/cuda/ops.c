@@ -84,10 +84,12 @@ static void attention(struct backend *be, struct tensor *y, const struct tensor 
     if (c->shape.has_walked)
         launch_attention(c, KERNEL_attention_walked_64, WALKED_QUERIES,
                          plan_max_walked(c->limits.group, c->shape.n_rows, c->shape.n_seqs), &a);
-    /* The number of items grows with the context, so a fixed grid takes them in turn. */
+    /* The number of items grows with the context, so a fixed grid takes them in turn. It has as
+     * many blocks as the shared memory of a large GPU lets run at once. */
+    const int per_sm = attention_size(of->head_size) == 256 ? 3 : 4;
     if (c->shape.has_spread)
         launch_attention(c, KERNEL_attention_spread_64, SPREAD_QUERIES,
-                         ceil_div(4 * cuda_sms(c), of->n_kv_heads), &a);
+                         max_int(per_sm * cuda_sms(c) / of->n_kv_heads, 1), &a);
 }
 
 /* ---- Recurrent ---- */

@@ -2,9 +2,9 @@
 
 enum { MOST_QUERIES_TO_SPREAD = 4 * WALKED_QUERIES };
 
-struct plan_limits plan_limits(int group, int max_rows) {
-    /* 4,096 are what 32 decoded rows need at a context of 262,144. */
-    const int n_row_spans = min_int(4 * max_rows + 256, 4096);
+struct plan_limits plan_limits(int group, int max_seqs) {
+    /* A row has 128 spans at a context of 262,144. The extra rows are for short prompts. */
+    const int n_row_spans = 128 * min_int(max_seqs + 16, 64);
     return (struct plan_limits){group, n_row_spans, n_row_spans * group};
 }
 
@@ -57,9 +57,12 @@ void plan_attention(struct plan *plan, const struct batch *batch,
                     const struct plan_limits *limits) {
     plan->n_spread = plan->n_walked = 0;
     int n_slots = 0;
-    for (int i = 0; i < batch->n_seqs; i++) {
-        const struct batch_seq *seq = &batch->seqs[i];
-        const bool few = seq->n_rows * limits->group <= MOST_QUERIES_TO_SPREAD;
-        if (!few || !spread(plan, &n_slots, seq, limits)) walk(plan, seq, limits->group);
+    for (int decoded = 1; decoded >= 0; decoded--) {
+        for (int i = 0; i < batch->n_seqs; i++) {
+            const struct batch_seq *seq = &batch->seqs[i];
+            if ((seq->n_rows == 1) != decoded) continue;
+            const bool few = seq->n_rows * limits->group <= MOST_QUERIES_TO_SPREAD;
+            if (!few || !spread(plan, &n_slots, seq, limits)) walk(plan, seq, limits->group);
+        }
     }
 }

@@ -17,12 +17,13 @@ struct plan {
     int n_spread, n_walked;
 };
 
-struct plan_limits plan_limits(int group, int max_rows);
+struct plan_limits plan_limits(int group, int max_seqs);
 
 /* The most walked items that a step of this size can have. */
 int plan_max_walked(int group, int n_rows, int n_seqs);
 
-/* Fills the arrays that `plan` points to. A sequence that finds no slots left is walked. */
+/* Fills the arrays that `plan` points to. Decoded rows get slots first, and a sequence that
+ * finds none left is walked. */
 void plan_attention(struct plan *plan, const struct batch *batch, const struct plan_limits *limits);
 
 #endif

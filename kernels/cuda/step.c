@@ -5,20 +5,20 @@
 #include <math.h>
 #include <string.h>
 
-enum { ARRAY_ALIGNMENT = 16, N_ARRAYS = 11, CUBLAS_LEAST_ROWS = 128 };
+enum { ARRAY_ALIGNMENT = 16, N_ARRAYS = 11 };
 
 /* ---- The upload: a step_view, and after it the arrays that it points to ---- */
 
-size_t cuda_step_bytes(const struct cuda *c, int n_blocks, int n_tokens) {
+size_t cuda_step_bytes(const struct cuda *c, size_t n_edits) {
     const int max_rows = c->be.options.max_rows, max_seqs = c->be.options.max_seqs;
     const int n_items = c->limits.max_spread + plan_max_walked(c->limits.group, max_rows, max_seqs);
     const size_t row_bytes =
         3 * sizeof(int32_t) + sizeof(struct batch_store) + sizeof(struct batch_sample);
-    const size_t seq_bytes =
-        sizeof(struct batch_seq) + (size_t)n_tokens * sizeof(struct batch_edit);
+
     return sizeof(struct step_view) + (size_t)N_ARRAYS * ARRAY_ALIGNMENT +
-           (size_t)max_rows * row_bytes + (size_t)max_seqs * seq_bytes +
-           (size_t)n_blocks * sizeof(int32_t) + (size_t)n_items * sizeof(struct attention_item);
+           (size_t)max_rows * row_bytes + (size_t)max_seqs * sizeof(struct batch_seq) +
+           n_edits * sizeof(struct batch_edit) + (size_t)c->be.pool.n_blocks * sizeof(int32_t) +
+           (size_t)n_items * sizeof(struct attention_item);
 }
 
 struct packer {
@@ -30,7 +30,7 @@ struct packer {
 static size_t reserve(struct packer *p, size_t n_bytes) {
     const size_t at = round_up_size(p->n_bytes, ARRAY_ALIGNMENT);
     p->n_bytes = at + n_bytes;
-    assert(p->n_bytes <= p->cuda->step_bytes);
+    assert(p->n_bytes <= p->cuda->host_step_bytes);
     return at;
 }
 
@@ -71,11 +71,14 @@ static void upload(struct cuda *c, const struct batch *b) {
     view.seqs = PACK(&p, b->seqs, b->n_seqs);
     view.stores = PACK(&p, b->stores, n_stores);
     view.samples = PACK(&p, b->samples, b->n_samples);
-    view.edits = PACK(&p, b->edits, n_edits);
     view.spread = PACK(&p, c->plan.spread, c->plan.n_spread);
     view.walked = PACK(&p, c->plan.walked, c->plan.n_walked);
+    const bool edits_fit = n_edits <= PINNED_EDITS;
+    view.edits = PACK(&p, b->edits, edits_fit ? n_edits : 0);
     memcpy(c->host_step, &view, sizeof view);
     gpu_upload(&c->gpu, c->step, c->host_step, p.n_bytes);
+    if (!edits_fit)
+        gpu_upload(&c->gpu, (void *)view.edits, b->edits, (size_t)n_edits * sizeof *b->edits);
 }
 
 /* ---- Graphs ---- */
@@ -92,7 +95,7 @@ static struct step_shape shape_of(const struct cuda *c, const struct batch *b) {
     return (struct step_shape){
         .n_rows = n_rows,
         .n_seqs = min_int(n_rows, c->be.options.max_seqs),
-        .n_samples = round_up(b->n_samples, b->n_samples <= 16 ? 16 : c->slice_samples),
+        .n_samples = round_up(b->n_samples, b->n_samples <= 32 ? 16 : c->slice_samples),
         .has_spread = c->plan.n_spread > 0,
         .has_walked = c->plan.n_walked > 0,
     };

@@ -127,7 +127,7 @@ TEST_ON_KERNELS(attention, has_the_same_bits_at_any_chunk_size_on_any_threads) {
 }
 
 /* Two threads take the spans of a few rows in waves of 4,096 positions. On cuda, spans grow from
- * there on, and the queries of a chunk no longer all find slots. */
+ * there on. */
 TEST_ON_KERNELS(attention, has_the_same_bits_when_spans_go_in_several_waves) {
     const struct problem p = {1, 1, 32, 32, false, false, 256, {4400, 4100}, 0};
     float *walked = solve(device, &p, 600, 1), *split = solve(device, &p, 27, 2);

@@ -123,7 +123,8 @@ TEST_ON_KERNELS(dense, matmul_matches_the_reference_around_every_tile) {
                                     {1, 1, 1},    {7, 3, 2},    {16, 2, 3},   {31, 1, 4},
                                     {32, 3, 5},   {33, 2, 7},   {70, 1, 63},  {17, 2, 64},
                                     {40, 3, 65},  {9, 1, 131},  {127, 3, 15}, {128, 2, 16},
-                                    {129, 1, 17}, {15, 3, 127}, {8, 2, 128},  {130, 1, 129}};
+                                    {129, 1, 17}, {15, 3, 127}, {8, 2, 128},  {130, 1, 129},
+                                    {5, 3, 31},   {6, 2, 32},   {3, 1, 33}};
     for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++)
         for (size_t i = 0; i < COUNT_OF(shapes); i++) {
             const int step = max_int(32, layout_column_step(*l));
@@ -194,7 +195,8 @@ TEST_ON_KERNELS(dense, rmsnorm_matches_the_reference) {
 }
 
 TEST_ON_KERNELS(dense, a_row_has_the_same_bits_in_any_batch_on_any_threads) {
-    static const int parts[][3] = {{0, 1, 1}, {69, 1, 2}, {3, 2, 3}, {5, 7, 1}, {2, 66, 3}};
+    static const int parts[][3] = {{0, 1, 1}, {69, 1, 2}, {3, 2, 3},
+                                   {5, 7, 1}, {9, 20, 2}, {2, 66, 3}};
     for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++) {
         struct problem p = {NORM_THEN_MATMUL, *l, *l, 40, 512, .n_rows = 70};
         float *whole = solve(device, &p);
@@ -212,7 +214,7 @@ TEST_ON_KERNELS(dense, a_row_has_the_same_bits_in_any_batch_on_any_threads) {
  * splits that fewer rows spread over blocks. */
 Test(dense, a_wide_matrix_gives_a_row_the_same_bits_in_every_tile_on_cuda) {
     const char *device = rig_require("cuda");
-    static const int parts[][2] = {{129, 1}, {60, 17}};
+    static const int parts[][2] = {{129, 1}, {70, 33}, {60, 17}};
     struct problem p = {MATMUL, layouts[5], layouts[10], 36 * 128, 256, .n_rows = 130};
     float *whole = solve(device, &p);
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
@@ -239,7 +241,7 @@ Test(dense, fast_prefill_matches_the_reference_on_cuda) {
                                   layouts[10],
                                   op == SWIGLU ? 32 : 19,
                                   n_cols,
-                                  .n_rows = 128 + (int)i,
+                                  .n_rows = 512 + (int)i,
                                   .fast_prefill = true};
         compare_with_reference(device, p, op == SWIGLU ? 30 * ROUNDING : ROUNDING);
     }

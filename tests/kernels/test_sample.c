@@ -154,6 +154,20 @@ TEST_ON_DEVICES(sample, greedy_takes_the_lowest_id_and_logprobs_ignore_edits) {
     expect_same_bits(results[0].top_logprobs, &results[0].logprob, 1, "the top logprob");
 }
 
+TEST_ON_KERNELS(sample, a_step_may_edit_every_token_of_a_large_vocabulary) {
+    enum { N = 70000, SPARED = N - 5 };
+    static float logits[2 * N];
+    static struct batch_edit edits[N];
+    for (int i = 0; i < N; i++) edits[i] = (struct batch_edit){i, 1, i == SPARED ? 0 : -INFINITY};
+    struct batch_sample how = plain;
+    how.n_edits = N;
+    struct batch_result result;
+
+    sample(&result, device, logits, N, &how, 1, edits);
+
+    cr_expect_eq(result.token, SPARED);
+}
+
 TEST_ON_DEVICES(sample, a_logit_that_is_not_finite_yields_no_token) {
     for (int at = 0; at < 35; at += 17) {
         float logits[2 * 35] = {0};

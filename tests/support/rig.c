@@ -9,7 +9,12 @@ const char *rig_require(const char *device) {
     struct pawl_error err;
     struct backend *be = backend_create(&(struct backend_options){.device = device}, &err);
     if (!be) cr_skip_test("%s", err.message);
-    backend_destroy(be);
+    /* While one back end lives, the driver does not make a new context for each later one. */
+    static struct backend *kept;
+    if (is_cuda(device) && !kept)
+        kept = be;
+    else
+        backend_destroy(be);
     return device;
 }
 

@@ -134,10 +134,10 @@ DEVICE void mma(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1)
 /* True in the last of n_blocks blocks to call it, which may then read what the others wrote, past
  * its L1 cache. The counter is zero before and after. */
 DEVICE bool is_last_to_arrive(unsigned *arrivals, int n_blocks) {
-    __threadfence();
     __syncthreads();
     bool last = false;
     if (threadIdx.x == 0) {
+        __threadfence(); /* after the barrier, this covers the whole block's writes */
         last = atomicInc(arrivals, n_blocks - 1) == n_blocks - 1;
         __threadfence();
     }

@@ -2,7 +2,7 @@
  *
  * Shapes   W: up to four segments [any N, K], each in its own layout. x: F16 [T, K]. y: f32 [T, N];
  *          or F16 [T, N / 2] for SwiGLU, whose two segments have one layout.
- * Threads  A block takes a tile of 8 strips by 16, 64 or 128 rows of x. A warp has two strips,
+ * Threads  A block takes a tile of 8 strips by 16 to 128 rows of x. A warp has two strips,
  *          which for SwiGLU are a gate's and its partner's. Weights are the A operand, so 8 rows of
  *          x make a whole mma. Steps pass through shared memory in a ring of stages, filled by
  *          cp.async. The grid is (bands of x, tiles, splits or 1).
@@ -171,7 +171,7 @@ template <int ROWS> struct tile {
         if (!is_last_to_arrive(a.arrivals + index, gridDim.z)) return false;
 
         /* Several splits are loaded before any is added, since each load takes a trip to L2. */
-        constexpr int AHEAD = ROWS == 16 ? 4 : 1;
+        constexpr int AHEAD = ROWS < 64 ? 64 / ROWS : 1;
         UNROLL_BY(1)
         for (int first = 0; first < gridDim.z; first += AHEAD) {
             float4 loaded[AHEAD][2 * OCTETS] = {};
@@ -244,5 +244,6 @@ template <int ROWS> struct tile {
 };
 
 KERNEL(MATMUL_THREADS(16)) matmul_16(const matmul_args a) { tile<16>{a}.run(); }
+KERNEL(MATMUL_THREADS(32)) matmul_32(const matmul_args a) { tile<32>{a}.run(); }
 KERNEL(MATMUL_THREADS(64)) matmul_64(const matmul_args a) { tile<64>{a}.run(); }
 KERNEL(MATMUL_THREADS(128)) matmul_128(const matmul_args a) { tile<128>{a}.run(); }

@@ -65,6 +65,7 @@ KERNEL(NORM_THREADS) rmsnorm(const norm_args a) {
     UNROLL_BY(4)
     for (int i = threadIdx.x; i < a.width / 4; i += NORM_THREADS) {
         const float4 v = __ldg(x + i);
+        asm("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(a.gain + 4 * i)));
         sum = fmaf(v.w, v.w, fmaf(v.z, v.z, fmaf(v.y, v.y, fmaf(v.x, v.x, sum))));
     }
     sum = warp_sum(sum);

@@ -67,15 +67,15 @@ struct sampler {
     const batch_sample &how;
     int n_tokens;
     float *logits, *unedited;
-    int32_t *candidates;
+    candidate *candidates;
 
     uint64_t best;    /* of all logits */
     uint32_t my_best; /* the key of this thread's */
     int n_candidates;
 
     /* Each of these calls body(token, logit) for this thread's share. */
-    template <class Body> DEVICE void for_all(Body body) {
-        UNROLL_BY(4)
+    template <int AHEAD = 4, class Body> DEVICE void for_all(Body body) {
+        UNROLL_BY(AHEAD)
         for (int i = 4 * threadIdx.x; i < n_tokens - 3; i += 4 * blockDim.x) {
             const float4 x = *reinterpret_cast<const float4 *>(logits + i);
             body(i, x.x), body(i + 1, x.y), body(i + 2, x.z), body(i + 3, x.w);
@@ -86,7 +86,7 @@ struct sampler {
 
     template <class Body> DEVICE void for_candidates(Body body) {
         for (int i = threadIdx.x; i < n_candidates; i += blockDim.x)
-            body(candidates[i], logits[candidates[i]]);
+            body(candidates[i].token, candidates[i].logit);
     }
 
     /* Finds the best logits. Returns whether all are finite. */
@@ -117,7 +117,7 @@ struct sampler {
         if (threadIdx.x == 0) n_gathered = 0;
         __syncthreads();
         for_all([&](int token, float x) {
-            if (x >= bound) candidates[atomicAdd(&n_gathered, 1)] = token;
+            if (x >= bound) candidates[atomicAdd(&n_gathered, 1)] = {token, x};
         });
         __syncthreads();
         n_candidates = n_gathered;
@@ -168,8 +168,7 @@ struct sampler {
 
     /* Gathers the tokens that could be picked. Returns the key of the last that top_k and top_p
      * keep. */
-    DEVICE uint32_t cut() {
-        const bool by_count = how.top_k > 0 && how.top_k < n_tokens, by_mass = how.top_p < 1;
+    DEVICE uint32_t cut(bool by_count, bool by_mass) {
         const auto mass_of = [&](float x) { return mass(x); };
 
         /* Below this, no noise can lift a token above the best one, and its mass is 0. */
@@ -201,13 +200,24 @@ struct sampler {
     DEVICE int pick() {
         if (!isfinite(score_of(best))) return -1;
         if (how.temperature == 0) return token_of(best);
-        const uint32_t edge = cut();
-        uint64_t mine = 0;
-        for_candidates([&](int token, float x) {
-            if (key_of(x) < edge || expf(scaled(x)) < how.min_p) return;
-            const float noise = noise_gumbel(noise_bits(how.noise_key, token));
-            if (rank_of(scaled(x) + noise, token) > mine) mine = rank_of(scaled(x) + noise, token);
-        });
+        const bool by_count = how.top_k > 0 && how.top_k < n_tokens, by_mass = how.top_p < 1;
+        const uint32_t edge = by_count || by_mass ? cut(by_count, by_mass) : 0;
+
+        /* No cut takes the best token, so it sets a mark that rules most others out cheaply. */
+        uint64_t mine =
+            rank_of(noise_gumbel(noise_bits(how.noise_key, token_of(best))), token_of(best));
+        const auto consider = [&](int token, float x) {
+            if (key_of(x) < edge) return;
+            const uint32_t bits = noise_bits(how.noise_key, token);
+            const float share = scaled(x);
+            if (share + noise_bound(bits) < score_of(mine) || expf(share) < how.min_p) return;
+            const uint64_t rank = rank_of(share + noise_gumbel(bits), token);
+            if (rank > mine) mine = rank;
+        };
+        if (by_count || by_mass)
+            for_candidates(consider);
+        else
+            for_all<1>(consider);
         return token_of(block_max(mine));
     }
 

@@ -123,6 +123,15 @@ def test_a_decode_step_is_one_upload_one_graph_and_one_wait(
     assert graph["nodes"] - 5 <= 9 * n_layers
 
 
+def test_a_gpu_that_shares_the_host_s_memory_gets_the_host_s_budget(pawl, gpusim, tiny_models):
+    def pool_bytes(device, capability):
+        env = gpusim | {"GPUSIM_CAPABILITY": capability, "GPUSIM_MEMORY": str(100 << 20)}
+        report = run(pawl, "inspect", tiny_models / "llama", "--device", device, "--json", env=env)
+        return json.loads(report.stdout)["memory"]["pool_bytes"]
+
+    assert pool_bytes("cuda", "12.1") == pool_bytes("cpu", "12.1") > pool_bytes("cuda", "12.0")
+
+
 def test_a_real_model_gives_the_cpu_s_greedy_tokens_over_http(pawl, gpusim, smollm2):
     request = {"prompt": "The capital of France is", "temperature": 0, "max_tokens": 8}
     replies = {}

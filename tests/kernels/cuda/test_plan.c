@@ -2,7 +2,7 @@
 
 #include <criterion/criterion.h>
 
-enum { GROUP = 3, MAX_ROWS = 256, MAX_ITEMS = 2000 };
+enum { GROUP = 3, MAX_ROWS = 256, MAX_ITEMS = 8192 };
 
 static struct attention_item spread[MAX_ITEMS], walked[MAX_ITEMS];
 
@@ -34,6 +34,15 @@ Test(cuda_plan, a_decoded_row_is_spread_over_its_spans_and_a_prompt_is_walked) {
     cr_expect(spread[2].first_row == 1 && spread[2].span == 1 && spread[2].first_slot == GROUP);
     cr_assert_eq(plan.n_walked, 5);
     cr_expect(walked[0].first_query == 256 && walked[0].n_queries == 44, "the longest is first");
+}
+
+Test(cuda_plan, a_short_prompt_takes_no_slots_from_a_decoded_row) {
+    const struct batch_seq seqs[] = {{.n_rows = 64, .position = 262000},
+                                     {.first_row = 64, .n_rows = 1, .position = 262000}};
+
+    cr_expect_eq(plan_for(seqs, 1).n_walked, 0, "alone, it takes every slot");
+    cr_expect_eq(plan_for(seqs, 2).n_spread, 128);
+    cr_expect_eq(spread[0].first_row, 64);
 }
 
 Test(cuda_plan, rows_that_find_no_slots_are_walked) {

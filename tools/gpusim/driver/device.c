@@ -104,6 +104,7 @@ static int attribute_value(CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return s->major;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return s->minor;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return s->n_sms;
+    case CU_DEVICE_ATTRIBUTE_INTEGRATED: return s->major == 12 && s->minor == 1; /* the GB10 */
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE: return N_LANES;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return MAX_BLOCK_THREADS;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: return 48 << 10;
