@@ -1,5 +1,6 @@
 """Fixtures for all of the pytest suite. PAWL_BUILD names the build folder under test."""
 
+import fcntl
 import os
 import shutil
 from collections.abc import Callable
@@ -24,7 +25,10 @@ def _built(path: Path) -> Path:
 def _downloaded(fetch: Callable[[], Path]) -> Path:
     """Offline, the test is skipped; in CI it must run, so it fails."""
     try:
-        return fetch()
+        # Stages that run side by side may want the same download.
+        with (downloads.cache_dir("locks") / "downloads").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            return fetch()
     except downloads.DownloadError as error:
         if os.environ.get("CI") == "true":
             raise

@@ -1,11 +1,12 @@
 #!/bin/sh
-# Usage: tools/test_long.sh BUILD VENV
-# The stages of `make test-long`. All of them run; the last line names those that failed.
+# Usage: tools/test_long.sh BUILD VENV [STAGE]
+# The stages of `make test-long`, one to a core. All of them run, and each prints its output when it
+# ends; the last line names those that failed.
 set -u
 
 build=$1 venv=$2
 make="${MAKE:-make} SHARED_BUILD=$build"
-failed=
+logs=$build/test-long
 
 # sanitized NAME FLAGS [VARIABLE=VALUE...]: both suites on a build with a sanitizer.
 # Reports go to files, since nobody looks at how a server or a finished Criterion test exits.
@@ -43,15 +44,19 @@ stage_without_curl() {
         PYTEST_ARGS='tests/loader/hub tests/tools --ignore tests/tools/cli/test_cli_pull.py'
 }
 
-long_tests() {
-    $make test-programs && PAWL_BUILD=$build "$venv/bin/pytest" -q -m long "$@"
-}
-
+long_tests() { PAWL_BUILD=$build "$venv/bin/pytest" -q -m long "$@"; }
 stage_cuda() { long_tests tests/kernels/cuda; }
 stage_long() { long_tests --ignore tests/kernels/cuda; }
 
-for stage in ${STAGES:-address_and_undefined threads clang without_curl cuda long}; do
-    echo "== $stage"
-    "stage_$stage" || failed="$failed $stage"
-done
-[ -z "$failed" ] || { echo "Failed:$failed" >&2 && exit 1; }
+if [ $# = 3 ]; then
+    started=$(date +%s)
+    "stage_$3" >"$logs/$3.log" 2>&1 || echo "$3" >>"$logs/failed"
+    printf '== %s, %s s\n%s\n' "$3" $(($(date +%s) - started)) "$(cat "$logs/$3.log")"
+    exit
+fi
+
+# What the stages share is built first. The longest of them start first.
+$make test-programs && rm -rf "$logs" && mkdir "$logs" || exit 1
+echo "${STAGES:-address_and_undefined threads long cuda clang without_curl}" |
+    xargs -n 1 -P "$(nproc)" "$0" "$build" "$venv" || exit 1
+[ ! -e "$logs/failed" ] || { echo "Failed: $(xargs <"$logs/failed")" >&2 && exit 1; }
