@@ -305,8 +305,7 @@ PROGRAMS = {
         lambda i: i if i % 5 else 5,
     ),
     "narrow signed load": (
-        "mov.u64 x, tile; mad.wide.u32 x, i, 4, x; st.shared.u32 [x], 0x8100;"
-        "ld.shared.s8 d, [x+1]",
+        "mov.u64 x, tile; mad.wide.u32 x, i, 4, x; st.shared.u32 [x], 0x8100;ld.shared.s8 d, [x+1]",
         lambda i: -127,
     ),
     "indexed branch": (
