@@ -23,6 +23,7 @@ enum {
     BACKEND_MAX_HEAD = 256,
     BACKEND_MAX_TAPS = 4,
     BACKEND_MAX_SEGMENTS = 4,
+    BACKEND_FAST_PREFILL_ROWS = 512, /* fewer do not repay expanding the weights for cuBLAS */
 };
 
 enum kv_type { KV_F16, KV_F32 };

@@ -1,6 +1,7 @@
 /* The engine thread, and the calls through which other threads reach it. */
 #include "runtime/engine.h"
 
+#include "base/log.h"
 #include "base/mem.h"
 #include "runtime/emit.h"
 #include "runtime/settings.h"
@@ -62,6 +63,7 @@ static void retire_finished(struct pawl_engine *e) {
 static void run_step(struct pawl_engine *e) {
     struct pawl_error err;
     if (step_run(e->step, &err)) return;
+    log_warning("the engine takes no more requests, and must be restarted: %s", err.message);
     pthread_mutex_lock(&e->lock);
     e->failure = err;
     pthread_mutex_unlock(&e->lock);

@@ -97,6 +97,10 @@ static bool divide_memory(struct setup *s, const struct pawl_options *opt, struc
                          format_size(opt->memory).text, format_size(request.free_bytes).text);
     if (opt->fast_prefill && strcmp(s->backend->name, "cuda") != 0)
         log_warning("--fast-prefill does nothing on %s", s->backend->name);
+    else if (opt->fast_prefill && s->backend->options.max_rows < BACKEND_FAST_PREFILL_ROWS)
+        log_warning("--fast-prefill does nothing here: it starts at steps of %d rows, and these "
+                    "have at most %d",
+                    BACKEND_FAST_PREFILL_ROWS, s->backend->options.max_rows);
     if (opt->memory > request.free_bytes)
         log_warning("the memory budget is %s, but only %s is free", format_size(opt->memory).text,
                     format_size(request.free_bytes).text);

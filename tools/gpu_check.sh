@@ -151,7 +151,8 @@ check_sanitizer() {
     status=$?
     count_passed
     n_reports=$(grep -c '^========= \(Invalid\|Error\|ERROR SUMMARY: [1-9]\)' "$log")
-    if [ $status = 124 ] && [ "$n_reports" = 0 ] && ! grep -q '^\[FAIL\]' "$log"; then
+    if [ $status = 124 ] && [ "$n_passed" -gt 0 ] && [ "$n_reports" = 0 ] &&
+        ! grep -q '^\[FAIL\]' "$log"; then
         say "$n_passed of $n_chosen passed with no report before the time limit"
     elif [ $status = 0 ] && [ "$n_reports" = 0 ] && [ -z "$others" ]; then
         say "$n_passed of $n_chosen passed with no report"

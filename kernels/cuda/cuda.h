@@ -14,7 +14,7 @@ struct cuda_survey {
     int n_devices;
     struct cuda_device {
         char name[128];
-        char detail[160]; /* "NVIDIA H100, sm_90" */
+        char detail[176]; /* "GPU 0: NVIDIA H100, sm_90" */
         int major, minor, n_sms;
         size_t total_bytes;
         bool usable;

@@ -66,7 +66,7 @@ static CUresult describe_device(struct cuda_device *d, int index) {
     if (!r) r = ASK(&d->is_integrated, INTEGRATED);
 #undef ASK
     memcpy(d->name, name, sizeof name);
-    snprintf(d->detail, sizeof d->detail, "%s, sm_%d%d", name, d->major, d->minor);
+    snprintf(d->detail, sizeof d->detail, "GPU %d: %s, sm_%d%d", index, name, d->major, d->minor);
     d->usable = !r && d->major >= LEAST_MAJOR;
     return r;
 }

@@ -65,8 +65,7 @@ void *gpu_alloc(struct gpu *g, size_t n_bytes) {
     const CUresult result = cuda_driver.cuMemAlloc(&address, max_size(n_bytes, 1));
     if (result == CUDA_ERROR_OUT_OF_MEMORY) {
         const size_t n_free = gpu_free_bytes(g);
-        (void)gpu_fail(g, PAWL_NO_MEMORY,
-                       "the GPU has %s free, but %s more is needed; try a smaller --memory",
+        (void)gpu_fail(g, PAWL_NO_MEMORY, "the GPU has %s free, but %s more is needed",
                        format_size(n_free).text, format_size(n_bytes).text);
     }
     if (!gpu_note(g, result, "cuMemAlloc")) return NULL;

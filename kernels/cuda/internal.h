@@ -9,8 +9,6 @@
 enum {
     MAX_GRAPHS = 64,
     PINNED_EDITS = 1 << 16, /* a step with more takes a second upload */
-    CUBLAS_LEAST_ROWS =
-        512, /* below this, expanding the weights moves more bytes than it is worth */
 };
 
 /* All that a step's launches depend on. The counts are padded. */

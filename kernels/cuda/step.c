@@ -147,7 +147,7 @@ void cuda_submit(struct backend *be, forward_fn *forward, const void *model) {
     if (c->gpu.failed) return;
     if (c->limits.group) plan_attention(&c->plan, b, &c->limits);
     c->shape = shape_of(c, b);
-    c->uses_cublas = c->cublas && b->n_rows >= CUBLAS_LEAST_ROWS;
+    c->uses_cublas = c->cublas && b->n_rows >= BACKEND_FAST_PREFILL_ROWS;
 
     upload(c, b);
     if (be->options.replay && !b->logits && !c->uses_cublas)

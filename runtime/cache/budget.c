@@ -15,14 +15,19 @@ static bool does_not_fit(const struct budget_request *r, int context, struct paw
     const size_t sequence_bytes =
         sequence_blocks(&r->footprint, context) * r->footprint.block_bytes;
     const size_t n_needed = r->fixed.weight_bytes + r->fixed.scratch_bytes + sequence_bytes;
+    const char *limit = r->memory_bytes   ? "the budget is"
+                        : r->is_dedicated ? "the GPU can give"
+                                          : "the free memory is";
+    const char *cure = r->memory_bytes   ? "a larger --memory, "
+                       : r->is_dedicated ? "--device cpu, "
+                                         : "";
     return error_set(err, PAWL_NO_MEMORY,
                      "the model needs %s (weights %s, scratch %s, and %s for one sequence of %d "
                      "tokens), but %s %s; try %s--quant, or a smaller --context or --chunk",
                      format_size(n_needed).text, format_size(r->fixed.weight_bytes).text,
                      format_size(r->fixed.scratch_bytes).text, format_size(sequence_bytes).text,
-                     context, r->memory_bytes ? "the budget is" : "the free memory is",
-                     format_size(r->memory_bytes ? r->memory_bytes : r->free_bytes).text,
-                     r->memory_bytes ? "a larger --memory, " : "");
+                     context, limit,
+                     format_size(r->memory_bytes ? r->memory_bytes : r->free_bytes).text, cure);
 }
 
 bool budget_divide(struct budget *out, const struct budget_request *r, struct pawl_error *err) {

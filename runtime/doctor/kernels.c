@@ -4,6 +4,8 @@
 #include "loader/synthetic.h"
 #include "runtime/doctor/trial.h"
 
+#include <string.h>
+
 enum { SECOND_PROMPT = 3 };
 
 /* clang-format off */
@@ -23,6 +25,12 @@ static const struct check {
     {{"Q4_K", "qwen3_5", {VALUES_INT4, SCALING_NESTED},   200,  512, 256, 512, 2,     2, 1, 256, 2, 2, 2,   false, false}, 18},
     {{"Q5_K", "llama",   {VALUES_INT5, SCALING_NESTED},   45,   512, 512, 256, 1,     4, 2, 64,  1, 0, 0,   true,  false}, 5},
     {{"Q6_K", "qwen3",   {VALUES_INT6, SCALING_NESTED},   257,  512, 256, 768, 1,     2, 1, 128, 1, 0, 0,   true,  false}, 40},
+};
+
+/* A GPU keeps other kernels for long steps, and fast_prefill starts only there. */
+static const struct check gpu_checks[] = {
+    {{"Q8_0", "qwen3",   {VALUES_INT8, SCALING_CENTRED},  40,   1024, 64, 2432, 1,    1, 1, 256, 1, 0, 0,   true,  false}, BACKEND_FAST_PREFILL_ROWS},
+    {{"BF16", "qwen3",   {VALUES_BF16, SCALING_NONE},     40,   512,  64, 64,   1,    4, 1, 128, 1, 0, 0,   true,  false}, 70},
 };
 /* clang-format on */
 
@@ -87,6 +95,8 @@ bool doctor_check_kernels(struct doctor_result *out, doctor_create_fn *create,
     bool ok = keeper != NULL;
     for (size_t i = 0; i < COUNT_OF(checks) && ok; i++)
         ok = run_check(out, &checks[i], create, options, err);
+    for (size_t i = 0; i < COUNT_OF(gpu_checks) && ok && strcmp(keeper->name, "cuda") == 0; i++)
+        ok = run_check(out, &gpu_checks[i], create, options, err);
     backend_destroy(keeper);
     return ok;
 }

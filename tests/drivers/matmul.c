@@ -1,5 +1,5 @@
 /* matmul DEVICE TYPE OP OUTPUTS COLUMNS ROWS...: runs one matmul for each count of rows, so that a
- * profiler can watch it. Prints the size of the weights, packed with no waste.
+ * profiler can watch it. Prints the size of the weights in a GGUF file.
  *
  * TYPE is a name in the table below. OP is store, add or swiglu, whose weights have 2 * OUTPUTS
  * rows. */
@@ -9,15 +9,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const struct {
+static const struct type {
     const char *name;
     struct layout layout;
+    size_t bytes_for_256; /* weights, in a GGUF file */
 } types[] = {
-    {"F16", {VALUES_F16, SCALING_NONE}},      {"Q8_0", {VALUES_INT8, SCALING_CENTRED}},
-    {"Q4_0", {VALUES_INT4, SCALING_CENTRED}}, {"Q4_1", {VALUES_INT4, SCALING_OFFSET}},
-    {"Q5_0", {VALUES_INT5, SCALING_CENTRED}}, {"Q5_1", {VALUES_INT5, SCALING_OFFSET}},
-    {"Q4_K", {VALUES_INT4, SCALING_NESTED}},  {"Q5_K", {VALUES_INT5, SCALING_NESTED}},
-    {"Q6_K", {VALUES_INT6, SCALING_NESTED}},
+    {"F16", {VALUES_F16, SCALING_NONE}, 512},      {"Q8_0", {VALUES_INT8, SCALING_CENTRED}, 272},
+    {"Q4_0", {VALUES_INT4, SCALING_CENTRED}, 144}, {"Q4_1", {VALUES_INT4, SCALING_OFFSET}, 160},
+    {"Q5_0", {VALUES_INT5, SCALING_CENTRED}, 176}, {"Q5_1", {VALUES_INT5, SCALING_OFFSET}, 192},
+    {"Q4_K", {VALUES_INT4, SCALING_NESTED}, 144},  {"Q5_K", {VALUES_INT5, SCALING_NESTED}, 176},
+    {"Q6_K", {VALUES_INT6, SCALING_NESTED}, 210},
 };
 
 struct run {
@@ -43,9 +44,10 @@ static void forward(struct backend *be, const void *arg) {
 
 static int number(const char *text) { return (int)strtol(text, NULL, 10); }
 
-static bool run(struct backend *be, struct layout layout, char **words, struct pawl_error *err) {
+static bool run(struct backend *be, const struct type *type, char **words, struct pawl_error *err) {
     const bool swiglu = strcmp(words[0], "swiglu") == 0;
-    const struct weight_source w = {layout, number(words[1]), number(words[2]), read_zeros, NULL};
+    const struct weight_source w = {type->layout, number(words[1]), number(words[2]), read_zeros,
+                                    NULL};
     const struct run r = {
         words[0], backend_tensor(be, w.n_cols, TENSOR_MATMUL_INPUT, err),
         backend_tensor(be, w.n_rows, swiglu ? TENSOR_MATMUL_INPUT : TENSOR_PLAIN, err),
@@ -57,9 +59,8 @@ static bool run(struct backend *be, struct layout layout, char **words, struct p
         backend_submit(be, &batch, forward, &r);
         if (!backend_wait(be, err)) return false;
     }
-    const size_t row_bytes =
-        layout_value_bytes(layout, w.n_cols) + layout_scaling_bytes(layout, w.n_cols);
-    printf("%zu\n", (size_t)r.w->n_rows * row_bytes);
+
+    printf("%zu\n", (size_t)r.w->n_rows * (size_t)w.n_cols / 256 * type->bytes_for_256);
     return true;
 }
 
@@ -74,7 +75,7 @@ int main(int argc, char **argv) {
     for (int i = 6; i < argc; i++) options.max_rows = max_int(options.max_rows, number(argv[i]));
     struct pawl_error err;
     struct backend *be = backend_create(&options, &err);
-    const bool ok = be && run(be, types[type].layout, argv + 3, &err);
+    const bool ok = be && run(be, &types[type], argv + 3, &err);
     if (!ok) fprintf(stderr, "%s\n", err.message);
     backend_destroy(be);
     return !ok;

@@ -4,6 +4,7 @@
 #include "tools/cli/cli.h"
 #include "tools/cli/output.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { FORMAT_VERSION = 1, MAX_SIZE = 1 << 15 };
@@ -30,15 +31,16 @@ static const struct field fields[] = {
 /* clang-format on */
 
 struct yardsticks {
+    const char *device_detail;
     double copy_bytes_per_s;
     double cublas_flop_per_s; /* 0 without cuBLAS */
     struct pawl_error no_cublas;
 };
 
-/* The back end's own advice is about flags that this command lacks. */
 static bool explain(const char *what, const char *flags, struct pawl_error *err) {
     if (err->status != PAWL_NO_MEMORY) return false;
-    return error_set(err, PAWL_NO_MEMORY, "the GPU has no room for %s; try a smaller %s", what,
+    const struct pawl_error cause = *err;
+    return error_set(err, PAWL_NO_MEMORY, "%s for %s; try a smaller %s", cause.message, what,
                      flags);
 }
 
@@ -47,7 +49,10 @@ static bool measure(struct yardsticks *out, const struct gpu_flags *f, const cha
     int version;
     double ms;
     if (!cuda_measure_copy(&out->copy_bytes_per_s, number, f->copy_bytes, err))
-        return explain("both ends of the copy", "--copy-bytes", err);
+        return explain("the copy", "--copy-bytes", err);
+    const struct cuda_survey *survey = cuda_survey();
+    out->device_detail =
+        survey->devices[number ? strtol(number, NULL, 10) : survey->first_usable].detail;
     if (!cuda_cublas_version(&version, number, &out->no_cublas)) return true;
     if (!cuda_measure_cublas(&ms, number, f->outputs, f->inputs, f->rows, err))
         return explain("the matmul", "--rows, --outputs or --inputs", err);
@@ -56,6 +61,7 @@ static bool measure(struct yardsticks *out, const struct gpu_flags *f, const cha
 }
 
 static void print_text(const struct yardsticks *y, const struct gpu_flags *f) {
+    puts(y->device_detail);
     printf("%-6s %10.2f GB/s read and written, in a copy of %s\n", "copy",
            y->copy_bytes_per_s / 1e9, format_size(f->copy_bytes).text);
     if (y->cublas_flop_per_s > 0)
@@ -67,7 +73,8 @@ static void print_text(const struct yardsticks *y, const struct gpu_flags *f) {
 
 static json_t *result_json(const struct yardsticks *y, const struct gpu_flags *f) {
     /* clang-format off */
-    return json_pack("{sI sf si si si so}",
+    return json_pack("{ss sI sf si si si so}",
+        "device_detail", y->device_detail,
         "copy_bytes", (json_int_t)f->copy_bytes,
         "copy_bytes_per_s", y->copy_bytes_per_s,
         "rows", f->rows,
@@ -96,9 +103,8 @@ const struct cli_command cli_bench_gpu = {
     .name = "bench gpu",
     .summary = "measure a GPU's memory bandwidth, and cuBLAS's speed on it",
     .description =
-        "Times a copy within the GPU's memory and, where cuBLAS is installed, one matmul. They "
-        "are\n"
-        "the yardsticks for the `weights read` and `matmuls` lines of `pawl bench model`.\n",
+        "Times a copy within the GPU's memory and, where cuBLAS is installed, one matmul. They\n"
+        "are the yardsticks for the `weights read` and `matmuls` lines of `pawl bench model`.\n",
     .flags = fields,
     .flags_bytes = sizeof(struct gpu_flags),
     .run = bench,

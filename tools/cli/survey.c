@@ -51,7 +51,7 @@ static void print_gpus(const struct cuda_survey *s) {
                s->driver_version % 1000 / 10);
     for (int i = 0; i < s->n_devices; i++) {
         const struct cuda_device *d = &s->devices[i];
-        printf("cuda:%-3d %s, %d SMs, %s%s\n", i, d->detail, d->n_sms,
+        printf("cuda:%-3d %s, sm_%d%d, %d SMs, %s%s\n", i, d->name, d->major, d->minor, d->n_sms,
                format_size(d->total_bytes).text, d->usable ? "" : "; too old for pawl");
     }
     if (s->first_usable < 0) printf("cuda     not usable: %s\n", s->problem);

@@ -66,6 +66,7 @@ MATMULS_9B = {
     "mixer out": ("add", 4096, 4096),
     "gate and up": ("swiglu", 12288, 4096),
     "down": ("add", 4096, 12288),
+    "output head": ("store", 248320, 4096),
 }
 OTHER_TYPES = ("F16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q5_K", "Q6_K")
 

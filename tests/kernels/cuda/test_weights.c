@@ -79,7 +79,12 @@ static void multiply(struct backend *be, const void *arg) {
 }
 
 Test(cuda_weights, cublas_takes_a_large_matrix_a_slab_at_a_time_on_cuda) {
-    enum { N_COLS = 64, N_OUTPUTS = 300, N_ROWS = CUBLAS_LEAST_ROWS, N = N_ROWS * N_OUTPUTS };
+    enum {
+        N_COLS = 64,
+        N_OUTPUTS = 300,
+        N_ROWS = BACKEND_FAST_PREFILL_ROWS,
+        N = N_ROWS * N_OUTPUTS
+    };
     struct pawl_error err;
     int version;
     if (!cuda_cublas_version(&version, NULL, &err)) cr_skip_test("%s", err.message);

@@ -1,5 +1,6 @@
 """The command line on a simulated GPU, and on machines whose GPU cannot be used."""
 
+import json
 import re
 import shutil
 
@@ -84,6 +85,7 @@ def test_a_gpu_is_named_by_its_number(pawl, model, gpusim):
     engine = call_json(pawl, *words, "cuda:1", env=env)["engine"]
 
     assert (engine["device"], engine["device_reason"]) == ("cuda", None)
+    assert engine["device_detail"].startswith("GPU 1: ")
     assert "finds 2 GPUs" in error_of(pawl, *words, "cuda:2", env=env, status=1)
     assert "not cuda:one" in error_of(pawl, *words, "cuda:one", env=env, status=2)
 
@@ -96,7 +98,8 @@ def test_a_model_too_large_for_the_gpu_is_refused_with_the_numbers(pawl, gpusim,
 
     size = r"([\d.]+) GiB"
     line = (
-        rf"pawl: error: the model needs {size} \(weights {size}.* free memory is {size}; try .*\n"
+        rf"pawl: error: the model needs {size} \(weights {size}.* "
+        rf"the GPU can give {size}; try --device cpu, .*\n"
     )
     needed, weights, free = map(float, re.fullmatch(line, result.stderr).groups())
     assert needed > weights == pytest.approx(8.95e9 * 8.5 / 8 / 2**30, rel=0.01)
@@ -137,10 +140,35 @@ def test_the_doctor_names_the_op_where_a_model_overflows_the_gpu(pawl, model, gp
     assert ", column 5 is " in result.stdout
 
 
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("flags", "wanted"),
+    [([], {"matmul_128", "attention_walked_256"}), (["--fast-prefill"], {"gemm", "gate"})],
+)
+def test_the_doctor_checks_what_long_prompts_use(pawl, gpusim, tmp_path, flags, wanted):
+    log = tmp_path / "log"
+
+    call(pawl, "doctor", "--device", "cuda", *flags, env=gpusim | {"GPUSIM_LOG": str(log)})
+
+    events = map(json.loads, log.read_text().splitlines())
+    assert wanted <= {event.get("name", event["event"]) for event in events}
+
+
+def test_fast_prefill_warns_if_no_step_is_long_enough(pawl, model, gpusim):
+    def warns(chunk):
+        flags = ["--fast-prefill", "--max-batch", 1, "--chunk", chunk]
+        return "does nothing" in call(pawl, "inspect", model, *flags, env=gpusim).stderr
+
+    assert warns(510)
+    assert not warns(511)
+
+
 def test_bench_gpu_names_the_flag_that_makes_it_fit(pawl, gpusim):
     env = gpusim | {"GPUSIM_MEMORY": str(1 << 29)}
 
-    assert "smaller --copy-bytes" in error_of(pawl, "bench", "gpu", env=env, status=1)
+    message = error_of(pawl, "bench", "gpu", env=env, status=1)
+
+    assert re.fullmatch(r"the GPU has \d.* free, but 1.00 GiB .* smaller --copy-bytes", message)
 
 
 def test_bench_gpu_reports_both_yardsticks(pawl, gpusim):
@@ -149,5 +177,6 @@ def test_bench_gpu_reports_both_yardsticks(pawl, gpusim):
     result = call_json(pawl, "bench", "gpu", *sizes, env=gpusim)
 
     assert (result["format"], result["format_version"]) == ("bench gpu", 1)
+    assert result["device_detail"].startswith("GPU 0: ")
     assert [result[key] for key in ("copy_bytes", "rows", "outputs")] == [65536, 8, 32]
     assert min(result["copy_bytes_per_s"], result["cublas_flop_per_s"]) > 0
