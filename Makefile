@@ -87,10 +87,10 @@ all: $(BUILD)/pawl
 drivers: $(DRIVERS)
 
 # Each of these files changes only when its text does, and so rebuilds what depends on the text.
-$(BUILD)/flags: export TEXT = $(CC) $(PAWL_CFLAGS) $(CFLAGS) $(LDFLAGS) $(LDLIBS) \
-	$(foreach isa,$(ISAS),$(ISA_FLAGS_$(isa)))
+$(BUILD)/flags: export TEXT = $(CC) $(PAWL_CFLAGS) $(CFLAGS) $(LDFLAGS) $(LDLIBS)
+$(BUILD)/simd-flags: export TEXT = $(foreach isa,$(ISAS),$(ISA_FLAGS_$(isa))) $(SIMD_CFLAGS)
 $(BUILD)/sources: export TEXT = $(filter-out $(CUDA_LEFT_OUT),$(filter %.c,$(C_FILES)))
-$(BUILD)/flags $(BUILD)/sources: libraries
+$(BUILD)/flags $(BUILD)/simd-flags $(BUILD)/sources: libraries
 	mkdir -p $(@D)
 	printf '%s\n' "$$TEXT" | cmp -s - $@ || printf '%s\n' "$$TEXT" > $@
 
@@ -104,10 +104,10 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	$(CC) $(PAWL_CFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
 define isa_rule
-$(BUILD)/obj/%.$(1).o: %.c $(BUILD)/flags
+$(BUILD)/obj/%.$(1).o: %.c $(BUILD)/flags $(BUILD)/simd-flags
 	@mkdir -p $$(@D)
 	$$(call announce,CC)
-	$$(CC) $$(PAWL_CFLAGS) $$(CFLAGS) $$(ISA_FLAGS_$(1)) -MMD -MP -c $$< -o $$@
+	$$(CC) $$(PAWL_CFLAGS) $$(CFLAGS) $$(ISA_FLAGS_$(1)) $$(SIMD_CFLAGS) -MMD -MP -c $$< -o $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call isa_rule,$(isa))))
 

@@ -30,9 +30,13 @@ stage_address_and_undefined() {
         PYTEST_ARGS="-k 'not (test_real_model and long_prompt)'"
 }
 
+# Watching the kernels takes nearly all the time, and most of the server's tests run them on one
+# thread. So the second half leaves them unwatched.
 stage_threads() {
-    sanitized tsan -fsanitize=thread PYTEST_ARGS=tests/server \
-        CRITERION_ARGS="--filter '@(engine|http_server|threads)/*'"
+    sanitized tsan -fsanitize=thread PYTEST_ARGS='tests/server -k real_model' \
+        CRITERION_ARGS="--filter '@(engine|threads)/*'" &&
+        sanitized tsan -fsanitize=thread SIMD_CFLAGS='-O2 -fno-sanitize=thread' \
+            PYTEST_ARGS="tests/server -k 'not real_model'" CRITERION_ARGS="--filter 'http_server/*'"
 }
 
 stage_clang() {
