@@ -39,6 +39,7 @@ struct backend *backend_create(const struct backend_options *options, struct paw
     struct backend *be = create(device, options, err);
     if (!be) return NULL;
     be->reason = reason;
+    if (!be->options.n_threads) be->options.n_threads = machine_cores();
     if (!be->options.max_seqs) be->options.max_seqs = options->max_rows;
     if (!be->has_own_memory) be->free_bytes = machine_free_bytes();
     return be;

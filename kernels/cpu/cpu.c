@@ -1,7 +1,6 @@
 /* The CPU back end's set-up: choosing kernels, placing buffers, and packing the weights. */
 #include "kernels/cpu/cpu.h"
 
-#include "base/machine.h"
 #include "base/mem.h"
 #include "kernels/cpu/internal.h"
 
@@ -203,7 +202,6 @@ struct backend *cpu_create(const struct backend_options *options, const char *is
     cpu->isa->add_ops(&cpu->ops);
     cpu->host.be = (struct backend){
         .ops = &cpu->ops, .name = "cpu", .detail = cpu->isa->detail, .options = *options};
-    if (!options->n_threads) cpu->host.be.options.n_threads = machine_cores();
     cpu->host.place = place;
     return &cpu->host.be;
 }

@@ -1,14 +1,10 @@
 /* Creating and destroying the CUDA back end. */
-#include "base/machine.h"
 #include "base/mem.h"
 #include "kernels/cuda/internal.h"
 
 static void destroy(struct backend *be) {
     struct cuda *c = cuda_of(be);
-    if (c->gpu.context) {
-        cuda_driver.cuCtxSetCurrent(c->gpu.context);
-        if (c->gpu.stream) cuda_driver.cuStreamSynchronize(c->gpu.stream);
-    }
+    gpu_drain(&c->gpu);
     for (int i = 0; i < MAX_GRAPHS; i++)
         if (c->graphs[i].ready) cuda_driver.cuGraphExecDestroy(c->graphs[i].ready);
     cublas_close(c->cublas);
@@ -51,6 +47,5 @@ struct backend *cuda_create(const struct backend_options *options, const char *n
                              .options = *options,
                              .has_own_memory = !c->gpu.about->is_integrated,
                              .free_bytes = less_headroom(n_free)};
-    if (!options->n_threads) c->be.options.n_threads = machine_cores();
     return &c->be;
 }

@@ -30,11 +30,15 @@ void gpu_open(struct gpu *g, const char *number) {
     (void)GPU_CALL(g, cuStreamCreate, &g->stream, CU_STREAM_NON_BLOCKING);
 }
 
+void gpu_drain(struct gpu *g) {
+    if (g->context) cuda_driver.cuCtxSetCurrent(g->context);
+    if (g->stream) cuda_driver.cuStreamSynchronize(g->stream);
+}
+
 void gpu_close(struct gpu *g) {
     if (!g->context) return;
     const struct driver *cu = &cuda_driver;
-    cu->cuCtxSetCurrent(g->context);
-    if (g->stream) cu->cuStreamSynchronize(g->stream);
+    gpu_drain(g);
     for (size_t i = 0; i < g->n_allocations; i++) {
         if (g->allocations[i].pinned)
             cu->cuMemFreeHost(g->allocations[i].at);

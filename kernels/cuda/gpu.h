@@ -30,6 +30,9 @@ void gpu_open(struct gpu *g, const char *number);
 void gpu_close(struct gpu *g);
 void gpu_enter(struct gpu *g);
 
+/* Enters and waits even after a failure, so that what the stream uses can be destroyed. */
+void gpu_drain(struct gpu *g);
+
 /* Calls the driver unless something failed before. True if all is still well. */
 #define GPU_CALL(g, function, ...)                                                                 \
     (!(g)->failed && gpu_note(g, cuda_driver.function(__VA_ARGS__), #function))
