@@ -6,31 +6,43 @@
 
 #include <string.h>
 
-enum { SECOND_PROMPT = 3 };
+enum { SECOND_PROMPT = 3, LONG = BACKEND_FAST_PREFILL_ROWS };
 
-/* clang-format off */
-static const struct check {
+struct check {
     struct synthetic_model model;
     int n_prompt_tokens;
-} checks[] = {
-    /*        type       layout                           vocab ctx  width ffn layers attention  recurrent  tied   biases  prompt */
-    {{"F32",  "qwen2",   {VALUES_F32,  SCALING_NONE},     100,  512, 96,  160, 1,     3, 1, 32,  1, 0, 0,   false, true},  9},
-    {{"F16",  "llama",   {VALUES_F16,  SCALING_NONE},     3001, 512, 96,  96,  1,     3, 1, 64,  1, 0, 0,   false, false}, 270},
-    {{"BF16", "qwen3_5", {VALUES_BF16, SCALING_NONE},     77,   512, 160, 96,  2,     3, 1, 128, 2, 3, 1,   true,  false}, 34},
-    {{"Q8_0", "qwen3_5", {VALUES_INT8, SCALING_CENTRED},  130,  512, 128, 288, 2,     2, 1, 256, 2, 4, 2,   false, false}, 67},
-    {{"Q4_0", "qwen3",   {VALUES_INT4, SCALING_CENTRED},  64,   512, 128, 224, 1,     4, 2, 128, 1, 0, 0,   true,  false}, 13},
-    {{"Q4_1", "qwen2",   {VALUES_INT4, SCALING_OFFSET},   90,   512, 224, 64,  1,     4, 4, 64,  1, 0, 0,   false, true},  14},
-    {{"Q5_0", "llama",   {VALUES_INT5, SCALING_CENTRED},  33,   512, 288, 128, 1,     8, 1, 64,  1, 0, 0,   true,  false}, 30},
-    {{"Q5_1", "qwen3",   {VALUES_INT5, SCALING_OFFSET},   50,   512, 64,  352, 1,     2, 2, 128, 1, 0, 0,   false, false}, 65},
-    {{"Q4_K", "qwen3_5", {VALUES_INT4, SCALING_NESTED},   200,  512, 256, 512, 2,     2, 1, 256, 2, 2, 2,   false, false}, 18},
-    {{"Q5_K", "llama",   {VALUES_INT5, SCALING_NESTED},   45,   512, 512, 256, 1,     4, 2, 64,  1, 0, 0,   true,  false}, 5},
-    {{"Q6_K", "qwen3",   {VALUES_INT6, SCALING_NESTED},   257,  512, 256, 768, 1,     2, 1, 128, 1, 0, 0,   true,  false}, 40},
+};
+
+/* A model has one attention layer, after a recurrent one if it has such heads. */
+/* clang-format off */
+#define CHECK(weights, family, values, scaling, vocab, d, ffn, q, kv, size, v, k, is_tied,         \
+              biases, prompt)                                                                      \
+    {{.name = (weights), .type = (family), .layout = {VALUES_##values, SCALING_##scaling},         \
+      .vocab_size = (vocab), .context = 2 * LONG, .width = (d), .ffn_width = (ffn),                \
+      .n_layers = (v) ? 2 : 1, .attention_interval = (v) ? 2 : 1,                                  \
+      .n_heads = (q), .n_kv_heads = (kv), .head_size = (size),                                     \
+      .n_value_heads = (v), .n_key_heads = (k), .tied = (is_tied), .has_biases = (biases)},        \
+     (prompt)}
+
+static const struct check checks[] = {
+    /*    weights family     layout         vocab width ffn   attention  delta  tied   biases prompt */
+    CHECK("F32",  "qwen2",   F32,  NONE,    100,  96,   160,  3, 1, 32,  0, 0,  false, true,  9),
+    CHECK("F16",  "llama",   F16,  NONE,    3001, 96,   96,   3, 1, 64,  0, 0,  false, false, 270),
+    CHECK("BF16", "qwen3_5", BF16, NONE,    77,   160,  96,   3, 1, 128, 3, 1,  true,  false, 34),
+    CHECK("Q8_0", "qwen3_5", INT8, CENTRED, 130,  128,  288,  2, 1, 256, 4, 2,  false, false, 67),
+    CHECK("Q4_0", "qwen3",   INT4, CENTRED, 64,   128,  224,  4, 2, 128, 0, 0,  true,  false, 13),
+    CHECK("Q4_1", "qwen2",   INT4, OFFSET,  90,   224,  64,   4, 4, 64,  0, 0,  false, true,  14),
+    CHECK("Q5_0", "llama",   INT5, CENTRED, 33,   288,  128,  8, 1, 64,  0, 0,  true,  false, 30),
+    CHECK("Q5_1", "qwen3",   INT5, OFFSET,  50,   64,   352,  2, 2, 128, 0, 0,  false, false, 65),
+    CHECK("Q4_K", "qwen3_5", INT4, NESTED,  200,  256,  512,  2, 1, 256, 2, 2,  false, false, 18),
+    CHECK("Q5_K", "llama",   INT5, NESTED,  45,   512,  256,  4, 2, 64,  0, 0,  true,  false, 5),
+    CHECK("Q6_K", "qwen3",   INT6, NESTED,  257,  256,  768,  2, 1, 128, 0, 0,  true,  false, 40),
 };
 
 /* A GPU keeps other kernels for long steps, and fast_prefill starts only there. */
 static const struct check gpu_checks[] = {
-    {{"Q8_0", "qwen3",   {VALUES_INT8, SCALING_CENTRED},  40,   1024, 64, 2432, 1,    1, 1, 256, 1, 0, 0,   true,  false}, BACKEND_FAST_PREFILL_ROWS},
-    {{"BF16", "qwen3",   {VALUES_BF16, SCALING_NONE},     40,   512,  64, 64,   1,    4, 1, 128, 1, 0, 0,   true,  false}, 70},
+    CHECK("Q8_0", "qwen3",   INT8, CENTRED, 40,   64,   2432, 1, 1, 256, 0, 0,  true,  false, LONG),
+    CHECK("BF16", "qwen3",   BF16, NONE,    40,   64,   64,   4, 1, 128, 0, 0,  true,  false, 70),
 };
 /* clang-format on */
 
