@@ -109,8 +109,9 @@ static bool allocate(struct pawl_request *r, const struct pawl_request_options *
     if (!r->tokens || !r->gaps_ms || !r->table.blocks) return false;
     memcpy(r->tokens, opt->prompt->ids, (size_t)r->n_tokens * sizeof *r->tokens);
 
-    const struct edits_setup edits = {&r->sampling, opt, s->generation.end_tokens,
-                                      s->generation.n_end_tokens, max_reply};
+    const struct edits_setup edits = {
+        &r->sampling,      opt, s->generation.end_tokens, s->generation.n_end_tokens, max_reply,
+        s->info.vocab_size};
     return edits_init(&r->edits, &r->memory, &edits, err) &&
            reply_text_init(&r->text, &r->memory, opt->stop, opt->n_stop, err);
 }

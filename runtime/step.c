@@ -92,8 +92,7 @@ static void add_sample(struct step *s, struct pawl_request *r, int row, int next
         sample.top_p = how->top_p;
         sample.min_p = how->min_p;
         sample.first_edit = s->n_edits;
-        sample.n_edits = edits_write(&r->edits, s->edits + s->n_edits,
-                                     r->stats.n_reply_tokens < how->min_tokens);
+        sample.n_edits = edits_write(&r->edits, s->edits + s->n_edits, r->tokens, next);
         s->n_edits += sample.n_edits;
     } else if (next >= r->n_scored && next < r->stats.n_prompt_tokens) {
         sample.given = r->tokens[next];

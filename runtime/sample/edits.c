@@ -1,5 +1,8 @@
 #include "runtime/sample/edits.h"
 
+#include "base/util.h"
+
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -41,11 +44,15 @@ bool edits_init(struct edits *e, struct arena *arena, const struct edits_setup *
     const struct pawl_request_options *request = setup->request;
     *e = (struct edits){.presence = setup->sampling->presence_penalty,
                         .frequency = setup->sampling->frequency_penalty,
-                        .repetition = setup->sampling->repetition_penalty};
+                        .repetition = setup->sampling->repetition_penalty,
+                        .vocab_size = setup->vocab_size,
+                        .n_noted = (int)request->prompt->n_ids};
+    e->first_may_end = e->n_noted + setup->sampling->min_tokens;
+    const int n_end_tokens = setup->sampling->min_tokens ? setup->n_end_tokens : 0;
     const size_t n_prompt = e->repetition != 1 ? request->prompt->n_ids : 0;
     const size_t n_reply = follows_reply(e) ? (size_t)setup->max_reply_tokens : 0;
     e->tokens =
-        arena_array(arena, n_prompt + n_reply + request->n_logit_bias + (size_t)setup->n_end_tokens,
+        arena_array(arena, n_prompt + n_reply + request->n_logit_bias + (size_t)n_end_tokens,
                     sizeof *e->tokens, err);
     if (!e->tokens) return false;
 
@@ -57,7 +64,7 @@ bool edits_init(struct edits *e, struct arena *arena, const struct edits_setup *
         e->tokens[e->n_tokens++] = (struct edited_token){
             .id = b->token, .bias = b->bias <= BANNING_BIAS ? -INFINITY : b->bias};
     }
-    for (int i = 0; i < setup->n_end_tokens; i++)
+    for (int i = 0; i < n_end_tokens; i++)
         e->tokens[e->n_tokens++] =
             (struct edited_token){.id = setup->end_tokens[i], .ends_reply = true};
     merge_equal(e);
@@ -65,6 +72,7 @@ bool edits_init(struct edits *e, struct arena *arena, const struct edits_setup *
 }
 
 void edits_add(struct edits *e, int32_t token) {
+    e->n_noted++;
     if (!follows_reply(e)) return;
     int i = 0;
     while (i < e->n_tokens && e->tokens[i].id < token) i++;
@@ -75,14 +83,41 @@ void edits_add(struct edits *e, int32_t token) {
     e->tokens[i].n_in_reply++;
 }
 
-int edits_write(const struct edits *e, struct batch_edit *out, bool ban_end_tokens) {
+/* Sorts the drafts, and puts INT32_MAX after them. */
+static void sort_drafts(int32_t *sorted, const int32_t *drafts, int n_drafts) {
+    for (int i = 0; i < n_drafts; i++) {
+        int at = i;
+        for (; at > 0 && sorted[at - 1] > drafts[i]; at--) sorted[at] = sorted[at - 1];
+        sorted[at] = drafts[i];
+    }
+    sorted[n_drafts] = INT32_MAX;
+}
+
+static struct batch_edit edit_of(const struct edits *e, const struct edited_token *t,
+                                 int position) {
+    struct batch_edit edit = {t->id, t->in_prompt || t->n_in_reply ? e->repetition : 1, t->bias};
+    if (t->n_in_reply) edit.add -= e->presence + e->frequency * (float)t->n_in_reply;
+    if (t->ends_reply && position < e->first_may_end) edit.add = -INFINITY;
+    return edit;
+}
+
+int edits_write(const struct edits *e, struct batch_edit *out, const int32_t *tokens,
+                int n_tokens) {
+    assert(n_tokens >= e->n_noted && n_tokens <= e->n_noted + EDITS_MAX_DRAFTS);
+    int32_t drafts[EDITS_MAX_DRAFTS + 1];
+    sort_drafts(drafts, tokens + e->n_noted, follows_reply(e) ? n_tokens - e->n_noted : 0);
+
     int n = 0;
-    for (const struct edited_token *t = e->tokens; t < e->tokens + e->n_tokens; t++) {
-        struct batch_edit edit = {t->id, t->in_prompt || t->n_in_reply ? e->repetition : 1,
-                                  t->bias};
-        if (t->n_in_reply) edit.add -= e->presence + e->frequency * (float)t->n_in_reply;
-        if (t->ends_reply && ban_end_tokens) edit.add = -INFINITY;
+    for (int i = 0, d = 0; i < e->n_tokens || drafts[d] != INT32_MAX;) {
+        struct edited_token t = {.id = drafts[d]};
+        if (i < e->n_tokens && e->tokens[i].id <= t.id) t = e->tokens[i++];
+        for (; drafts[d] == t.id; d++) t.n_in_reply++;
+        const struct batch_edit edit = edit_of(e, &t, n_tokens);
         if (edit.penalty != 1 || edit.add != 0) out[n++] = edit;
     }
     return n;
+}
+
+int edits_most(const struct edits *e) {
+    return min_int(e->n_tokens + (follows_reply(e) ? EDITS_MAX_DRAFTS : 0), e->vocab_size);
 }

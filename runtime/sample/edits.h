@@ -6,8 +6,13 @@
 #include "kernels/batch.h"
 #include "runtime/pawl.h"
 
+enum { EDITS_MAX_DRAFTS = 16 };
+
 struct edits {
     float presence, frequency, repetition;
+    int vocab_size;
+    int n_noted;                 /* the prompt and the reply so far */
+    int first_may_end;           /* end tokens are banned before this position */
     struct edited_token *tokens; /* in order of id */
     int n_tokens;
 };
@@ -17,7 +22,7 @@ struct edits_setup {
     const struct pawl_request_options *request; /* for the prompt and the bias */
     const int32_t *end_tokens;
     int n_end_tokens;
-    int max_reply_tokens;
+    int max_reply_tokens, vocab_size;
 };
 
 /* Takes all the memory that the request will need. */
@@ -27,7 +32,12 @@ bool edits_init(struct edits *e, struct arena *arena, const struct edits_setup *
 /* Notes a token of the reply. */
 void edits_add(struct edits *e, int32_t token);
 
-/* Writes at most one edit for each token, and returns how many. */
-int edits_write(const struct edits *e, struct batch_edit *out, bool ban_end_tokens);
+/* Writes the edits for position n_tokens, in order of id, and returns how many. `tokens` is the
+ * prompt, the reply as noted, and then up to EDITS_MAX_DRAFTS drafts. The edits are, bit for bit,
+ * those that noting the drafts would have led to, but the drafts leave no trace. */
+int edits_write(const struct edits *e, struct batch_edit *out, const int32_t *tokens, int n_tokens);
+
+/* The most that edits_write can return, whatever the drafts, until another token is noted. */
+int edits_most(const struct edits *e);
 
 #endif
