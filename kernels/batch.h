@@ -48,6 +48,10 @@ struct batch_sample {
     int32_t top_k;     /* 0 keeps all */
     float temperature; /* 0 picks the largest logit, and the lowest id among equals */
     float top_p, min_p;
+
+    /* If above 0, the first cut: at this many standard deviations below the largest logit. Both
+     * are those of the edited logits, less the banned, and before the temperature. */
+    float top_n_sigma;
 };
 
 /* Logprobs come from the logits as the model gave them, before the edits. */

@@ -26,7 +26,18 @@ static double weight(const struct ranked *ranked, int i, double temperature) {
     return exp(((double)ranked[i].logit - ranked[0].logit) / temperature);
 }
 
+static int within_sigmas(const struct ranked *ranked, int n, double n_sigmas) {
+    while (ranked[n - 1].logit == -INFINITY) n--;
+    double sum = 0, squares = 0;
+    for (int i = 0; i < n; i++) sum += ranked[i].logit;
+    for (int i = 0; i < n; i++) squares += pow(ranked[i].logit - sum / n, 2);
+    const double floor = ranked[0].logit - n_sigmas * sqrt(squares / n);
+    while (ranked[n - 1].logit < floor) n--;
+    return n;
+}
+
 static int cut(const struct ranked *ranked, int n, const struct batch_sample *s) {
+    if (s->top_n_sigma > 0) n = within_sigmas(ranked, n, s->top_n_sigma);
     if (s->top_k > 0 && s->top_k < n) n = with_ties(ranked, n, s->top_k);
     if (s->top_p < 1) {
         double total = 0, kept = 1;

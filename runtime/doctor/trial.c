@@ -60,6 +60,7 @@ static const struct batch_sample ways[] = {
     {.given = -1, .n_top = 0, .temperature = 0.7f, .top_k = 20, .top_p = 1},
     {.given = -1, .n_top = BATCH_MAX_TOP, .temperature = 1.3f, .top_p = 0.8f},
     {.given = -1, .n_top = -1, .temperature = 1, .top_p = 1, .min_p = 0.1f},
+    {.given = -1, .n_top = -1, .temperature = 2, .top_p = 1, .top_n_sigma = 1},
     {.given = -1, .n_top = 1, .temperature = 0.5f, .top_p = 1, .n_edits = COUNT_OF(edits)},
 };
 

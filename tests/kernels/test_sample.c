@@ -69,6 +69,7 @@ TEST_ON_KERNELS(sample, picks_and_scores_as_the_reference_does) {
         struct batch_sample samples[N];
         for (int i = 0; i < N; i++) {
             const uint64_t dice = random_at((uint64_t)*n, (uint64_t)i);
+            const float n_sigmas = (const float[]){0, 0, 0.3f, 1.7f}[dice >> 18 & 3];
             samples[i] =
                 (struct batch_sample){.noise_key = dice,
                                       .row = i % 2,
@@ -78,7 +79,8 @@ TEST_ON_KERNELS(sample, picks_and_scores_as_the_reference_does) {
                                       .temperature = (const float[]){0, 0.3f, 1, 2}[dice >> 10 & 3],
                                       .top_k = (const int[]){0, 1, 5, 700}[dice >> 12 & 3],
                                       .top_p = (const float[]){1, 0.93f, 0.41f, 0}[dice >> 14 & 3],
-                                      .min_p = (const float[]){0, 0, 0.07f, 1}[dice >> 16 & 3]};
+                                      .min_p = (const float[]){0, 0, 0.07f, 1}[dice >> 16 & 3],
+                                      .top_n_sigma = n_sigmas};
         }
         const int n_samples = *n == MOST_TOKENS ? 20 : N;
         sample(got, device, logits, *n, samples, n_samples, edits);
@@ -137,6 +139,39 @@ TEST_ON_DEVICES(sample, draws_follow_the_softmax_and_its_cuts) {
     expect_shares(device, how, (double[]){4, 3, 2, 0});
     how.top_k = 3; /* first, so that two tokens now hold 7/9 */
     expect_shares(device, how, (double[]){4, 3, 0, 0});
+}
+
+/* Tokens 0 to 3 have the logits 5, 4, 3 and 2 after the edits, the last 15 are banned, and the rest
+ * have 0. That makes sigma 0.1604, or 0.4% less if the banned were counted as 0. Returns a bit for
+ * each token that is drawn. */
+static unsigned drawn_tokens(const char *device, struct batch_sample how, float offset) {
+    enum { N = 60, N_TOKENS = 2106, N_BANNED = 15 };
+    static float logits[2 * N_TOKENS];
+    for (int i = 0; i < N_TOKENS; i++) logits[i] = offset + (float)(i > 0 && i < 4 ? 5 - i : 0);
+    struct batch_edit edits[1 + N_BANNED] = {{0, 1, 5}};
+    for (int i = 1; i <= N_BANNED; i++) edits[i] = (struct batch_edit){N_TOKENS - i, 1, -INFINITY};
+    how.n_edits = 1 + N_BANNED;
+    struct batch_sample samples[N];
+    struct batch_result results[N];
+    for (int i = 0; i < N; i++) samples[i] = how, samples[i].noise_key = noise_key(1, 0, i);
+    sample(results, device, logits, N_TOKENS, samples, N, edits);
+
+    unsigned drawn = 0;
+    for (int i = 0; i < N; i++) drawn |= 1U << min_int(results[i].token & INT32_MAX, 31);
+    return drawn;
+}
+
+TEST_ON_DEVICES(sample, top_n_sigma_cuts_the_edited_logits_first_at_any_temperature) {
+    const double sigma = sqrt(54.0 / 2091 - pow(14.0 / 2091, 2));
+    struct batch_sample how = plain;
+    how.top_n_sigma = (float)(1.999 / sigma);
+    cr_expect_eq(drawn_tokens(device, how, 0), 0x3);
+    how.temperature = 2;
+    cr_expect_eq(drawn_tokens(device, how, 1000), 0x3, "a large mean does not blur sigma");
+    how.top_n_sigma = (float)(2.001 / sigma);
+    cr_expect_eq(drawn_tokens(device, how, -1000), 0x7);
+    how.top_p = 0.7f; /* of what is left, the first two have 0.81 */
+    cr_expect_eq(drawn_tokens(device, how, 0), 0x3);
 }
 
 TEST_ON_DEVICES(sample, greedy_takes_the_lowest_id_and_logprobs_ignore_edits) {

@@ -4,8 +4,8 @@
  *          -INFINITY to whole vectors, for one slice of the sampled rows at a time.
  * Threads  After the matmul, a task is one row; lanes are tokens.
  * Bytes    The head once for each slice, and a few passes over each row in the cache.
- * Order    The softmax's total is summed by lane in runs of SUM_RUN, and the runs in a double.
- *          Cuts count in integers, so they have no order. */
+ * Order    The softmax's total and the logits' moments are summed by lane in runs of SUM_RUN, and
+ *          the runs in a double. Cuts count in integers, so they have no order. */
 #include "base/clock.h"
 #include "base/half.h"
 #include "kernels/cpu/simd/kernels.h"
@@ -103,6 +103,35 @@ static double total_weight(const float *logits, int n, float largest, float temp
     return total;
 }
 
+struct moments {
+    double count, sum, squares;
+};
+
+/* Of the logits that are not banned, each less `origin`. */
+static struct moments moments_about(const float *logits, int n, float origin) {
+    struct moments m = {0};
+    for (int first = 0; first < n; first += SUM_RUN) {
+        vfloat count = vzero(), sum = vzero(), squares = vzero();
+        for (int i = first; i < min_int(n, first + SUM_RUN); i += LANES) {
+            const vfloat x = vload(logits + i);
+            const vint counts = x > vsplat(-INFINITY);
+            const vfloat offset = (vfloat)((vint)(x - origin) & counts);
+            count += (vfloat)((vint)vsplat(1) & counts);
+            sum += offset;
+            squares += offset * offset;
+        }
+        m.count += vsum(count), m.sum += vsum(sum), m.squares += vsum(squares);
+    }
+    return m;
+}
+
+/* The least logit that survives top_n_sigma. Two passes, so that nothing cancels. */
+static float sigma_floor(const float *logits, int n, float largest, float n_sigmas) {
+    struct moments m = moments_about(logits, n, largest);
+    m = moments_about(logits, n, largest + (float)(m.sum / m.count));
+    return fmaxf(-FLT_MAX, largest - n_sigmas * (float)sqrt(m.squares / m.count));
+}
+
 /* The least logit that survives top_k. Looks ever further below the best, since the k likeliest
  * tokens are usually a tiny part of the vocabulary. */
 static float top_k_floor(float *values, const float *logits, int n, float largest, int k) {
@@ -131,8 +160,9 @@ static int32_t pick(const float *logits, float *values, int n, const struct batc
     if (!isfinite(largest)) return -1;
     if (s->temperature == 0) FOR_EACH_AT_LEAST(token, logits, n, largest, return token;)
 
-    float floor = -FLT_MAX;
-    if (s->top_k > 0 && s->top_k < n) floor = top_k_floor(values, logits, n, largest, s->top_k);
+    float floor = s->top_n_sigma > 0 ? sigma_floor(logits, n, largest, s->top_n_sigma) : -FLT_MAX;
+    if (s->top_k > 0 && s->top_k < n)
+        floor = fmaxf(floor, top_k_floor(values, logits, n, largest, s->top_k));
     if (s->top_p < 1) floor = top_p_floor(values, logits, n, largest, floor, s);
     if (s->min_p > 0) floor = fmaxf(floor, largest + s->temperature * logf(s->min_p));
 

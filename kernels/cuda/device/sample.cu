@@ -4,9 +4,11 @@
  * Threads  A block for each sample, whose size follows from V. One pass finds each thread's best
  *          logit. The k-th largest of those bounds the k best tokens, so a second pass can gather a
  *          short list of candidates, and the cuts are found in that list by bisection.
- * Bytes    4 V for each pass: two in all for top_k, and three more for logprobs. They hit L2.
- * Order    The softmax's total is summed by each thread in turn, then in a fixed tree. The list's
- *          order varies, so all that is taken over it is a maximum or a sum of integers. */
+ * Bytes    4 V for each pass: two in all for top_k, two more for top_n_sigma, and three more for
+ *          logprobs. They hit L2.
+ * Order    The softmax's total and the logits' moments are summed by each thread in turn, then in a
+ *          fixed tree. The list's order varies, so all that is taken over it is a maximum or a sum
+ *          of integers. */
 #include "kernels/cuda/device/common.cuh"
 #include "kernels/noise.h"
 
@@ -166,21 +168,36 @@ struct sampler {
         return block_sum(sum);
     }
 
-    /* Gathers the tokens that could be picked. Returns the key of the last that top_k and top_p
-     * keep. */
-    DEVICE uint32_t cut(bool by_count, bool by_mass) {
+    /* The least logit that survives top_n_sigma. Two passes, so that nothing cancels. */
+    DEVICE float sigma_floor() {
+        float count = 0, sum = 0, squares = 0;
+        for_all([&](int, float x) {
+            if (x > -INFINITY) count += 1, sum += x - score_of(best);
+        });
+        count = block_sum(count);
+        const float mean = score_of(best) + block_sum(sum) / count;
+        for_all([&](int, float x) {
+            if (x > -INFINITY) squares = fmaf(x - mean, x - mean, squares);
+        });
+        const float sigma = sqrtf(block_sum(squares) / count);
+        return fmaxf(-INFINITY, score_of(best) - how.top_n_sigma * sigma); /* never NaN */
+    }
+
+    /* Gathers the tokens, of those that reach `floor`, that could be picked. Returns the key of the
+     * last that top_k and top_p keep. */
+    DEVICE uint32_t cut(float floor, bool by_count, bool by_mass) {
         const auto mass_of = [&](float x) { return mass(x); };
 
         /* Below this, no noise can lift a token above the best one, and its mass is 0. */
         float depth = NOISE_MAX + 5;
         uint64_t total = 0;
         if (by_mass && !by_count) {
-            for_all([&](int, float x) { total += mass(x); });
+            for_all([&](int, float x) { total += x >= floor ? mass(x) : 0; });
             total = block_sum(total);
             /* All the tokens below this share together weigh less than top_p leaves out. */
             depth = fminf(depth, 1 - logf((1 - how.top_p) * (total * 0x1p-38f) / n_tokens));
         }
-        float bound = score_of(best) - fmaxf(depth, 0) * how.temperature;
+        float bound = fmaxf(floor, score_of(best) - fmaxf(depth, 0) * how.temperature);
         if (by_count) bound = fmaxf(bound, bound_for(how.top_k));
         gather(bound);
 
@@ -201,7 +218,8 @@ struct sampler {
         if (!isfinite(score_of(best))) return -1;
         if (how.temperature == 0) return token_of(best);
         const bool by_count = how.top_k > 0 && how.top_k < n_tokens, by_mass = how.top_p < 1;
-        const uint32_t edge = by_count || by_mass ? cut(by_count, by_mass) : 0;
+        const float floor = how.top_n_sigma > 0 ? sigma_floor() : -INFINITY;
+        const uint32_t edge = by_count || by_mass ? cut(floor, by_count, by_mass) : key_of(floor);
 
         /* No cut takes the best token, so it sets a mark that rules most others out cheaply. */
         uint64_t mine =
