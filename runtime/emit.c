@@ -44,22 +44,25 @@ static void emit_token(struct pawl_request *r, const struct batch_result *result
     const int32_t token = result->token;
     note_time(r);
     r->tokens[r->n_tokens++] = token;
-    edits_add(&r->edits, token);
+    edits_add(&r->edits, r->tokens, r->n_tokens);
     const int n_reply = ++r->stats.n_reply_tokens;
 
     const bool ends = !r->sampling.ignore_eos && setup_is_end_token(r->setup, token);
-    const bool is_last = ends || n_reply == r->sampling.max_tokens;
+    const bool may_stop = n_reply >= r->sampling.min_tokens;
+    const bool loops = loops_add(&r->loops, r->tokens + r->n_tokens - n_reply, n_reply) && may_stop;
+    const bool is_last = ends || loops || n_reply == r->sampling.max_tokens;
     size_t n_bytes;
     const char *bytes = tokenizer_bytes(r->setup->tokenizer, token, &n_bytes);
     if (ends || tokenizer_is_control(r->setup->tokenizer, token)) n_bytes = 0;
 
-    if (!reply_text_add(&r->text, bytes, n_bytes, n_reply >= r->sampling.min_tokens, is_last,
-                        &r->error))
+    if (!reply_text_add(&r->text, bytes, n_bytes, may_stop, is_last, &r->error))
         r->stats.stop = PAWL_STOP_ERROR;
     else if (r->text.stopped)
         r->stats.stop = PAWL_STOP_STRING;
+    else if (ends)
+        r->stats.stop = PAWL_STOP_END_TOKEN;
     else if (is_last)
-        r->stats.stop = ends ? PAWL_STOP_END_TOKEN : PAWL_STOP_LENGTH;
+        r->stats.stop = loops ? PAWL_STOP_REPETITION : PAWL_STOP_LENGTH;
     send_token(r, PAWL_EVENT_TOKEN, r->n_tokens - 1, r->logprobs, result);
 }
 
@@ -113,6 +116,8 @@ const char *pawl_stop_name(enum pawl_stop stop) {
     case PAWL_STOP_STRING: return "stop_string";
     case PAWL_STOP_LENGTH: return "length";
     case PAWL_STOP_CANCELLED: return "cancelled";
+    case PAWL_STOP_REPETITION: return "repetition";
+    case PAWL_STOP_MAX_TIME: return "max_time";
     case PAWL_STOP_ERROR: break;
     }
     return "error";

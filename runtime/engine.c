@@ -1,19 +1,40 @@
 /* The engine thread, and the calls through which other threads reach it. */
 #include "runtime/engine.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "runtime/emit.h"
 #include "runtime/settings.h"
 
+#include <math.h>
 #include <string.h>
 
 /* ---- The engine thread ---- */
 
+static double deadline_ms(const struct pawl_request *r) {
+    return r->sampling.max_time > 0 ? r->submitted_ms + 1e3 * r->sampling.max_time : INFINITY;
+}
+
+/* Call with the lock held. A paused request's time runs out too, so its deadline ends the wait. */
+static void await_news(struct pawl_engine *e) {
+    double until_ms = INFINITY;
+    for (const struct pawl_request *r = e->live.oldest; r; r = r->next)
+        until_ms = fmin(until_ms, deadline_ms(r));
+    while (!e->has_news && clock_ms() < until_ms) {
+        if (isinf(until_ms)) {
+            pthread_cond_wait(&e->wake, &e->lock);
+        } else {
+            const struct timespec until = clock_timespec(until_ms);
+            pthread_cond_timedwait(&e->wake, &e->lock, &until);
+        }
+    }
+}
+
 /* Takes in new requests, first waiting for news if `idle`. Returns false when it is time to go. */
 static bool take_arrivals(struct pawl_engine *e, bool idle) {
     pthread_mutex_lock(&e->lock);
-    while (idle && !e->has_news) pthread_cond_wait(&e->wake, &e->lock);
+    if (idle) await_news(e);
     e->has_news = false;
     if (e->arrived.oldest) {
         *e->live.end = e->arrived.oldest;
@@ -40,6 +61,7 @@ static void retire(struct pawl_engine *e, struct pawl_request *r) {
 }
 
 static void retire_finished(struct pawl_engine *e) {
+    const double now_ms = clock_ms();
     struct pawl_request **link = &e->live.oldest;
     while (*link) {
         struct pawl_request *r = *link;
@@ -49,6 +71,7 @@ static void retire_finished(struct pawl_engine *e) {
         }
         if (!r->stats.stop && atomic_load(&r->cancelled)) r->stats.stop = PAWL_STOP_CANCELLED;
         if (!r->stats.stop && !request_pending(r)) r->stats.stop = PAWL_STOP_LENGTH;
+        if (!r->stats.stop && now_ms >= deadline_ms(r)) r->stats.stop = PAWL_STOP_MAX_TIME;
         if (r->stats.stop) {
             *link = r->next;
             retire(e, r);
@@ -124,7 +147,11 @@ struct pawl_engine *pawl_engine_create(const struct pawl_options *options, struc
     e->live.end = &e->live.oldest;
     e->arrived.end = &e->arrived.oldest;
     pthread_mutex_init(&e->lock, NULL);
-    pthread_cond_init(&e->wake, NULL);
+    pthread_condattr_t on_our_clock;
+    pthread_condattr_init(&on_our_clock);
+    pthread_condattr_setclock(&on_our_clock, CLOCK_MONOTONIC);
+    pthread_cond_init(&e->wake, &on_our_clock);
+    pthread_condattr_destroy(&on_our_clock);
     pthread_cond_init(&e->request_ended, NULL);
     if (start(e, options, err)) return e;
     pawl_engine_destroy(e);

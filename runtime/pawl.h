@@ -138,8 +138,8 @@ bool pawl_tokenize_chat(const struct pawl_engine *engine, struct pawl_tokens *ou
 
 /* ---- Sampling ---- */
 
-/* Applied in this order: repetition_penalty; the other penalties and the bias; temperature;
- * top_k; top_p; min_p. */
+/* Applied in this order: repetition_penalty; the other penalties and the bias; top_n_sigma;
+ * temperature; top_k; top_p; min_p. docs/sampling.md defines each. */
 struct pawl_sampling {
     size_t size;
     int64_t seed;       /* -1 picks one at random */
@@ -150,13 +150,31 @@ struct pawl_sampling {
     float presence_penalty, frequency_penalty; /* on the reply's tokens */
     float repetition_penalty;                  /* on the prompt's and the reply's */
     bool ignore_eos;
+    float top_n_sigma; /* 0 or less keeps all */
+
+    /* DRY takes multiplier * base^(length - allowed_length) from a token that would continue a
+     * repeat of that length, within the last_n tokens. A multiplier of 0 turns it off. */
+    float dry_multiplier, dry_base;
+    int dry_allowed_length;
+    int dry_penalty_last_n; /* -1 takes the prompt and the reply whole */
+
+    float lz_penalty; /* on tokens that would repeat a recent 3- to 5-gram */
+
+    /* Ends a reply that ends in min_count copies of a pattern of tokens. Off while
+     * max_pattern_size is 0. */
+    struct {
+        int min_pattern_size, max_pattern_size, min_count;
+    } repetition_detection;
+
+    float max_time; /* seconds from submission; 0 for no limit */
 };
 
 /* Fills in the defaults of the engine's model, or pawl's own if `engine` is NULL. */
 void pawl_sampling_init(struct pawl_sampling *sampling, size_t size,
                         const struct pawl_engine *engine);
 
-/* The names of the settings above, from index 0 until NULL. */
+/* The names of the settings above, from index 0 until NULL. A nested one has a dot, as in
+ * "repetition_detection.min_count". */
 const char *pawl_sampling_name(int index);
 
 /* Checks and sets one by name, from the text of a JSON number or boolean. */
@@ -171,9 +189,11 @@ enum pawl_stop {
     PAWL_STOP_LENGTH = 3, /* max_tokens, or the end of the context */
     PAWL_STOP_CANCELLED = 4,
     PAWL_STOP_ERROR = 5,
+    PAWL_STOP_REPETITION = 6, /* repetition_detection found a loop */
+    PAWL_STOP_MAX_TIME = 7,
 };
 
-/* "end_token", "stop_string", "length", "cancelled" or "error". */
+/* "end_token", "stop_string", "length", "cancelled", "error", "repetition" or "max_time". */
 const char *pawl_stop_name(enum pawl_stop stop);
 
 /* Times are by the wall clock, so they include other requests' share of each step. */
@@ -251,6 +271,10 @@ struct pawl_request_options {
     int prompt_logprobs; /* the same for the prompt's tokens */
     pawl_callback *callback; /* may be NULL */
     void *user;              /* passed to the callback until END */
+
+    /* Texts across which DRY sees no repeat. By default a newline, a colon, " and *. */
+    const struct pawl_text *dry_sequence_breakers;
+    size_t n_dry_sequence_breakers;
 };
 
 void pawl_request_options_init(struct pawl_request_options *options, size_t size);

@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/utf8.h"
 #include "base/util.h"
+#include "runtime/sample/breakers.h"
 #include "runtime/settings.h"
 
 #include <string.h>
@@ -75,7 +76,7 @@ static bool adopt(struct pawl_request_options *opt, struct pawl_sampling *sampli
     if (!settings_adopt(opt, theirs, "pawl_request_options", err) ||
         (opt->sampling && !settings_adopt(sampling, opt->sampling, "pawl_sampling", err)))
         return false;
-    return field_check(sampling, settings_sampling, err) &&
+    return settings_check_sampling(sampling, err) && breakers_check(opt, err) &&
            check_prompt(s, opt->prompt, sampling->max_tokens != 0, err) &&
            (!opt->n_stop || check_stops(opt, err)) && check_bias(s, opt, sampling, err) &&
            check_logprobs(opt->logprobs, "logprobs", err) &&
@@ -109,10 +110,15 @@ static bool allocate(struct pawl_request *r, const struct pawl_request_options *
     if (!r->tokens || !r->gaps_ms || !r->table.blocks) return false;
     memcpy(r->tokens, opt->prompt->ids, (size_t)r->n_tokens * sizeof *r->tokens);
 
-    const struct edits_setup edits = {
-        &r->sampling,      opt, s->generation.end_tokens, s->generation.n_end_tokens, max_reply,
-        s->info.vocab_size};
+    const struct edits_setup edits = {&r->sampling,
+                                      opt,
+                                      s->generation.end_tokens,
+                                      s->generation.n_end_tokens,
+                                      max_reply,
+                                      s->info.vocab_size,
+                                      s->tokenizer};
     return edits_init(&r->edits, &r->memory, &edits, err) &&
+           loops_init(&r->loops, &r->memory, &r->sampling, max_reply, err) &&
            reply_text_init(&r->text, &r->memory, opt->stop, opt->n_stop, err);
 }
 

@@ -9,6 +9,7 @@
 
 #include "runtime/cache/pool.h"
 #include "runtime/sample/edits.h"
+#include "runtime/sample/loops.h"
 #include "runtime/sample/reply_text.h"
 #include "runtime/setup.h"
 
@@ -27,6 +28,7 @@ struct pawl_request {
     int n_scored;             /* prompt tokens that need no more logprob event */
     struct block_table table; /* the state's blocks, then the KV pages */
     struct edits edits;
+    struct loops loops;
     struct reply_text text;
 
     struct pawl_stats stats; /* stats.stop is 0 while there is more to do */

@@ -2,6 +2,7 @@
 
 #include "base/util.h"
 
+#include <limits.h>
 #include <string.h>
 
 /* clang-format off */
@@ -27,16 +28,42 @@ const struct field settings_sampling[] = {
     {SAMPLING(top_k),              FIELD_INT,   0,  -1,      1 << 30, "keep this many tokens; 0 keeps all"},
     {SAMPLING(top_p),              FIELD_FLOAT, 1,  0,       1,       "keep the likeliest tokens up to this probability"},
     {SAMPLING(min_p),              FIELD_FLOAT, 0,  0,       1,       "drop tokens below this share of the likeliest"},
+    {SAMPLING(top_n_sigma),        FIELD_FLOAT, 0,  -1,      100,     "keep logits within this many sigmas of the largest; 0 keeps all"},
     {SAMPLING(seed),               FIELD_INT64, -1, -0x1p63, 0x1p63,  "makes sampling repeatable; -1 picks one at random"},
     {SAMPLING(presence_penalty),   FIELD_FLOAT, 0,  -2,      2,       "taken once from each token already in the reply"},
     {SAMPLING(frequency_penalty),  FIELD_FLOAT, 0,  -2,      2,       "taken once for each time it is in the reply"},
     {SAMPLING(repetition_penalty), FIELD_FLOAT, 1,  0.01,    100,     "scales down tokens of the prompt and the reply"},
+    {SAMPLING(dry_multiplier),     FIELD_FLOAT, 0,  0,       100,     "taken from a token that would continue a repeat; 0 is off"},
+    {SAMPLING(dry_base),           FIELD_FLOAT, 1.75, 1,     100,     "how much that grows with each token of the repeat"},
+    {SAMPLING(dry_allowed_length), FIELD_INT,   2,  0,       INT_MAX, "the longest repeat that DRY allows"},
+    {SAMPLING(dry_penalty_last_n), FIELD_INT,   -1, -1,      INT_MAX, "how many tokens DRY looks back; -1 is all"},
+    {SAMPLING(lz_penalty),         FIELD_FLOAT, 0,  0,       100,     "taken from a token that would repeat a recent 3- to 5-gram"},
     {SAMPLING(max_tokens),         FIELD_INT64, -1, -1,      0x1p63,  "the longest reply; -1 allows the whole context"},
     {SAMPLING(min_tokens),         FIELD_INT,   0,  0,       1 << 30, "do not stop before this many tokens"},
     {SAMPLING(ignore_eos),         FIELD_BOOL,  0,  0,       1,       "go on past the model's end token"},
+    {SAMPLING(max_time),           FIELD_FLOAT, 0,  0,       1e9,     "end the reply after this many seconds; 0 is no limit"},
+    {SAMPLING(repetition_detection.max_pattern_size), FIELD_INT, 0, 0, 1 << 30, "end a reply that loops over at most this many tokens"},
+    {SAMPLING(repetition_detection.min_pattern_size), FIELD_INT, 0, 0, 1 << 30, "the shortest pattern that counts as a loop"},
+    {SAMPLING(repetition_detection.min_count),        FIELD_INT, 0, 0, 1 << 30, "how many copies make a loop; at least 2"},
     {0},
 };
 /* clang-format on */
+
+#define LOOPS "repetition_detection."
+
+bool settings_check_sampling(const struct pawl_sampling *s, struct pawl_error *err) {
+    if (!field_check(s, settings_sampling, err)) return false;
+    const int least = s->repetition_detection.min_pattern_size;
+    const int most = s->repetition_detection.max_pattern_size;
+    if (most < least)
+        return error_field(err, LOOPS "max_pattern_size",
+                           LOOPS "max_pattern_size must be at least the smallest size, %d, not %d",
+                           least, most);
+    if (most > 0 && s->repetition_detection.min_count < 2)
+        return error_field(err, LOOPS "min_count", LOOPS "min_count must be at least 2, not %d",
+                           s->repetition_detection.min_count);
+    return true;
+}
 
 bool settings_adopt(void *ours, const void *theirs, const char *type_name, struct pawl_error *err) {
     const size_t our_size = *(const size_t *)ours, size = *(const size_t *)theirs;
@@ -67,8 +94,12 @@ void pawl_chat_init(struct pawl_chat *chat, size_t size) {
 }
 
 void pawl_request_options_init(struct pawl_request_options *options, size_t size) {
-    const struct pawl_request_options ours = {
-        .size = sizeof ours, .logprobs = -1, .prompt_logprobs = -1};
+    static const struct pawl_text breakers[] = {{"\n", 1}, {":", 1}, {"\"", 1}, {"*", 1}};
+    const struct pawl_request_options ours = {.size = sizeof ours,
+                                              .logprobs = -1,
+                                              .prompt_logprobs = -1,
+                                              .dry_sequence_breakers = breakers,
+                                              .n_dry_sequence_breakers = COUNT_OF(breakers)};
     settings_export(options, size, &ours);
 }
 

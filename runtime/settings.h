@@ -8,6 +8,9 @@
 extern const struct field settings_engine[];   /* all of pawl_options but `model` */
 extern const struct field settings_sampling[]; /* all of pawl_sampling */
 
+/* Checks each value's range, and that the values go together. */
+bool settings_check_sampling(const struct pawl_sampling *sampling, struct pawl_error *err);
+
 /* Copies a caller's struct, which may come from an older header and so be shorter, over `ours`,
  * which holds the defaults. Both start with their size. */
 bool settings_adopt(void *ours, const void *theirs, const char *type_name, struct pawl_error *err);

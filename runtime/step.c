@@ -91,6 +91,7 @@ static void add_sample(struct step *s, struct pawl_request *r, int row, int next
         sample.top_k = how->top_k;
         sample.top_p = how->top_p;
         sample.min_p = how->min_p;
+        sample.top_n_sigma = how->top_n_sigma;
         sample.first_edit = s->n_edits;
         sample.n_edits = edits_write(&r->edits, s->edits + s->n_edits, r->tokens, next);
         s->n_edits += sample.n_edits;

@@ -1,6 +1,7 @@
 #include "runtime/sample/edits.h"
 
 #include "base/util.h"
+#include "runtime/sample/repeats.h"
 
 #include <assert.h>
 #include <math.h>
@@ -68,12 +69,20 @@ bool edits_init(struct edits *e, struct arena *arena, const struct edits_setup *
         e->tokens[e->n_tokens++] =
             (struct edited_token){.id = setup->end_tokens[i], .ends_reply = true};
     merge_equal(e);
-    return true;
+    if (!repeats_wanted(setup->sampling)) return true;
+
+    const struct repeats_setup repeats = {setup->sampling, request, setup->tokenizer,
+                                          setup->max_reply_tokens, setup->vocab_size};
+    e->repeats = repeats_create(arena, &repeats, err);
+    return e->repeats != NULL;
 }
 
-void edits_add(struct edits *e, int32_t token) {
-    e->n_noted++;
+void edits_add(struct edits *e, const int32_t *tokens, int n_tokens) {
+    assert(n_tokens == e->n_noted + 1);
+    e->n_noted = n_tokens;
+    if (e->repeats) repeats_add(e->repeats, tokens, n_tokens);
     if (!follows_reply(e)) return;
+    const int32_t token = tokens[n_tokens - 1];
     int i = 0;
     while (i < e->n_tokens && e->tokens[i].id < token) i++;
     if (i == e->n_tokens || e->tokens[i].id != token) {
@@ -101,6 +110,26 @@ static struct batch_edit edit_of(const struct edits *e, const struct edited_toke
     return edit;
 }
 
+static int by_token(const void *a, const void *b) {
+    return ((const struct batch_edit *)a)->token - ((const struct batch_edit *)b)->token;
+}
+
+/* `out` starts with n_sorted edits in order of id. Returns how many it then has. */
+static int add_repeats(struct repeats *repeats, struct batch_edit *out, int n_sorted,
+                       const int32_t *tokens, int n_tokens) {
+    int n = n_sorted, n_found;
+    const struct repeat *found = repeats_find(repeats, &n_found, tokens, n_tokens);
+    for (int i = 0; i < n_found; i++) {
+        const struct batch_edit edit = {found[i].token, 1, -found[i].penalty};
+        struct batch_edit *same = bsearch(&edit, out, (size_t)n_sorted, sizeof *out, by_token);
+        if (same)
+            same->add += edit.add;
+        else
+            out[n++] = edit;
+    }
+    return n;
+}
+
 int edits_write(const struct edits *e, struct batch_edit *out, const int32_t *tokens,
                 int n_tokens) {
     assert(n_tokens >= e->n_noted && n_tokens <= e->n_noted + EDITS_MAX_DRAFTS);
@@ -115,9 +144,11 @@ int edits_write(const struct edits *e, struct batch_edit *out, const int32_t *to
         const struct batch_edit edit = edit_of(e, &t, n_tokens);
         if (edit.penalty != 1 || edit.add != 0) out[n++] = edit;
     }
-    return n;
+    return e->repeats ? add_repeats(e->repeats, out, n, tokens, n_tokens) : n;
 }
 
 int edits_most(const struct edits *e) {
-    return min_int(e->n_tokens + (follows_reply(e) ? EDITS_MAX_DRAFTS : 0), e->vocab_size);
+    int n = e->n_tokens + (follows_reply(e) ? EDITS_MAX_DRAFTS : 0);
+    if (e->repeats) n += repeats_most(e->repeats, EDITS_MAX_DRAFTS);
+    return min_int(n, e->vocab_size);
 }

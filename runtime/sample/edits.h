@@ -15,26 +15,29 @@ struct edits {
     int first_may_end;           /* end tokens are banned before this position */
     struct edited_token *tokens; /* in order of id */
     int n_tokens;
+    struct repeats *repeats; /* NULL without DRY and lz_penalty */
 };
 
 struct edits_setup {
     const struct pawl_sampling *sampling;
-    const struct pawl_request_options *request; /* for the prompt and the bias */
+    const struct pawl_request_options *request; /* for the prompt, the bias and the breakers */
     const int32_t *end_tokens;
     int n_end_tokens;
     int max_reply_tokens, vocab_size;
+    const struct tokenizer *tokenizer; /* borrowed for life */
 };
 
 /* Takes all the memory that the request will need. */
 bool edits_init(struct edits *e, struct arena *arena, const struct edits_setup *setup,
                 struct pawl_error *err);
 
-/* Notes a token of the reply. */
-void edits_add(struct edits *e, int32_t token);
+/* Notes the reply's next token, which is the last of `tokens`. */
+void edits_add(struct edits *e, const int32_t *tokens, int n_tokens);
 
-/* Writes the edits for position n_tokens, in order of id, and returns how many. `tokens` is the
- * prompt, the reply as noted, and then up to EDITS_MAX_DRAFTS drafts. The edits are, bit for bit,
- * those that noting the drafts would have led to, but the drafts leave no trace. */
+/* Writes the edits for position n_tokens, one at most for each token, and returns how many.
+ * `tokens` is the prompt, the reply as noted, and then up to EDITS_MAX_DRAFTS drafts. The edits
+ * are, bit for bit, those that noting the drafts would have led to, but the drafts leave no trace.
+ */
 int edits_write(const struct edits *e, struct batch_edit *out, const int32_t *tokens, int n_tokens);
 
 /* The most that edits_write can return, whatever the drafts, until another token is noted. */

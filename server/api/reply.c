@@ -129,6 +129,7 @@ static void write_choice(struct reply *r, struct buf *out, int index) {
         request->format->write_logprobs(out, c);
     else
         buf_add_string(out, "null");
+    if (c->stop_reason) buf_printf(out, ",\"stop_reason\":\"%s\"", c->stop_reason);
     if (c->finish_reason)
         buf_printf(out, ",\"finish_reason\":\"%s\"}", c->finish_reason);
     else
@@ -165,9 +166,16 @@ static void write_chunk(struct reply *r, struct buf *out, int index) {
     buf_add_string(out, "}" EVENT_END);
 }
 
+/* Clients' types allow only OpenAI's finish reasons, so any other cause goes in vLLM's field. */
+static void name_stop(struct api_choice *c, enum pawl_stop stop) {
+    if (stop == PAWL_STOP_REPETITION) c->stop_reason = "repetition_detected";
+    if (stop == PAWL_STOP_MAX_TIME) c->stop_reason = "max_time";
+    c->finish_reason = stop == PAWL_STOP_LENGTH || c->stop_reason ? "length" : "stop";
+}
+
 static void end_choice(struct reply *r, struct buf *out, int index,
                        const struct pawl_stats *stats) {
-    r->choices[index].finish_reason = stats->stop == PAWL_STOP_LENGTH ? "length" : "stop";
+    name_stop(&r->choices[index], stats->stop);
     usage_add(&r->usage, stats, index % r->request->n == 0);
     if (r->request->stream) write_chunk(r, out, index);
     if (!reply_is_complete(r)) return;

@@ -18,6 +18,7 @@ struct api_choice {
     size_t n_chars;                         /* for the format too */
     bool has_event, has_chunk;
     const char *finish_reason; /* NULL until the last piece */
+    const char *stop_reason;   /* NULL unless it has more to say than finish_reason */
 };
 
 struct api_format {

@@ -18,10 +18,25 @@ void api_request_free(struct api_request *r) {
     arena_free(&r->arena);
 }
 
+/* Finds a field, which may be "object.member". *out is NULL if it is absent. */
+static bool find_field(const json_t **out, const json_t *body, const char *name,
+                       struct pawl_error *err) {
+    const char *dot = strchr(name, '.');
+    const json_t *object = dot ? NULL : body;
+    if (dot) {
+        char outer[sizeof err->field];
+        snprintf(outer, sizeof outer, "%.*s", (int)(dot - name), name);
+        if (!body_typed(&object, body, outer, JSON_OBJECT, err)) return false;
+    }
+    *out = body_get(object, dot ? dot + 1 : name);
+    return true;
+}
+
 /* Sets the engine's `setting` from the field `name`. */
 static bool read_setting(struct api_request *r, const json_t *body, const char *name,
                          const char *setting, struct pawl_error *err) {
-    const json_t *value = body_get(body, name);
+    const json_t *value;
+    if (!find_field(&value, body, name, err)) return false;
     if (!value) return true;
     struct buf text = {0};
     json_write(&text, value);
@@ -39,23 +54,26 @@ static bool read_sampling(struct api_request *r, const json_t *body, struct pawl
     return read_setting(r, body, "max_completion_tokens", "max_tokens", err);
 }
 
-static bool read_stop(struct api_request *r, const json_t *body, struct pawl_error *err) {
-    const json_t *value = body_get(body, "stop");
+/* Reads a string or a list of them. An absent field leaves *out and *n_out as they were. */
+static bool read_texts(const struct pawl_text **out, size_t *n_out, struct arena *arena,
+                       const json_t *body, const char *name, struct pawl_error *err) {
+    const json_t *value = body_get(body, name);
     if (!value) return true;
     const size_t n_items = json_is_array(value) ? json_array_size(value) : 1;
-    struct pawl_text *stop = arena_array(&r->arena, n_items, sizeof *stop, err);
-    if (!stop) return false;
-    r->options.stop = stop;
+    struct pawl_text *texts = arena_array(arena, n_items, sizeof *texts, err);
+    if (!texts) return false;
+    *out = texts;
+    *n_out = 0;
 
     for (size_t i = 0; i < n_items; i++) {
         const json_t *item = json_is_array(value) ? json_array_get(value, i) : value;
         if (!json_is_string(item))
-            return body_mismatch("stop", "a string or an array of strings", item, err);
+            return body_mismatch(name, "a string or an array of strings", item, err);
         const size_t n_bytes = json_string_length(item);
         if (!n_bytes) continue; /* what a form sends for an empty box */
-        const char *copy = arena_copy(&r->arena, json_string_value(item), n_bytes, err);
+        const char *copy = arena_copy(arena, json_string_value(item), n_bytes, err);
         if (!copy) return false;
-        stop[r->options.n_stop++] = (struct pawl_text){copy, n_bytes};
+        texts[(*n_out)++] = (struct pawl_text){copy, n_bytes};
     }
     return true;
 }
@@ -96,7 +114,11 @@ bool api_request_read(struct api_request *r, const json_t *body, struct pawl_err
     if (!body_bool(&r->include_usage, stream_options, "include_usage", err))
         return error_field(err, "stream_options.include_usage", "stream_options.%s", err->message);
     if (best_of > r->n) return error_field(err, "best_of", "best_of above n is not supported");
-    return read_sampling(r, body, err) && read_stop(r, body, err) && read_logit_bias(r, body, err);
+    struct pawl_request_options *opt = &r->options;
+    return read_sampling(r, body, err) && read_logit_bias(r, body, err) &&
+           read_texts(&opt->stop, &opt->n_stop, &r->arena, body, "stop", err) &&
+           read_texts(&opt->dry_sequence_breakers, &opt->n_dry_sequence_breakers, &r->arena, body,
+                      "dry_sequence_breakers", err);
 }
 
 bool api_request_add_prompts(struct api_request *r, size_t n_prompts, const char *field,

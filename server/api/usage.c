@@ -6,6 +6,7 @@
 
 void usage_add(struct usage *u, const struct pawl_stats *stats, bool counts_prompt) {
     if (counts_prompt) u->n_prompt_tokens += stats->n_prompt_tokens;
+    u->has_cut_prefill |= stats->stop == PAWL_STOP_MAX_TIME && !stats->n_reply_tokens;
     u->n_reply_tokens += stats->n_reply_tokens;
     u->n_gaps += max_int(stats->n_reply_tokens - 1, 0);
 
@@ -36,7 +37,7 @@ static void write_phase(struct buf *out, const char *name, long long n_tokens, l
 /* A choice's first token comes out of the prefill, so the decode rate leaves it out. */
 void usage_write_timings(struct buf *out, const struct usage *u) {
     buf_add_string(out, ",\"timings\":{");
-    write_phase(out, "prompt", u->n_prompt_tokens, u->n_prompt_tokens,
+    write_phase(out, "prompt", u->n_prompt_tokens, u->has_cut_prefill ? 0 : u->n_prompt_tokens,
                 u->prefill_end_ms - u->prefill_start_ms);
     buf_add_char(out, ',');
     write_phase(out, "predicted", u->n_reply_tokens, u->n_gaps,

@@ -12,6 +12,7 @@ struct usage {
 
     /* Since submission. Each phase runs from the first choice to enter it to the last to leave. */
     double prefill_start_ms, prefill_end_ms, decode_start_ms, decode_end_ms;
+    bool has_cut_prefill; /* so the prompt's rate is not known */
 };
 
 /* Adds a choice that has ended. Choices that share a prompt should count it once. */

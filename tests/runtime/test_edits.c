@@ -20,7 +20,8 @@ Test(edits, drafts_give_the_edits_that_noting_them_gives) {
                                                .frequency_penalty = 0.11f,
                                                .repetition_penalty = 1.3f,
                                                .min_tokens = 9};
-        const struct edits_setup setup = {&sampling, &request, (int32_t[]){0}, 1, LENGTH, VOCAB};
+        const struct edits_setup setup = {&sampling, &request, (int32_t[]){0}, 1, LENGTH,
+                                          VOCAB,     NULL};
         struct arena arena = {0};
         struct pawl_error err;
         struct edits plain, drafted;
@@ -31,7 +32,7 @@ Test(edits, drafts_give_the_edits_that_noting_them_gives) {
         int n_wanted[LENGTH];
         for (int at = N_PROMPT; at < LENGTH; at++) {
             n_wanted[at] = edits_write(&plain, wanted[at], tokens, at);
-            edits_add(&plain, tokens[at]);
+            edits_add(&plain, tokens, at + 1);
         }
         for (int noted = N_PROMPT; noted < LENGTH; noted++) {
             for (int at = noted; at <= min_int(noted + EDITS_MAX_DRAFTS, LENGTH - 1); at++) {
@@ -40,7 +41,7 @@ Test(edits, drafts_give_the_edits_that_noting_them_gives) {
                     memcmp(got, wanted[at], (size_t)n * sizeof *got) != 0)
                     cr_assert_fail("seed %d, position %d, %d noted", (int)seed, at, noted);
             }
-            edits_add(&drafted, tokens[noted]);
+            edits_add(&drafted, tokens, noted + 1);
         }
         arena_free(&arena);
     }

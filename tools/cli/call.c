@@ -136,6 +136,9 @@ bool call_parse(struct cli_call *call, const struct cli_command *command, char *
             return error_set(err, PAWL_BAD_INPUT, "%s is missing from pawl %s",
                              command->arguments[i], call_usage(command).text);
     }
+    struct pawl_sampling sampling;
+    cli_sampling(&sampling, call, NULL);
+    if (!settings_check_sampling(&sampling, err)) return false;
     return !command->takes_engine_flags || pawl_options_check(&call->options, err);
 }
 

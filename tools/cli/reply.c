@@ -78,6 +78,9 @@ static void report(const struct replier *r, const struct pawl_stats *stats) {
     if (stats->stop == PAWL_STOP_LENGTH && stats->n_reply_tokens != r->sampling.max_tokens)
         log_warning("the reply was cut at the end of the context, %d tokens; see --context",
                     pawl_engine_info(r->engine)->context);
+    if (stats->stop == PAWL_STOP_REPETITION) log_warning("the reply was cut because it looped");
+    if (stats->stop == PAWL_STOP_MAX_TIME)
+        log_warning("the reply was cut at --max-time, %g s", r->sampling.max_time);
     if (r->print_stats) print_stats(stats);
 }
 
@@ -90,6 +93,10 @@ bool reply_stream(const struct replier *r, struct buf *text, const struct pawl_t
     options.sampling = &r->sampling;
     options.stop = r->stop;
     options.n_stop = r->n_stop;
+    if (r->breakers) {
+        options.dry_sequence_breakers = r->breakers;
+        options.n_dry_sequence_breakers = r->n_breakers;
+    }
     options.callback = print_event;
     options.user = &stream;
     struct pawl_request *request = pawl_submit(r->engine, &options, err);

@@ -9,8 +9,8 @@
 struct replier {
     struct pawl_engine *engine;
     struct pawl_sampling sampling;
-    const struct pawl_text *stop;
-    size_t n_stop;
+    const struct pawl_text *stop, *breakers; /* no `breakers` leaves DRY its own */
+    size_t n_stop, n_breakers;
     const char *system;          /* or NULL */
     const char *template_kwargs; /* or NULL */
     bool raw;                    /* continue the user's text, with no template */

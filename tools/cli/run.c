@@ -12,7 +12,7 @@
 
 struct run_flags {
     const char *system, *chat_template_kwargs;
-    const char *stop; /* the last one; the call has them all */
+    const char *stop, *dry_sequence_breakers; /* the last of each; the call has them all */
     bool raw, stats;
 };
 
@@ -23,6 +23,8 @@ static const struct field fields[] = {
      "a JSON object of variables for the chat template"},
     {FLAG(raw), FIELD_BOOL, 0, 0, 1, "continue the prompt as it is, with no chat template"},
     {FLAG(stop), FIELD_STRING, 0, 0, 0, "end the reply before this text; may be repeated"},
+    {FLAG(dry_sequence_breakers), FIELD_STRING, 0, 0, 0,
+     "a text that ends a repeat for DRY; may be repeated; '' for none"},
     {FLAG(stats), FIELD_BOOL, 0, 0, 1, "print each reply's counts and times on stderr"},
     {0},
 };
@@ -53,15 +55,28 @@ static bool check_flags(const struct cli_call *call, struct pawl_error *err) {
     return !flags->chat_template_kwargs || check_kwargs(flags->chat_template_kwargs, err);
 }
 
-/* `stop` has room for every flag of the call. */
-static bool gather_stops(struct pawl_text *stop, size_t *n_stop, const struct cli_call *call,
-                         struct pawl_error *err) {
-    for (int i = 0; i < call->n_given; i++) {
-        const struct cli_flag *flag = &call->given[i];
-        if (strcmp(flag->field->name, "stop") != 0) continue;
-        if (!*flag->value) return error_field(err, "stop", "stop must not be empty");
-        stop[(*n_stop)++] = (struct pawl_text){flag->value, strlen(flag->value)};
+/* Lists the values of a repeated flag, but for empty ones. Returns whether none was empty. */
+static bool gather_texts(struct pawl_text *texts, size_t *n_texts, const struct cli_call *call,
+                         const char *name) {
+    bool all_taken = true;
+    for (const struct cli_flag *flag = call->given; flag < call->given + call->n_given; flag++) {
+        if (strcmp(flag->field->name, name) != 0) continue;
+        if (*flag->value)
+            texts[(*n_texts)++] = (struct pawl_text){flag->value, strlen(flag->value)};
+        all_taken &= *flag->value != '\0';
     }
+    return all_taken;
+}
+
+/* `texts` has room for every flag of the call. */
+static bool gather_lists(struct replier *r, struct pawl_text *texts, const struct cli_call *call,
+                         struct pawl_error *err) {
+    const struct run_flags *flags = call->flags;
+    r->stop = texts;
+    if (!gather_texts(texts, &r->n_stop, call, "stop"))
+        return error_field(err, "stop", "stop must not be empty");
+    if (flags->dry_sequence_breakers) r->breakers = texts + r->n_stop;
+    gather_texts(texts + r->n_stop, &r->n_breakers, call, "dry_sequence_breakers");
     return true;
 }
 
@@ -103,22 +118,21 @@ static bool converse(struct replier *r, const struct cli_call *call, const struc
 
 static bool run(const struct cli_call *call, struct pawl_error *err) {
     const struct run_flags *flags = call->flags;
-    struct pawl_text *stop = mem_array((size_t)call->n_given, sizeof *stop, err);
+    struct pawl_text *texts = mem_array((size_t)call->n_given, sizeof *texts, err);
     struct replier r = {
-        .stop = stop,
         .system = flags->system,
         .template_kwargs = flags->chat_template_kwargs,
         .raw = flags->raw,
         .print_stats = flags->stats,
     };
     struct buf prompt = {0};
-    if (stop && check_flags(call, err) && gather_stops(stop, &r.n_stop, call, err) &&
+    if (texts && check_flags(call, err) && gather_lists(&r, texts, call, err) &&
         read_prompt(&prompt, call->arguments[1], err))
         r.engine = cli_load(call->arguments[0], &call->options, err);
     const bool ok = r.engine && converse(&r, call, &prompt, err);
     pawl_engine_destroy(r.engine);
     buf_free(&prompt);
-    mem_free(stop);
+    mem_free(texts);
     return ok;
 }
 
