@@ -12,6 +12,8 @@
 
 #define EXACT_IN_DOUBLE 0x1p53
 
+enum { FLAG_COLUMNS = 26 };
+
 static void store(void *object, const struct field *f, double value) {
     void *at = (char *)object + f->offset;
     switch (f->type) {
@@ -150,7 +152,10 @@ void field_print_help(FILE *out, const struct field *table) {
         char flag[64];
         snprintf(flag, sizeof flag, "%s%s", f->name, placeholders[f->type]);
         for (char *c = flag; *c; c++) *c = flag_char(*c);
-        fprintf(out, "  --%-26s %s", flag, f->help);
+        if (strlen(flag) > FLAG_COLUMNS)
+            fprintf(out, "  --%s\n    %*s %s", flag, FLAG_COLUMNS, "", f->help);
+        else
+            fprintf(out, "  --%-*s %s", FLAG_COLUMNS, flag, f->help);
         if (f->initial > 0) fprintf(out, " (default %.15g)", f->initial);
         fputc('\n', out);
     }

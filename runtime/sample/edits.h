@@ -35,9 +35,9 @@ bool edits_init(struct edits *e, struct arena *arena, const struct edits_setup *
 void edits_add(struct edits *e, const int32_t *tokens, int n_tokens);
 
 /* Writes the edits for position n_tokens, one at most for each token, and returns how many.
- * `tokens` is the prompt, the reply as noted, and then up to EDITS_MAX_DRAFTS drafts. The edits
- * are, bit for bit, those that noting the drafts would have led to, but the drafts leave no trace.
- */
+ * `tokens` is the prompt, the reply as noted, and then up to EDITS_MAX_DRAFTS drafts, which must be
+ * ids of the vocabulary. The edits are, bit for bit, those that noting the drafts would have led
+ * to, but the drafts leave no trace. */
 int edits_write(const struct edits *e, struct batch_edit *out, const int32_t *tokens, int n_tokens);
 
 /* The most that edits_write can return, whatever the drafts, until another token is noted. */

@@ -25,11 +25,15 @@ struct repeats {
 
     int n_noted;
     int unbroken_from; /* no breaker ends in the noted tokens from here on, within the window */
-    uint8_t *seen;     /* a bit for each token that has been in a window */
-    int n_seen;
+
+    /* The noted tokens that have been in a window, chained to their earlier copies. A link is a
+     * position plus 1, or 0 for none. */
+    int32_t *latest;   /* by token */
+    int32_t *previous; /* by position */
+    int n_distinct;
 
     /* Scratch for repeats_find. */
-    int32_t *lengths;
+    int32_t *lengths; /* of the ending's copies, by shift */
     struct follower *followers;
     int n_followers;
     int32_t *slots; /* a hash table of 1 + an index into `followers`; all 0 between calls */
@@ -47,11 +51,6 @@ bool repeats_wanted(const struct pawl_sampling *s) { return wants_dry(s) || s->l
 
 static int widest_window(const struct repeats *r) { return max_int(r->dry_window, r->lz_window); }
 
-static void see(struct repeats *r, int32_t token) {
-    r->n_seen += !(r->seen[token / 8] >> token % 8 & 1);
-    r->seen[token / 8] |= 1 << token % 8;
-}
-
 /* The position after the last token in which a breaker ends, if that is in DRY's window. */
 static int find_unbroken(const struct repeats *r, const int32_t *tokens, int n_tokens) {
     for (int at = n_tokens - 1; at >= max_int(r->n_noted, n_tokens - r->dry_window); at--)
@@ -61,13 +60,16 @@ static int find_unbroken(const struct repeats *r, const int32_t *tokens, int n_t
 
 void repeats_add(struct repeats *r, const int32_t *tokens, int n_tokens) {
     r->unbroken_from = find_unbroken(r, tokens, n_tokens);
-    for (int at = max_int(r->n_noted, n_tokens - widest_window(r)); at < n_tokens; at++)
-        see(r, tokens[at]);
+    for (int at = max_int(r->n_noted, n_tokens - widest_window(r)); at < n_tokens; at++) {
+        r->n_distinct += !r->latest[tokens[at]];
+        r->previous[at] = r->latest[tokens[at]];
+        r->latest[tokens[at]] = at + 1;
+    }
     r->n_noted = n_tokens;
 }
 
 int repeats_most(const struct repeats *r, int n_drafts) {
-    return min_int(r->n_seen + n_drafts, widest_window(r));
+    return min_int(r->n_distinct + n_drafts, widest_window(r));
 }
 
 struct repeats *repeats_create(struct arena *arena, const struct repeats_setup *setup,
@@ -89,8 +91,9 @@ struct repeats *repeats_create(struct arena *arena, const struct repeats_setup *
     const size_t most = (size_t)min_int(widest_window(r), setup->vocab_size);
     for (r->n_slots = 1; r->n_slots < 2 * most;) r->n_slots *= 2;
 #define TAKE(array, n) ((array) = arena_array(arena, (size_t)(n), sizeof *(array), err))
-    if (!TAKE(r->seen, ceil_div(setup->vocab_size, 8)) || !TAKE(r->lengths, widest_window(r)) ||
-        !TAKE(r->followers, most) || !TAKE(r->found, most) || !TAKE(r->slots, r->n_slots) ||
+    if (!TAKE(r->latest, setup->vocab_size) || !TAKE(r->previous, max_length) ||
+        !TAKE(r->lengths, widest_window(r)) || !TAKE(r->followers, most) || !TAKE(r->found, most) ||
+        !TAKE(r->slots, r->n_slots) ||
         !breakers_init(&r->breakers, arena, setup->tokenizer, setup->request, err))
         return NULL;
 #undef TAKE
@@ -99,19 +102,6 @@ struct repeats *repeats_create(struct arena *arena, const struct repeats_setup *
 }
 
 /* ---- Finding ---- */
-
-/* Sets lengths[k], for 0 < k < n, to how many tokens before `end` - k equal those before `end`,
- * looking no further back than `end` - n. This is the Z algorithm, run backwards: inside the match
- * that reaches furthest, a length is known from the same place in the ending itself. */
-static void match_ending(int32_t *lengths, const int32_t *end, int n) {
-    int shift = 0, reach = 0;
-    for (int k = 1; k < n; k++) {
-        int length = k < reach ? min_int(lengths[k - shift], reach - k) : 0;
-        while (k + length < n && end[-1 - k - length] == end[-1 - length]) length++;
-        if (k + length > reach) shift = k, reach = k + length;
-        lengths[k] = length;
-    }
-}
 
 static struct follower *follower_of(struct repeats *r, int32_t token) {
     size_t slot = mix64((uint64_t)token) & (r->n_slots - 1);
@@ -124,21 +114,49 @@ static struct follower *follower_of(struct repeats *r, int32_t token) {
     return &r->followers[r->slots[slot] - 1];
 }
 
-static void gather_dry(struct repeats *r, const int32_t *end, int window, int n_unbroken) {
-    for (int k = 1; k < window; k++) {
-        const int length = min_int(r->lengths[k], min_int(window - k, n_unbroken));
-        if (length < r->dry_allowed_length) continue;
-        struct follower *f = follower_of(r, end[-k]);
-        f->dry_length = max_int(f->dry_length, length);
+/* The text whose next token is to be penalised. */
+struct ending {
+    const int32_t *tokens;
+    int n_tokens;
+    int n_unbroken;            /* tokens since the last breaker */
+    int dry_window, lz_window; /* what each penalty needs of the text */
+};
+
+/* Notes that the last `length` tokens also stand `shift` places earlier. */
+static void note_copy(struct repeats *r, const struct ending *e, int shift, int length) {
+    const int32_t token = e->tokens[e->n_tokens - shift];
+    const int dry_length = min_int(length, min_int(e->dry_window - shift, e->n_unbroken));
+    if (shift < e->dry_window && dry_length >= r->dry_allowed_length) {
+        struct follower *f = follower_of(r, token);
+        f->dry_length = max_int(f->dry_length, dry_length);
     }
+    const int longest_gram = min_int(1 + min_int(length, e->lz_window - shift), LZ_LONGEST);
+    for (int n = LZ_SHORTEST; n <= longest_gram; n++)
+        follower_of(r, token)->lz_weight += n - LZ_SHORTEST + 1;
 }
 
-/* A repeated 3-gram weighs 1, a 4-gram 2 and a 5-gram 3. */
-static void gather_lz(struct repeats *r, const int32_t *end, int window) {
-    for (int k = 1; k < window; k++) {
-        const int longest = min_int(1 + min_int(r->lengths[k], window - k), LZ_LONGEST);
-        for (int n = LZ_SHORTEST; n <= longest; n++)
-            follower_of(r, end[-k])->lz_weight += n - LZ_SHORTEST + 1;
+/* The last position before `at` that holds the same token, or -1. */
+static int earlier_copy(const struct repeats *r, const int32_t *tokens, int at) {
+    if (at < r->n_noted) return r->previous[at] - 1;
+    for (int draft = at - 1; draft >= r->n_noted; draft--)
+        if (tokens[draft] == tokens[at]) return draft;
+    return r->latest[tokens[at]] - 1;
+}
+
+/* The Z algorithm, run backwards: inside the copy that reaches furthest back, a length is known
+ * from the same place in the ending itself. It visits only the copies of the last token, and the
+ * places that it looks up are among those. */
+static void find_copies(struct repeats *r, const struct ending *e) {
+    const int window = max_int(e->dry_window, e->lz_window), last = e->n_tokens - 1;
+    int furthest = 0, reach = 0;
+    for (int at = last; (at = earlier_copy(r, e->tokens, at)) > last - window;) {
+        const int shift = last - at;
+        int length = shift < reach ? min_int(r->lengths[shift - furthest], reach - shift) : 0;
+        while (shift + length < window && e->tokens[at - length] == e->tokens[last - length])
+            length++;
+        if (shift + length > reach) furthest = shift, reach = shift + length;
+        r->lengths[shift] = length;
+        note_copy(r, e, shift, length);
     }
 }
 
@@ -151,14 +169,15 @@ static float penalty_of(const struct repeats *r, const struct follower *f) {
 
 const struct repeat *repeats_find(struct repeats *r, int *n_found, const int32_t *tokens,
                                   int n_tokens) {
-    const int32_t *end = tokens + n_tokens;
-    const int n_unbroken = n_tokens - find_unbroken(r, tokens, n_tokens);
-    const int for_dry = n_unbroken < r->dry_allowed_length ? 0 : min_int(r->dry_window, n_tokens);
-    const int for_lz = min_int(r->lz_window, n_tokens);
-    match_ending(r->lengths, end, max_int(for_dry, for_lz));
+    struct ending e = {.tokens = tokens,
+                       .n_tokens = n_tokens,
+                       .n_unbroken = n_tokens - find_unbroken(r, tokens, n_tokens),
+                       .lz_window = min_int(r->lz_window, n_tokens)};
+    if (e.n_unbroken >= r->dry_allowed_length) e.dry_window = min_int(r->dry_window, n_tokens);
     r->n_followers = 0;
-    gather_dry(r, end, for_dry, n_unbroken);
-    gather_lz(r, end, for_lz);
+    find_copies(r, &e);
+    if (r->dry_allowed_length == 0) /* then even a copy of no tokens counts */
+        for (int shift = 1; shift < e.dry_window; shift++) note_copy(r, &e, shift, 0);
 
     *n_found = 0;
     for (const struct follower *f = r->followers; f < r->followers + r->n_followers; f++) {

@@ -33,7 +33,8 @@ struct repeats *repeats_create(struct arena *arena, const struct repeats_setup *
 void repeats_add(struct repeats *r, const int32_t *tokens, int n_tokens);
 
 /* Finds the penalties for position n_tokens, at most one for each token, in time linear in the
- * window. The last few of `tokens` need not be noted. The result is valid until the next call. */
+ * window at worst. The last few of `tokens` need not be noted. The result is valid until the next
+ * call. */
 const struct repeat *repeats_find(struct repeats *r, int *n_found, const int32_t *tokens,
                                   int n_tokens);
 
