@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tools import downloads
+from tools import downloads, trained_gguf
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -74,6 +74,12 @@ def gpusim(nvcc: str) -> dict[str, str]:
 def tiny_models() -> Path:
     """The folder that holds FAMILY/ and FAMILY.gguf for each family; see its README."""
     return ROOT / "tests" / "data" / "models"
+
+
+@pytest.fixture(scope="session")
+def trained_ggufs(tmp_path_factory: pytest.TempPathFactory) -> trained_gguf.Files:
+    """The trained model as GGUF files: .with_head, .without_head and .head_alone."""
+    return trained_gguf.write_files(tmp_path_factory.mktemp("trained"))
 
 
 @pytest.fixture(scope="session")

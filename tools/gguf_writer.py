@@ -41,12 +41,21 @@ def write_gguf(
     writer.close()
 
 
-def _read_json(path: Path) -> Any:
+def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
+def read_bf16_safetensors(folder: Path) -> Iterator[Tensor]:
+    """The tensors of the folder's one file, in the order of their names."""
+    stored = safetensors.deserialize((folder / "model.safetensors").read_bytes())
+    for name, tensor in sorted(stored, key=lambda item: item[0]):
+        assert tensor["dtype"] == "BF16", name
+        raw = np.frombuffer(tensor["data"], np.uint8)
+        yield name, gguf.dequantize(raw, _BF16).reshape(tensor["shape"])
+
+
 def _smollm2_tokenizer(folder: Path, config: Metadata) -> Metadata:
-    tokenizer = _read_json(folder / "tokenizer.json")
+    tokenizer = read_json(folder / "tokenizer.json")
     vocab, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
     control = {token["id"] for token in tokenizer["added_tokens"] if token["special"]}
     return {
@@ -61,18 +70,15 @@ def _smollm2_tokenizer(folder: Path, config: Metadata) -> Metadata:
         "ggml.bos_token_id": config["bos_token_id"],
         "ggml.eos_token_id": config["eos_token_id"],
         "ggml.add_bos_token": False,
-        "chat_template": _read_json(folder / "tokenizer_config.json")["chat_template"],
+        "chat_template": read_json(folder / "tokenizer_config.json")["chat_template"],
     }
 
 
 def _smollm2_tensors(folder: Path, n_layers: int, head_size: int) -> Iterator[Tensor]:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, n_layers)
-    stored = safetensors.deserialize((folder / "model.safetensors").read_bytes())
-    for source_name, tensor in sorted(stored, key=lambda item: item[0]):
-        name = names.get_name(source_name, try_suffixes=[".weight"])
-        assert name and tensor["dtype"] == "BF16", source_name
-        raw = np.frombuffer(tensor["data"], np.uint8)
-        values = gguf.dequantize(raw, _BF16).reshape(tensor["shape"])
+    for source_name, source in read_bf16_safetensors(folder):
+        name, values = names.get_name(source_name, try_suffixes=[".weight"]), source
+        assert name, source_name
         if name.endswith(("attn_q.weight", "attn_k.weight")):
             # GGUF puts the two rows that RoPE turns together side by side.
             halves = values.reshape(-1, 2, head_size // 2, values.shape[1])
@@ -82,7 +88,7 @@ def _smollm2_tensors(folder: Path, n_layers: int, head_size: int) -> Iterator[Te
 
 def convert_smollm2(path: Path, folder: Path) -> None:
     """Converts the safetensors folder of a SmolLM2 model, without loss."""
-    config = _read_json(folder / "config.json")
+    config = read_json(folder / "config.json")
     n_layers = config["num_hidden_layers"]
     head_size = config["hidden_size"] // config["num_attention_heads"]
     model = {

@@ -13,12 +13,20 @@ import transformers
 from safetensors.torch import save_file
 
 from tools.reference.llama_cpp_convert import convert
-from tools.reference.tiny_tokenizers import TEXT, TOKENIZERS, write_json, write_tokenizer
+from tools.reference.tiny_tokenizers import (
+    TEXT,
+    TOKENIZERS,
+    train_tokenizer,
+    write_json,
+    write_tokenizer,
+)
 
 MODELS = Path(__file__).resolve().parents[2] / "tests" / "data" / "models"
 N_POSITIONS = 150
+N_BPE_TOKENS = 384
 
 Config = dict[str, Any]
+Shapes = dict[str, tuple[int, ...]]
 Weights = dict[str, torch.Tensor]
 
 _COMMON: Config = {"hidden_act": "silu", "max_position_embeddings": 4096, "rms_norm_eps": 1e-6}
@@ -132,19 +140,26 @@ CONFIGS: dict[str, Config] = {
 }
 
 
-def tensor_shapes(folder: Path, model_class: Any) -> dict[str, tuple[int, ...]]:
+def mtp_shapes(shapes: Shapes, attention_layer: str) -> Shapes:
+    """The tensors of an MTP head, given the prefix of a full-attention layer in `shapes`."""
+    [width] = shapes[f"{attention_layer}input_layernorm.weight"]
+    head = {
+        name.replace(attention_layer, "mtp.layers.0."): shape
+        for name, shape in shapes.items()
+        if name.startswith(attention_layer)
+    }
+    head["mtp.fc.weight"] = (width, 2 * width)
+    for norm in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden"):
+        head[f"mtp.{norm}.weight"] = (width,)
+    return head
+
+
+def tensor_shapes(folder: Path, model_class: Any) -> Shapes:
     """What transformers expects of the config in `folder`, and the MTP head, which it ignores."""
     config = transformers.AutoConfig.from_pretrained(folder)
     shapes = {name: tuple(p.shape) for name, p in model_class(config).named_parameters()}
     if config.model_type == "qwen3_5":
-        width = config.text_config.hidden_size
-        attention_layer = "model.language_model.layers.3."
-        for name, shape in list(shapes.items()):
-            if name.startswith(attention_layer):
-                shapes[name.replace(attention_layer, "mtp.layers.0.")] = shape
-        shapes["mtp.fc.weight"] = (width, 2 * width)
-        for norm in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden"):
-            shapes[f"mtp.{norm}.weight"] = (width,)
+        shapes |= mtp_shapes(shapes, "model.language_model.layers.3.")
     return shapes
 
 
@@ -201,7 +216,8 @@ def make_model(family: str) -> None:
     text_config = config.get("text_config", config)
     is_hybrid = family == "qwen3_5"
 
-    tokenizer = write_tokenizer(folder, spec)
+    tokenizer = train_tokenizer(spec, [TEXT], N_BPE_TOKENS)
+    write_tokenizer(folder, spec, tokenizer, spec.template)
     end_ids = [tokenizer.token_to_id(token) for token in ("<|im_end|>", spec.end_of_text)]
     # Qwen3.5 is published without a generation config, and names only its end of text.
     text_config["eos_token_id"] = end_ids[1] if is_hybrid else end_ids[0]

@@ -8,8 +8,6 @@ from tokenizers import Regex, Tokenizer, decoders, normalizers, pre_tokenizers, 
 from tokenizers.models import BPE
 from tokenizers.trainers import BpeTrainer
 
-N_BPE_TOKENS = 384
-
 # What the tokenizers are trained on, and the start of it is what the reference logits score.
 TEXT = """\
 A pawl is the catch that lets a wheel turn one way and holds it against the other. You'll find one
@@ -84,7 +82,7 @@ def write_json(path: Path, value: object) -> None:
     path.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
-def _train(spec: TokenizerSpec) -> Tokenizer:
+def train_tokenizer(spec: TokenizerSpec, texts: list[str], n_bpe_tokens: int) -> Tokenizer:
     tokenizer = Tokenizer(BPE(ignore_merges=spec.gguf_pre == "llama-bpe"))
     if spec.nfc:
         tokenizer.normalizer = normalizers.NFC()
@@ -96,8 +94,8 @@ def _train(spec: TokenizerSpec) -> Tokenizer:
     )
     tokenizer.decoder = decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = BpeTrainer(vocab_size=N_BPE_TOKENS, initial_alphabet=alphabet, show_progress=False)
-    tokenizer.train_from_iterator([TEXT], trainer)
+    trainer = BpeTrainer(vocab_size=n_bpe_tokens, initial_alphabet=alphabet, show_progress=False)
+    tokenizer.train_from_iterator(texts, trainer)
 
     control = [spec.bos, spec.end_of_text, "<|im_start|>", "<|im_end|>"]
     tokenizer.add_special_tokens([token for token in control if token])
@@ -115,9 +113,8 @@ def _train(spec: TokenizerSpec) -> Tokenizer:
     return tokenizer
 
 
-def write_tokenizer(folder: Path, spec: TokenizerSpec) -> Tokenizer:
-    """Trains a tokenizer and writes it into `folder`, with its configuration and chat template."""
-    tokenizer = _train(spec)
+def write_tokenizer(folder: Path, spec: TokenizerSpec, tokenizer: Tokenizer, template: str) -> None:
+    """Writes the tokenizer into `folder`, with its configuration and chat template."""
     tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
     config = {
         "tokenizer_class": "PreTrainedTokenizerFast",
@@ -128,8 +125,7 @@ def write_tokenizer(folder: Path, spec: TokenizerSpec) -> Tokenizer:
     }
     # Newer checkpoints keep the template in a file of its own.
     if spec.thinks:
-        (folder / "chat_template.jinja").write_text(spec.template, encoding="utf-8")
+        (folder / "chat_template.jinja").write_text(template, encoding="utf-8")
     else:
-        config["chat_template"] = spec.template
+        config["chat_template"] = template
     write_json(folder / "tokenizer_config.json", config)
-    return tokenizer
