@@ -1,10 +1,12 @@
 /* The public API, on the tiny models. */
+#include "base/clock.h"
 #include "base/util.h"
 #include "runtime/engine.h"
 #include "tests/support/reply.h"
 #include "tests/support/rig.h"
 
 #include <math.h>
+#include <unistd.h>
 
 static struct pawl_engine *engine;
 
@@ -172,6 +174,97 @@ Test(engine, cancelling_ends_a_running_or_waiting_request_and_frees_its_place) {
     cr_expect(n_running == 0 && n_waiting == 0);
 }
 
+Test(engine, a_loop_ends_the_reply_once_it_is_long_enough) {
+    const struct pawl_bias x = {token_of("x"), 100};
+    for (int min_tokens = 0; min_tokens <= 7; min_tokens += 7) {
+        struct reply *r = biased(&x, 1, 20);
+        for (int i = 0; i < 3; i++) r->ids[i] = x.token; /* the prompt does not count */
+        r->sampling.repetition_detection.max_pattern_size = 5;
+        r->sampling.repetition_detection.min_count = 4;
+        r->sampling.min_tokens = min_tokens;
+        r->options.stop = &(struct pawl_text){"xy", 2}; /* holds the last x back */
+        r->options.n_stop = 1;
+        reply_run(r, engine);
+        cr_expect_eq(r->stats.stop, PAWL_STOP_REPETITION);
+        cr_expect_str_eq(r->text, min_tokens ? "xxxxxxx" : "xxxx");
+        free(r);
+    }
+}
+
+/* ---- max_time, on a device that takes at least 2 ms a step ---- */
+
+static struct backend_ops fast_ops;
+
+static bool wait_slowly(struct backend *be, struct pawl_error *err) {
+    usleep(2000);
+    return fast_ops.wait(be, err);
+}
+
+static void restart_slowly(void) {
+    pawl_engine_destroy(engine);
+    engine = engine_with(
+        (struct pawl_options){.model = TINY("qwen3"), .context = 400, .max_batch = 1, .chunk = 1});
+    static struct backend_ops ops;
+    ops = fast_ops = *engine->setup.backend->ops;
+    ops.wait = wait_slowly;
+    engine->setup.backend->ops = &ops;
+}
+
+static void expect_timed_out(struct reply *r) {
+    r->sampling.max_time = 0.1f;
+    const double start_ms = clock_ms();
+    reply_run(r, engine);
+    cr_expect_eq(r->stats.stop, PAWL_STOP_MAX_TIME);
+    cr_expect_geq(clock_ms() - start_ms, 100);
+}
+
+Test(engine, max_time_ends_a_prefill_or_a_reply_and_changes_no_token) {
+    struct reply *whole = reply_prepare(1, 399, 1), *ample = reply_prepare(1, 399, 1);
+    ample->sampling.max_time = 1e9f;
+    reply_run(whole, engine);
+    reply_run(ample, engine);
+    expect_same_reply(ample, whole, "with time to spare");
+    restart_slowly();
+    struct reply *prefill = reply_prepare(399, 1, 1), *decode = reply_prepare(1, 399, 1);
+    decode->sampling.min_tokens = 399;
+
+    expect_timed_out(prefill);
+    expect_timed_out(decode);
+
+    cr_expect_eq(prefill->n_tokens, 0);
+    cr_expect_lt(decode->n_tokens, 399);
+    cr_expect(memcmp(decode->tokens, whole->tokens, (size_t)decode->n_tokens * 4) == 0);
+    free(whole), free(ample), free(prefill), free(decode);
+}
+
+Test(engine, max_time_ends_a_queued_request) {
+    restart_slowly();
+    struct reply *ahead = reply_prepare(1, 399, 1), *queued = reply_prepare(1, 1, 2);
+    reply_submit(ahead, engine);
+
+    expect_timed_out(queued);
+
+    cr_expect(queued->n_tokens == 0 && queued->stats.prefill_ms == 0);
+    cr_expect_geq(queued->stats.queue_ms, 100);
+    pawl_request_cancel(ahead->request);
+    reply_wait(ahead);
+    free(ahead), free(queued);
+}
+
+Test(engine, max_time_ends_a_paused_request_though_nothing_else_wakes_the_engine, .timeout = 60) {
+    struct reply *r = reply_prepare(1, 399, 1);
+    r->pause_at = 1;
+
+    expect_timed_out(r);
+
+    int n_running, n_waiting;
+    pawl_engine_count(engine, &n_running, &n_waiting);
+    cr_expect(r->n_tokens <= 1 && n_running == 0 && n_waiting == 0);
+    free(r);
+}
+
+/* ---- Failures ---- */
+
 static void expect_refused(struct reply *r, enum pawl_status status, const char *field) {
     struct pawl_error err = {0};
     cr_expect(!pawl_request_check(engine, &r->options, &err));
@@ -198,6 +291,14 @@ Test(engine, a_bad_request_is_refused_with_its_field_named) {
     EXPECT_BAD("max_tokens", r->sampling.max_tokens = -2);
     EXPECT_BAD("logprobs", r->options.logprobs = 21);
     EXPECT_BAD("stop", (r->options.stop = &(struct pawl_text){"", 0}, r->options.n_stop = 1));
+    EXPECT_BAD("max_time", r->sampling.max_time = NAN);
+    EXPECT_BAD("dry_base", r->sampling.dry_base = 0.5f);
+    EXPECT_BAD("repetition_detection.min_count",
+               r->sampling.repetition_detection.max_pattern_size = 3);
+    static const struct pawl_text bad_breakers[] = {{"", 0}, {"\xff", 1}};
+    for (size_t i = 0; i < COUNT_OF(bad_breakers); i++)
+        EXPECT_BAD("dry_sequence_breakers", (r->options.dry_sequence_breakers = &bad_breakers[i],
+                                             r->options.n_dry_sequence_breakers = 1));
     EXPECT_BAD("", r->options.size = 0);
     EXPECT_BAD("", r->sampling.size += 8);
 

@@ -19,6 +19,12 @@ static struct reply *request(int i, int longest) {
         r->sampling.repetition_penalty = 1.2f;
         r->sampling.frequency_penalty = 0.3f;
     }
+    if (i % 4 == 2) {
+        r->sampling.top_n_sigma = 1.5f;
+        r->sampling.dry_multiplier = 0.8f;
+        r->sampling.dry_allowed_length = 1;
+        r->sampling.lz_penalty = 0.5f;
+    }
     return r;
 }
 

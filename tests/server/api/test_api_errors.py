@@ -36,6 +36,15 @@ BAD_ON_BOTH = {
     "presence_penalty": [3],
     "frequency_penalty": [-3],
     "repetition_penalty": [0],
+    "top_n_sigma": [-2, 101, "1"],
+    "dry_multiplier": [-1, True],
+    "dry_base": [0.5],
+    "dry_allowed_length": [-1, 1.5],
+    "dry_penalty_last_n": [-2, 2**31],
+    "dry_sequence_breakers": [5, [5], {}, ["a"] * 65, ["a" * 65]],
+    "lz_penalty": [-0.5],
+    "repetition_detection": [True, [], "on"],
+    "max_time": [-1, "1s", 1e300],
     "max_tokens": [-2, 1.5, "9"],
     "max_completion_tokens": [-2, 1.5],
     "min_tokens": [-1],
@@ -128,6 +137,23 @@ def test_nested_and_conflicting_fields_are_named(server):
 
     for fields, name in (nested, "stream_options.include_usage"), (both, "continue_final_message"):
         assert error_of(server.request("POST", CHAT, GOOD[CHAT] | fields))["param"] == name
+
+
+@pytest.mark.parametrize(
+    ("members", "name"),
+    [
+        ({"max_pattern_size": "4", "min_count": 2}, "max_pattern_size"),
+        ({"max_pattern_size": 4, "min_pattern_size": 5, "min_count": 2}, "max_pattern_size"),
+        ({"max_pattern_size": 4, "min_pattern_size": -1, "min_count": 2}, "min_pattern_size"),
+        ({"max_pattern_size": 4, "min_count": 1}, "min_count"),
+        ({"max_pattern_size": 4}, "min_count"),
+    ],
+)
+def test_a_bad_member_of_repetition_detection_is_named(server, members, name):
+    error = error_of(server.request("POST", CHAT, GOOD[CHAT] | {"repetition_detection": members}))
+
+    assert error["param"] == f"repetition_detection.{name}"
+    assert error["message"].startswith(f"repetition_detection.{name} must be")
 
 
 @pytest.mark.parametrize("path", GOOD)

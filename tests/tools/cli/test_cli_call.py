@@ -75,6 +75,11 @@ def test_the_version_is_the_header_s(pawl):
         ("run none --system --stats", "--system needs a value"),
         ("run none --temperature 3", "--temperature must be from 0 to 2, not 3"),
         ("run none --top-p nan", "--top-p must be from 0 to 1"),
+        ("serve none --dry-base 0", "--dry-base must be from 1 to 100, not 0"),
+        (
+            "serve none --repetition-detection.max-pattern-size 9",
+            "--repetition-detection.min-count must be at least 2, not 0",
+        ),
         ("run none --top-k many", "--top-k must be a whole number, not many"),
         ("run none --threads 1.5", "--threads must be a whole number"),
         ("run none --memory lots", "--memory must be a size such as"),

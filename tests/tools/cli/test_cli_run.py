@@ -136,6 +136,34 @@ def test_a_reply_cut_by_the_context_says_so(pawl, model):
     assert "cut at" not in call(pawl, "run", model, "hi", *GREEDY).stderr
 
 
+def test_a_reply_cut_by_a_loop_or_the_time_limit_says_so(pawl, model):
+    words = ["run", model, "hi", "--temperature", 0, "--ignore-eos", "--max-tokens=500", "--stats"]
+    loops = ["--repetition-detection.max-pattern-size=50", "--repetition-detection.min-count=2"]
+
+    looped, late = call(pawl, *words, *loops), call(pawl, *words, "--max-time=1e-9")
+
+    assert "warning: the reply was cut because it looped" in looped.stderr
+    assert "stop reason  repetition" in looped.stderr
+    assert 2 <= token_counts(looped.stderr)[1] < 500
+    assert "warning: the reply was cut at --max-time" in late.stderr
+    assert "stop reason  max_time" in late.stderr
+    assert token_counts(late.stderr)[1] == 0
+
+
+def test_dry_breaks_a_loop_unless_the_loop_is_of_breakers(pawl, model):
+    words = ["run", model, "a:b:c:d:", "--raw", *GREEDY, "--stop", "no such"]
+    loop = "+=" * 10
+    plain = call(pawl, *words).stdout
+    assert loop in plain
+
+    def with_dry(*breakers):
+        flags = [f"--dry-sequence-breakers={text}" for text in breakers]
+        return call(pawl, *words, "--dry-multiplier", 100, *flags).stdout
+
+    assert all(loop not in reply for reply in (with_dry(), with_dry(""), with_dry("-")))
+    assert with_dry("=", "-") == with_dry("-", "=") == plain
+
+
 def test_a_prompt_longer_than_the_context_fails(pawl, model):
     assert "context" in error_of(pawl, "run", model, "hi " * 99, "--context", 64, status=1)
 
