@@ -133,7 +133,7 @@ static int add_repeats(struct repeats *repeats, struct batch_edit *out, int n_so
 int edits_write(const struct edits *e, struct batch_edit *out, const int32_t *tokens,
                 int n_tokens) {
     assert(n_tokens >= e->n_noted && n_tokens <= e->n_noted + EDITS_MAX_DRAFTS);
-    int32_t drafts[EDITS_MAX_DRAFTS + 1];
+    int32_t drafts[EDITS_MAX_DRAFTS + 1] = {0};
     sort_drafts(drafts, tokens + e->n_noted, follows_reply(e) ? n_tokens - e->n_noted : 0);
 
     int n = 0;
