@@ -89,7 +89,25 @@ struct matrix *backend_matrix(struct backend *be, const struct weight_source *co
 }
 
 void backend_attention(struct backend *be, const struct attention *shape) {
-    be->attention = *shape;
+    struct attention_bounds *b = &be->attention;
+    const int heads_per_kv = shape->n_heads / shape->n_kv_heads;
+    if (!b->first_heads_per_kv) b->first_heads_per_kv = heads_per_kv;
+    b->most_heads_per_kv = max_int(b->most_heads_per_kv, heads_per_kv);
+    b->most_heads = max_int(b->most_heads, shape->n_heads);
+    b->largest_head = max_int(b->largest_head, shape->head_size);
+}
+
+void backend_retract(struct backend *be, const struct backend *before) {
+    be->tensors = before->tensors;
+    be->vectors = before->vectors;
+    be->matrices = before->matrices;
+    be->attention = before->attention;
+}
+
+int backend_most_outputs(const struct backend *be) {
+    int most = 0;
+    for (const struct matrix *m = be->matrices; m; m = m->next) most = max_int(most, m->n_rows);
+    return most;
 }
 
 struct backend_memory backend_measure(struct backend *be) {

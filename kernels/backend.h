@@ -32,7 +32,7 @@ enum kv_type { KV_F16, KV_F32 };
 
 /* Activations: one row of floats for each row of the step. A matmul's input is marked as such, so
  * that the op that writes it can store it in the form that the weights call for. Only matmuls may
- * read it, and only rmsnorm, swiglu, attention and delta_net write it. */
+ * read it, and only rmsnorm, join, swiglu, attention and delta_net write it. */
 enum tensor_use { TENSOR_PLAIN, TENSOR_MATMUL_INPUT };
 
 struct tensor {
@@ -102,6 +102,12 @@ static inline int delta_net_key_head(const struct delta_net *d, int head) {
     return d->keys_cycle ? head % d->n_key_heads : head / (d->n_heads / d->n_key_heads);
 }
 
+/* What a draft head takes in: a token's embedding, and a hidden state before its final norm. */
+struct join {
+    const struct vector *embedding_gain, *final_gain, *hidden_gain;
+    float eps;
+};
+
 /* ---- The seam ---- */
 
 struct backend;
@@ -119,6 +125,12 @@ struct backend_options {
 
 struct backend_memory {
     size_t weight_bytes, scratch_bytes;
+};
+
+/* Over the attention shapes that were declared. All zero if there is none. */
+struct attention_bounds {
+    int first_heads_per_kv;
+    int most_heads_per_kv, most_heads, largest_head;
 };
 
 typedef void forward_fn(struct backend *be, const void *model);
@@ -146,6 +158,11 @@ struct backend_ops {
     /* y = gain * x / sqrt(mean(x^2) + eps) */
     void (*rmsnorm)(struct backend *be, struct tensor *y, const struct tensor *x,
                     const struct vector *gain, float eps);
+
+    /* y = rmsnorm(embedded), then rmsnorm(rmsnorm(hidden)), side by side. A row reads the row of
+     * `hidden` that the batch's sources name, as an earlier step left it. */
+    void (*join)(struct backend *be, struct tensor *y, const struct tensor *embedded,
+                 const struct tensor *hidden, const struct join *j);
 
     /* y = W x + bias, in y's first columns. The bias may be NULL. */
     void (*matmul)(struct backend *be, struct tensor *y, const struct tensor *x,
@@ -178,6 +195,11 @@ struct backend_ops {
 
     /* Computes logits = head x for the sampled rows alone, and fills in the batch's results. */
     void (*sample)(struct backend *be, const struct tensor *x, const struct matrix *head);
+
+    /* For each row of the step in turn: row `position` of `to` becomes row `token` of `from`. The
+     * two have the same layout and width. */
+    void (*copy_weights)(struct backend *be, const struct segment *to, const struct segment *from,
+                         int n_cols);
 };
 
 /* The first member of each back end's own struct. */
@@ -193,7 +215,7 @@ struct backend {
     struct tensor *tensors;
     struct vector *vectors;
     struct matrix *matrices;
-    struct attention attention; /* only its heads count; all zero if none was declared */
+    struct attention_bounds attention;
     struct pool_shape pool;
 
     const struct batch *batch; /* from submit to wait */
@@ -213,8 +235,14 @@ struct vector *backend_vector(struct backend *be, int n_values, struct pawl_erro
 struct matrix *backend_matrix(struct backend *be, const struct weight_source *const sources[],
                               int n_sources, struct pawl_error *err);
 
-/* Declares the number and size of the heads that every attention op will have. */
+/* Declares the number and size of the heads that all the attention ops of some steps will have. */
 void backend_attention(struct backend *be, const struct attention *shape);
+
+/* Forgets what was declared since `before`, a copy of *be, was taken. */
+void backend_retract(struct backend *be, const struct backend *before);
+
+/* An output head is among the matrices, so no vocabulary is larger than this. */
+int backend_most_outputs(const struct backend *be);
 
 struct backend_memory backend_measure(struct backend *be);
 bool backend_load(struct backend *be, struct pool_shape pool, struct pawl_error *err);
@@ -231,6 +259,7 @@ static inline size_t kv_type_bytes(enum kv_type type) { return type == KV_F32 ? 
 #define op_read(be, ...) (be)->ops->read(be, __VA_ARGS__)
 #define op_embed(be, ...) (be)->ops->embed(be, __VA_ARGS__)
 #define op_rmsnorm(be, ...) (be)->ops->rmsnorm(be, __VA_ARGS__)
+#define op_join(be, ...) (be)->ops->join(be, __VA_ARGS__)
 #define op_matmul(be, ...) (be)->ops->matmul(be, __VA_ARGS__)
 #define op_matmul_add(be, ...) (be)->ops->matmul_add(be, __VA_ARGS__)
 #define op_swiglu(be, ...) (be)->ops->swiglu(be, __VA_ARGS__)
@@ -240,5 +269,6 @@ static inline size_t kv_type_bytes(enum kv_type type) { return type == KV_F32 ? 
 #define op_conv(be, ...) (be)->ops->conv(be, __VA_ARGS__)
 #define op_delta_net(be, ...) (be)->ops->delta_net(be, __VA_ARGS__)
 #define op_sample(be, ...) (be)->ops->sample(be, __VA_ARGS__)
+#define op_copy_weights(be, ...) (be)->ops->copy_weights(be, __VA_ARGS__)
 
 #endif

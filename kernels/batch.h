@@ -10,6 +10,11 @@
 
 enum { BATCH_MAX_TOP = 20 };
 
+/* A step has at most this many edits for each sequence that it could have. */
+static inline int batch_edits_per_seq(int vocab_size) {
+    return vocab_size > 1 << 14 ? vocab_size : 1 << 14;
+}
+
 /* A recurrent op does three things for a sequence, in this order:
  *   1. It folds rows 0 .. n_fold - 1 of the log into the state, which then stands at `position`.
  *   2. It advances the state by the new rows, all but the last n_logged.
@@ -71,6 +76,15 @@ struct batch {
     const struct batch_store *stores;
     const struct batch_sample *samples;
     const struct batch_edit *edits;
+
+    /* For a drafter's steps; otherwise zero. */
+    const int32_t *sources; /* [n_rows]: the row of an earlier step that each row continues */
+    int heads_per_kv;       /* of the attention ops, unless those of the first shape declared */
+
+    /* The last n_aliases outputs of a trimmed head draw the noise of these tokens. Edits and
+     * results still go by the outputs' own numbers. */
+    const int32_t *aliases;
+    int n_aliases;
 
     struct batch_result *results; /* [n_samples], filled by the back end */
     float *logits;                /* NULL, or [n_samples, V] to be filled too */

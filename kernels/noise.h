@@ -18,6 +18,12 @@ PORTABLE uint64_t noise_key(int64_t seed, int choice, int position) {
     return random_at(random_at(mix64((uint64_t)seed), (uint64_t)choice), (uint64_t)position);
 }
 
+/* The token whose noise an output of the head draws. See struct batch. */
+PORTABLE int32_t noise_token(int32_t output, int n_outputs, const int32_t *aliases, int n_aliases) {
+    const int alias = output - (n_outputs - n_aliases);
+    return alias < 0 ? output : aliases[alias];
+}
+
 PORTABLE uint32_t noise_bits(uint64_t key, int32_t token) {
     return (uint32_t)(random_at(key, (uint64_t)token) >> 32);
 }

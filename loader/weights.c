@@ -25,13 +25,19 @@ static void read_as_stored(const struct weight_source *source, int row,
     m->tensor->type->decode(out, m->tensor->data + (size_t)row * row_bytes(m), source->n_cols);
 }
 
-static void read_quantised(const struct weight_source *source, int row,
-                           const struct weight_row *out) {
-    const struct weights_matrix *m = (const struct weights_matrix *)source;
-    read_as_stored(source, row, out);
-    weight_row_to_floats(out->work, out, m->tensor->type->layout, source->n_cols);
-    (source->layout.values == VALUES_INT4 ? quantize_int4 : quantize_int8)(out, out->work,
+/* Brings a row from the layout that it has to that of `source`. */
+static void convert(const struct weight_row *row, struct layout layout,
+                    const struct weight_source *source) {
+    if (layout.values == source->layout.values) return;
+    weight_row_to_floats(row->work, row, layout, source->n_cols);
+    (source->layout.values == VALUES_INT4 ? quantize_int4 : quantize_int8)(row, row->work,
                                                                            source->n_cols);
+}
+
+static void read_converted(const struct weight_source *source, int row,
+                           const struct weight_row *out) {
+    read_as_stored(source, row, out);
+    convert(out, ((const struct weights_matrix *)source)->tensor->type->layout, source);
 }
 
 /* A page fault may map all that the page cache holds of the 2 MiB around it, rows that were dropped
@@ -97,12 +103,29 @@ bool weights_matrix(struct weights_matrix *out, const struct checkpoint *c, cons
                          c->path, name);
     if (!check_tensor(t, n_rows, n_cols, err)) return false;
     const struct layout layout = choose_layout(t->type->layout, n_cols, quant);
-    const bool as_stored = layout.values == t->type->layout.values;
     *out = (struct weights_matrix){
-        .source = {layout, n_rows, n_cols, as_stored ? read_as_stored : read_quantised, drop_rows},
+        .source = {layout, n_rows, n_cols, read_converted, drop_rows},
         .tensor = t,
     };
     return true;
+}
+
+static void read_slice(const struct weight_source *source, int row, const struct weight_row *out) {
+    const struct weights_slice *s = (const struct weights_slice *)source;
+    s->whole->read(s->whole, s->first_row + row, out);
+    convert(out, s->whole->layout, source);
+}
+
+static void drop_slice(const struct weight_source *source, int first_row, int n_rows) {
+    const struct weights_slice *s = (const struct weights_slice *)source;
+    if (s->whole->done) s->whole->done(s->whole, s->first_row + first_row, n_rows);
+}
+
+struct weights_slice weights_slice(const struct weight_source *whole, int first_row, int n_rows,
+                                   enum weights_quant quant) {
+    const struct layout layout = choose_layout(whole->layout, whole->n_cols, quant);
+    return (struct weights_slice){
+        {layout, n_rows, whole->n_cols, read_slice, drop_slice}, whole, first_row};
 }
 
 bool weights_floats(float *out, const struct checkpoint *c, const char *name, int n_rows,

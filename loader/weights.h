@@ -34,6 +34,16 @@ struct weights_matrix {
 bool weights_matrix(struct weights_matrix *out, const struct checkpoint *c, const char *name,
                     int n_rows, int n_cols, enum weights_quant quant, struct pawl_error *err);
 
+/* A run of another source's rows, perhaps quantised further. It borrows that source. */
+struct weights_slice {
+    struct weight_source source;
+    const struct weight_source *whole;
+    int first_row;
+};
+
+struct weights_slice weights_slice(const struct weight_source *whole, int first_row, int n_rows,
+                                   enum weights_quant quant);
+
 /* Reads a small tensor of any type into out[n_rows * n_cols]. */
 bool weights_floats(float *out, const struct checkpoint *c, const char *name, int n_rows,
                     int n_cols, struct pawl_error *err);

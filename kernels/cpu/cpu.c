@@ -45,19 +45,18 @@ static void *place_tensor(struct host_backend *host, const struct tensor *t) {
 
 static void place(struct host_backend *host) {
     struct cpu *cpu = (struct cpu *)host;
-    int most_rows = 0, most_cols = 0;
+    int most_cols = 0;
     for (struct matrix *m = host->be.matrices; m; m = m->next) {
         for (struct segment *s = m->segments; s < m->segments + m->n_segments; s++) {
             struct packed p = packed_describe(cpu->isa->style, s->layout, s->n_rows, m->n_cols);
             p.data = region_take(&host->weights, packed_bytes(&p));
             s->data = place_copy(&host->scratch, &p, sizeof p);
         }
-        most_rows = max_int(most_rows, m->n_rows);
         most_cols = max_int(most_cols, m->n_cols);
     }
     for (struct tensor *t = host->be.tensors; t; t = t->next) t->data = place_tensor(host, t);
 
-    const size_t logit_bytes = plain_stride(most_rows) * sizeof(float);
+    const size_t logit_bytes = plain_stride(backend_most_outputs(&host->be)) * sizeof(float);
     cpu->thread_scratch_bytes = round_up_size(
         max_size(KERNEL_SCRATCH_BYTES, max_size(2 * logit_bytes, weight_row_bytes(most_cols))), 64);
     cpu->thread_scratch =
@@ -143,6 +142,15 @@ static void rope_angles(struct backend *be, struct tensor *angles, const struct 
     look_up(&(struct lookup_job){(struct cpu *)be, angles, .frequency = frequency});
 }
 
+static void copy_weights(struct backend *be, const struct segment *to, const struct segment *from,
+                         int n_cols) {
+    const struct weight_row row = weight_row_at(cpu_scratch((struct cpu *)be, 0), n_cols);
+    for (int t = 0; t < be->batch->n_rows; t++) {
+        packed_read_row(from->data, be->batch->tokens[t], &row);
+        packed_write_row(to->data, be->batch->positions[t], &row);
+    }
+}
+
 /* ---- Choosing kernels ---- */
 
 /* The best instruction set that this processor has, among those called `name` if given. */
@@ -198,6 +206,7 @@ struct backend *cpu_create(const struct backend_options *options, const char *is
         .read_pool = host_read_pool,
         .embed = embed,
         .rope_angles = rope_angles,
+        .copy_weights = copy_weights,
     };
     cpu->isa->add_ops(&cpu->ops);
     cpu->host.be = (struct backend){

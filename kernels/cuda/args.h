@@ -38,8 +38,8 @@ struct attention_item {
 
 /* The batch, on the device. */
 struct step_view {
-    int32_t n_rows, n_seqs, n_samples, n_spread, n_walked;
-    const int32_t *tokens, *positions, *row_seqs, *blocks;
+    int32_t n_rows, n_seqs, n_samples, n_spread, n_walked, n_aliases;
+    const int32_t *tokens, *positions, *row_seqs, *blocks, *sources, *aliases;
     const struct batch_seq *seqs;
     const struct batch_store *stores;
     const struct batch_sample *samples;
@@ -71,6 +71,17 @@ struct norm_args {
     const float *gain;
     int width;
     float eps;
+};
+
+struct join_args {
+    struct norm_args embedded; /* the first half */
+    struct floats hidden;
+    const float *final_gain, *hidden_gain;
+};
+
+struct copy_args {
+    const struct step_view *step;
+    struct strips to, from;
 };
 
 struct expand_args {

@@ -7,13 +7,14 @@
 #include "kernels/cuda/plan.h"
 
 enum {
-    MAX_GRAPHS = 64,
+    MAX_GRAPHS = 128,
     PINNED_EDITS = 1 << 16, /* a step with more takes a second upload */
 };
 
 /* All that a step's launches depend on. The counts are padded. */
 struct step_shape {
     int n_rows, n_seqs, n_samples;
+    int heads_per_kv; /* which follows from the model */
     bool has_spread, has_walked;
 };
 
@@ -50,7 +51,7 @@ struct cuda {
     char *host_step;
     size_t host_step_bytes;
 
-    struct plan_limits limits;
+    struct plan_limits limits; /* for the most heads to a KV head */
     struct plan plan;
     struct step_shape shape;
     bool uses_cublas; /* in this step */

@@ -55,19 +55,12 @@ static void place_for_matmul(struct cuda *c, struct placer *p) {
 }
 
 static void place_for_attention(struct cuda *c, struct placer *p) {
-    const struct attention *a = &c->be.attention;
-    if (!a->n_heads) return;
-    c->limits = plan_limits(a->n_heads / a->n_kv_heads, c->be.options.max_seqs);
-    const int n_slots = c->limits.max_slots * a->n_kv_heads;
-    c->slots = take(p, float_bytes(n_slots, attention_size(a->head_size) + SLOT_EXTRA_FLOATS));
+    const struct attention_bounds *a = &c->be.attention;
+    if (!a->most_heads) return;
+    c->limits = plan_limits(a->most_heads_per_kv, c->be.options.max_seqs);
+    const int n_slots = c->limits.max_slots / c->limits.group * a->most_heads;
+    c->slots = take(p, float_bytes(n_slots, attention_size(a->largest_head) + SLOT_EXTRA_FLOATS));
     c->slot_arrivals = take_zeros(p, (size_t)n_slots * sizeof(unsigned));
-}
-
-/* The output head is among the matrices, so no vocabulary is larger than this. */
-static int most_outputs(const struct backend *be) {
-    int most = 0;
-    for (const struct matrix *m = be->matrices; m; m = m->next) most = max_int(most, m->n_rows);
-    return most;
 }
 
 static size_t result_bytes(const struct cuda *c) {
@@ -76,7 +69,7 @@ static size_t result_bytes(const struct cuda *c) {
 
 static void place_for_sampling(struct cuda *c, struct placer *p) {
     c->slice_samples = min_int(round_up(c->be.options.max_seqs, 16), 64);
-    c->logits.stride = float_stride(most_outputs(&c->be));
+    c->logits.stride = float_stride(backend_most_outputs(&c->be));
     const size_t n_bytes = float_bytes(c->slice_samples, c->logits.stride);
     c->logits.at = take(p, n_bytes);
     c->unedited = take(p, n_bytes);
@@ -91,7 +84,8 @@ static size_t place_scratch(struct cuda *c, struct gpu *gpu) {
     place_for_attention(c, &p);
     place_for_sampling(c, &p);
     /* Measuring comes before the pool is known. Its 4 bytes a block are left to the headroom. */
-    const size_t n_edits = (size_t)c->be.options.max_seqs * (size_t)most_outputs(&c->be);
+    const size_t n_edits =
+        (size_t)c->be.options.max_seqs * (size_t)batch_edits_per_seq(backend_most_outputs(&c->be));
     c->step = take(&p, cuda_step_bytes(c, n_edits));
     c->host_step_bytes = cuda_step_bytes(c, min_size(n_edits, PINNED_EDITS));
     return p.n_bytes;

@@ -12,6 +12,7 @@
 /* clang-format off */
 #define KERNELS(X) \
     X(rows, embed, 0) X(rows, expand, 0) X(rows, rmsnorm, 0) X(rows, gate, 0) \
+    X(rows, join, 0) X(rows, copy_weights, 0) \
     X(matmul, matmul_16, MATMUL_SHARED_BYTES(16, 16)) \
     X(matmul, matmul_32, MATMUL_SHARED_BYTES(32, 16)) \
     X(matmul, matmul_64, MATMUL_SHARED_BYTES(64, 16)) \

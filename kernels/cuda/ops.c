@@ -31,6 +31,28 @@ static void rmsnorm(struct backend *be, struct tensor *y, const struct tensor *x
     cuda_launch(c, KERNEL_rmsnorm, block_for_each_row(c, NORM_THREADS), &a);
 }
 
+static void join(struct backend *be, struct tensor *y, const struct tensor *embedded,
+                 const struct tensor *hidden, const struct join *j) {
+    struct cuda *c = cuda_of(be);
+    assert(y->use == TENSOR_MATMUL_INPUT);
+    const struct join_args a = {{c->step, halves_of(y), floats_of(embedded),
+                                 j->embedding_gain->data, hidden->width, j->eps},
+                                floats_of(hidden),
+                                j->final_gain->data,
+                                j->hidden_gain->data};
+    const struct launch how = {.grid = {c->shape.n_rows, 2}, .block = {NORM_THREADS}};
+    cuda_launch(c, KERNEL_join, how, &a);
+}
+
+static void copy_weights(struct backend *be, const struct segment *to, const struct segment *from,
+                         int n_cols) {
+    struct cuda *c = cuda_of(be);
+    const struct copy_args a = {c->step, *(struct strips *)to->data, *(struct strips *)from->data};
+    const struct launch how = {.grid = {ceil_div(n_cols, STEP_COLS), min_int(c->shape.n_rows, 16)},
+                               .block = {WARP}};
+    cuda_launch(c, KERNEL_copy_weights, how, &a);
+}
+
 /* ---- Attention ---- */
 
 static void rope_angles(struct backend *be, struct tensor *angles, const struct vector *frequency) {
@@ -71,8 +93,9 @@ static void launch_attention(struct cuda *c, enum kernel smallest, int n_queries
 static void attention(struct backend *be, struct tensor *y, const struct tensor *qkv,
                       const struct attention *of) {
     struct cuda *c = cuda_of(be);
-    assert(of->n_heads == be->attention.n_heads && of->n_kv_heads == be->attention.n_kv_heads);
-    assert(of->head_size == be->attention.head_size && y->use == TENSOR_MATMUL_INPUT);
+    const int group = c->shape.heads_per_kv;
+    assert(of->n_heads == group * of->n_kv_heads && of->n_heads <= be->attention.most_heads);
+    assert(of->head_size <= be->attention.largest_head && y->use == TENSOR_MATMUL_INPUT);
     const struct attention_args a = {.step = c->step,
                                      .pool = c->pool,
                                      .heads = heads_of(of),
@@ -83,7 +106,7 @@ static void attention(struct backend *be, struct tensor *y, const struct tensor 
                                      .arrivals = c->slot_arrivals};
     if (c->shape.has_walked)
         launch_attention(c, KERNEL_attention_walked_64, WALKED_QUERIES,
-                         plan_max_walked(c->limits.group, c->shape.n_rows, c->shape.n_seqs), &a);
+                         plan_max_walked(group, c->shape.n_rows, c->shape.n_seqs), &a);
     /* The number of items grows with the context, so a fixed grid takes them in turn. It has as
      * many blocks as the shared memory of a large GPU lets run at once. */
     const int per_sm = attention_size(of->head_size) == 256 ? 3 : 4;
@@ -172,6 +195,8 @@ static void sample(struct backend *be, const struct tensor *x, const struct matr
 void cuda_add_ops(struct backend_ops *ops) {
     ops->embed = embed;
     ops->rmsnorm = rmsnorm;
+    ops->join = join;
+    ops->copy_weights = copy_weights;
     ops->rope_angles = rope_angles;
     ops->rope_and_cache = rope_and_cache;
     ops->attention = attention;

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { ARRAY_ALIGNMENT = 16, N_ARRAYS = 11 };
+enum { ARRAY_ALIGNMENT = 16, N_ARRAYS = 13 };
 
 /* ---- The upload: a step_view, and after it the arrays that it points to ---- */
 
@@ -13,11 +13,12 @@ size_t cuda_step_bytes(const struct cuda *c, size_t n_edits) {
     const int max_rows = c->be.options.max_rows, max_seqs = c->be.options.max_seqs;
     const int n_items = c->limits.max_spread + plan_max_walked(c->limits.group, max_rows, max_seqs);
     const size_t row_bytes =
-        3 * sizeof(int32_t) + sizeof(struct batch_store) + sizeof(struct batch_sample);
+        4 * sizeof(int32_t) + sizeof(struct batch_store) + sizeof(struct batch_sample);
+    const size_t n_ids = (size_t)c->be.pool.n_blocks + (size_t)backend_most_outputs(&c->be);
 
     return sizeof(struct step_view) + (size_t)N_ARRAYS * ARRAY_ALIGNMENT +
            (size_t)max_rows * row_bytes + (size_t)max_seqs * sizeof(struct batch_seq) +
-           n_edits * sizeof(struct batch_edit) + (size_t)c->be.pool.n_blocks * sizeof(int32_t) +
+           n_edits * sizeof(struct batch_edit) + n_ids * sizeof(int32_t) +
            (size_t)n_items * sizeof(struct attention_item);
 }
 
@@ -63,11 +64,14 @@ static void upload(struct cuda *c, const struct batch *b) {
                              .n_seqs = b->n_seqs,
                              .n_samples = b->n_samples,
                              .n_spread = c->plan.n_spread,
-                             .n_walked = c->plan.n_walked};
+                             .n_walked = c->plan.n_walked,
+                             .n_aliases = b->n_aliases};
     view.tokens = PACK(&p, b->tokens, b->n_rows);
     view.positions = PACK(&p, b->positions, b->n_rows);
     view.row_seqs = pack_row_seqs(&p, b);
     view.blocks = PACK(&p, b->blocks, b->n_blocks);
+    view.sources = PACK(&p, b->sources, b->n_rows);
+    view.aliases = PACK(&p, b->aliases, b->n_aliases);
     view.seqs = PACK(&p, b->seqs, b->n_seqs);
     view.stores = PACK(&p, b->stores, n_stores);
     view.samples = PACK(&p, b->samples, b->n_samples);
@@ -90,12 +94,13 @@ static int padded(int n) {
     return round_up(n, power);
 }
 
-static struct step_shape shape_of(const struct cuda *c, const struct batch *b) {
+static struct step_shape shape_of(const struct cuda *c, const struct batch *b, int heads_per_kv) {
     const int n_rows = padded(max_int(b->n_rows, b->n_seqs));
     return (struct step_shape){
         .n_rows = n_rows,
         .n_seqs = min_int(n_rows, c->be.options.max_seqs),
         .n_samples = round_up(b->n_samples, b->n_samples <= 32 ? 16 : c->slice_samples),
+        .heads_per_kv = heads_per_kv,
         .has_spread = c->plan.n_spread > 0,
         .has_walked = c->plan.n_walked > 0,
     };
@@ -145,8 +150,10 @@ void cuda_submit(struct backend *be, forward_fn *forward, const void *model) {
     const struct batch *b = be->batch;
     gpu_enter(&c->gpu);
     if (c->gpu.failed) return;
-    if (c->limits.group) plan_attention(&c->plan, b, &c->limits);
-    c->shape = shape_of(c, b);
+    const int group = b->heads_per_kv ? b->heads_per_kv : be->attention.first_heads_per_kv;
+    const struct plan_limits limits = plan_limits(group, be->options.max_seqs);
+    if (group) plan_attention(&c->plan, b, &limits);
+    c->shape = shape_of(c, b, group);
     c->uses_cublas = c->cublas && b->n_rows >= BACKEND_FAST_PREFILL_ROWS;
 
     upload(c, b);

@@ -36,6 +36,26 @@ void reference_rmsnorm(struct backend *be, struct tensor *y, const struct tensor
         reference_norm(reference_row(y, t), reference_row(x, t), gain->values, x->width, eps);
 }
 
+void reference_join(struct backend *be, struct tensor *y, const struct tensor *embedded,
+                    const struct tensor *hidden, const struct join *j) {
+    const int n = hidden->width;
+    for (int t = 0; t < be->batch->n_rows; t++) {
+        float *left = reference_row(y, t), *right = left + n;
+        const float *source = reference_row(hidden, be->batch->sources[t]);
+        reference_norm(left, reference_row(embedded, t), j->embedding_gain->values, n, j->eps);
+        reference_norm(right, source, j->final_gain->values, n, j->eps);
+        reference_norm(right, right, j->hidden_gain->values, n, j->eps);
+    }
+}
+
+void reference_copy_weights(struct backend *be, const struct segment *to,
+                            const struct segment *from, int n_cols) {
+    const size_t n_bytes = (size_t)n_cols * sizeof(float);
+    for (int t = 0; t < be->batch->n_rows; t++)
+        memcpy((char *)to->data + (size_t)be->batch->positions[t] * n_bytes,
+               (const char *)from->data + (size_t)be->batch->tokens[t] * n_bytes, n_bytes);
+}
+
 void reference_matmul(struct backend *be, struct tensor *y, const struct tensor *x,
                       const struct matrix *w, const struct vector *bias) {
     for (int i = 0; i < w->n_rows; i++)

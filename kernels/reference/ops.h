@@ -36,6 +36,8 @@ void reference_norm(float *y, const float *x, const float *gain, int n, float ep
 void reference_embed(struct backend *be, struct tensor *y, const struct matrix *table);
 void reference_rmsnorm(struct backend *be, struct tensor *y, const struct tensor *x,
                        const struct vector *gain, float eps);
+void reference_join(struct backend *be, struct tensor *y, const struct tensor *embedded,
+                    const struct tensor *hidden, const struct join *j);
 void reference_matmul(struct backend *be, struct tensor *y, const struct tensor *x,
                       const struct matrix *w, const struct vector *bias);
 void reference_matmul_add(struct backend *be, struct tensor *y, const struct tensor *x,
@@ -53,5 +55,7 @@ void reference_conv(struct backend *be, struct tensor *y, const struct tensor *x
 void reference_delta_net(struct backend *be, struct tensor *y, const struct tensor *qkv,
                          const struct tensor *gates, const struct delta_net *d);
 void reference_sample(struct backend *be, const struct tensor *x, const struct matrix *head);
+void reference_copy_weights(struct backend *be, const struct segment *to,
+                            const struct segment *from, int n_cols);
 
 #endif

@@ -9,13 +9,11 @@
 
 static void place(struct host_backend *host) {
     struct reference *ref = (struct reference *)host;
-    size_t most_outputs = 0;
-    for (struct matrix *m = host->be.matrices; m; m = m->next) {
+    const size_t most_outputs = (size_t)backend_most_outputs(&host->be);
+    for (struct matrix *m = host->be.matrices; m; m = m->next)
         for (struct segment *s = m->segments; s < m->segments + m->n_segments; s++)
             s->data =
                 region_take(&host->weights, (size_t)s->n_rows * (size_t)m->n_cols * sizeof(float));
-        most_outputs = max_size(most_outputs, (size_t)m->n_rows);
-    }
     const size_t max_rows = (size_t)host->be.options.max_rows;
     for (struct tensor *t = host->be.tensors; t; t = t->next)
         t->data = region_take(&host->scratch, max_rows * (size_t)t->width * sizeof(float));
@@ -74,6 +72,7 @@ static const struct backend_ops reference_ops = {
     .read_pool = host_read_pool,
     .embed = reference_embed,
     .rmsnorm = reference_rmsnorm,
+    .join = reference_join,
     .matmul = reference_matmul,
     .matmul_add = reference_matmul_add,
     .swiglu = reference_swiglu,
@@ -83,6 +82,7 @@ static const struct backend_ops reference_ops = {
     .conv = reference_conv,
     .delta_net = reference_delta_net,
     .sample = reference_sample,
+    .copy_weights = reference_copy_weights,
 };
 
 struct backend *reference_create(const struct backend_options *options, struct pawl_error *err) {

@@ -51,12 +51,14 @@ static int cut(const struct ranked *ranked, int n, const struct batch_sample *s)
     return n;
 }
 
-static int32_t pick(const struct ranked *ranked, int n, const struct batch_sample *s) {
+static int32_t pick(const struct ranked *ranked, int n, const struct batch *batch,
+                    const struct batch_sample *s) {
     if (!isfinite(ranked[0].logit)) return -1;
     if (s->temperature == 0) return ranked[0].token;
     struct ranked best = {-INFINITY, -1};
     for (int i = cut(ranked, n, s) - 1; i >= 0; i--) {
-        const float noise = noise_gumbel(noise_bits(s->noise_key, ranked[i].token));
+        const int32_t token = noise_token(ranked[i].token, n, batch->aliases, batch->n_aliases);
+        const float noise = noise_gumbel(noise_bits(s->noise_key, token));
         const struct ranked next = {(ranked[i].logit - ranked[0].logit) / s->temperature + noise,
                                     ranked[i].token};
         if (best_first(&next, &best) < 0) best = next;
@@ -75,7 +77,7 @@ static void sample_row(struct reference *ref, struct batch_result *result,
         memcpy(ref->edited, ref->logits, (size_t)n * sizeof(float));
         host_edit_logits(ref->edited, ref->host.be.batch, s);
         rank(ref->ranked, ref->edited, n);
-        result->token = pick(ref->ranked, n, s);
+        result->token = pick(ref->ranked, n, ref->host.be.batch, s);
     }
     if (s->n_top < 0 || result->token < 0) return;
 

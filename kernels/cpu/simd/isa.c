@@ -45,6 +45,7 @@ static void add_ops(struct backend_ops *ops) {
     ops->write = write_tensor;
     ops->read = read_tensor;
     ops->rmsnorm = ISA(rmsnorm);
+    ops->join = ISA(join);
     ops->matmul = ISA(matmul);
     ops->matmul_add = ISA(matmul_add);
     ops->swiglu = ISA(swiglu);

@@ -94,6 +94,8 @@ void ISA(swiglu)(struct backend *be, struct tensor *y, const struct tensor *x,
                  const struct matrix *gate_up);
 void ISA(rmsnorm)(struct backend *be, struct tensor *y, const struct tensor *x,
                   const struct vector *gain, float eps);
+void ISA(join)(struct backend *be, struct tensor *y, const struct tensor *embedded,
+               const struct tensor *hidden, const struct join *j);
 void ISA(rope_and_cache)(struct backend *be, struct tensor *qkv, const struct tensor *angles,
                          const struct attention *a);
 void ISA(attention)(struct backend *be, struct tensor *y, const struct tensor *qkv,

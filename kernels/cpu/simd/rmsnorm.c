@@ -1,40 +1,68 @@
-/* RMSNorm, row by row, into a matmul's input.
+/* RMSNorm, row by row, into a matmul's input: alone, and as the two halves of a join.
  *
  * Shapes   x: f32 [T, D]. gain: f32 [D]. D is a multiple of 32.
  * Threads  A task is TASK_ROWS rows; lanes are neighbouring columns.
- * Bytes    4*T*D read, and 1.6*T*D written as int8 blocks or 4*T*D as floats. Memory-bound.
+ * Bytes    4*T*D read, and 1.6*T*D written as int8 blocks or 4*T*D as floats; twice that for a
+ *          join. Memory-bound.
  * Order    That of sum_of_squares. */
 #include "kernels/cpu/simd/kernels.h"
 
 enum { TASK_ROWS = 8 };
 
 struct norm_job {
+    const struct cpu *cpu;
     const struct input *y;
     const struct tensor *x;
     const float *gain;
     float eps;
-    int n_rows;
+
+    const struct tensor *hidden; /* for a join's second half */
+    const struct join *join;
 };
+
+static void put_norm(const struct norm_job *job, int row, int first_column, const float *x,
+                     const float *gain) {
+    const int n_rows = job->cpu->host.be.batch->n_rows, width = job->x->width;
+    const float scale = inverse_rms(x, width, job->eps);
+    for (int column = 0; column < width; column += LAYOUT_BLOCK) {
+        vfloat block[BLOCK_VECTORS];
+        UNROLL
+        for (int i = 0; i < BLOCK_VECTORS; i++)
+            block[i] = vload(x + column + i * LANES) * scale * vload(gain + column + i * LANES);
+        input_put(job->y, n_rows, row, first_column + column, block);
+    }
+}
+
+static void put_hidden(const struct norm_job *job, int row, float *normed) {
+    const float *x = plain_row(job->hidden, job->cpu->host.be.batch->sources[row]);
+    const int width = job->x->width;
+    const float scale = inverse_rms(x, width, job->eps), *gain = job->join->final_gain->values;
+    for (int i = 0; i < width; i += LANES)
+        vstore(normed + i, vload(x + i) * scale * vload(gain + i));
+    put_norm(job, row, width, normed, job->join->hidden_gain->values);
+}
 
 static void norm_task(const void *arg, int task, int thread) {
     const struct norm_job *job = arg;
-    (void)thread;
-    for (int row = task * TASK_ROWS; row < min_int(job->n_rows, (task + 1) * TASK_ROWS); row++) {
-        const float *x = plain_row(job->x, row);
-        const float scale = inverse_rms(x, job->x->width, job->eps);
-        for (int column = 0; column < job->x->width; column += LAYOUT_BLOCK) {
-            vfloat block[BLOCK_VECTORS];
-            UNROLL
-            for (int i = 0; i < BLOCK_VECTORS; i++)
-                block[i] =
-                    vload(x + column + i * LANES) * scale * vload(job->gain + column + i * LANES);
-            input_put(job->y, job->n_rows, row, column, block);
-        }
+    const int end = min_int(job->cpu->host.be.batch->n_rows, (task + 1) * TASK_ROWS);
+    for (int row = task * TASK_ROWS; row < end; row++) {
+        put_norm(job, row, 0, plain_row(job->x, row), job->gain);
+        if (job->join) put_hidden(job, row, cpu_scratch(job->cpu, thread));
     }
+}
+
+static void run(const struct norm_job *job) {
+    const int n_tasks = ceil_div(job->cpu->host.be.batch->n_rows, TASK_ROWS);
+    threads_run(job->cpu->threads, norm_task, job, n_tasks);
 }
 
 void ISA(rmsnorm)(struct backend *be, struct tensor *y, const struct tensor *x,
                   const struct vector *gain, float eps) {
-    const struct norm_job job = {y->data, x, gain->values, eps, be->batch->n_rows};
-    threads_run(((struct cpu *)be)->threads, norm_task, &job, ceil_div(job.n_rows, TASK_ROWS));
+    run(&(struct norm_job){(struct cpu *)be, y->data, x, gain->values, .eps = eps});
+}
+
+void ISA(join)(struct backend *be, struct tensor *y, const struct tensor *embedded,
+               const struct tensor *hidden, const struct join *j) {
+    run(&(struct norm_job){(struct cpu *)be, y->data, embedded, j->embedding_gain->values, j->eps,
+                           hidden, j});
 }

@@ -155,7 +155,8 @@ static float top_p_floor(float *values, const float *logits, int n, float larges
 
 /* ---- Picking ---- */
 
-static int32_t pick(const float *logits, float *values, int n, const struct batch_sample *s) {
+static int32_t pick(const float *logits, float *values, int n, const struct batch *batch,
+                    const struct batch_sample *s) {
     const float largest = find_largest(logits, n);
     if (!isfinite(largest)) return -1;
     if (s->temperature == 0) FOR_EACH_AT_LEAST(token, logits, n, largest, return token;)
@@ -172,7 +173,8 @@ static int32_t pick(const float *logits, float *values, int n, const struct batc
     float best_score = -INFINITY;
     FOR_EACH_AT_LEAST(token, logits, n, floor, {
         const float scaled = (logits[token] - largest) / s->temperature;
-        const uint32_t bits = noise_bits(s->noise_key, token);
+        const uint32_t bits =
+            noise_bits(s->noise_key, noise_token(token, n, batch->aliases, batch->n_aliases));
         if (scaled + noise_bound(bits) < best_score) continue;
         const float score = scaled + noise_gumbel(bits);
         if (score <= best_score) continue;
@@ -220,7 +222,7 @@ static void sample_task(const void *arg, int task, int thread) {
     if (s->n_edits && s->n_top >= 0)
         edited = memcpy(values + stride, logits, stride * sizeof *logits);
     host_edit_logits(edited, batch, s);
-    result->token = s->given >= 0 ? s->given : pick(edited, values, n, s);
+    result->token = s->given >= 0 ? s->given : pick(edited, values, n, batch, s);
     if (s->n_top >= 0 && result->token >= 0) report_logprobs(result, logits, n, s->n_top);
 }
 

@@ -50,6 +50,50 @@ KERNEL(ROW_THREADS) expand(const expand_args a) {
     });
 }
 
+/* By a whole block: 1 / sqrt(mean(x^2) + eps), where at(i) gives the four columns of x from 4i. */
+template <class At> DEVICE float inverse_rms(const norm_args &a, At at) {
+    __shared__ float warp_sums[NORM_THREADS / WARP];
+    float sum = 0;
+    UNROLL_BY(4)
+    for (int i = threadIdx.x; i < a.width / 4; i += NORM_THREADS) {
+        const float4 v = at(i);
+        sum = fmaf(v.w, v.w, fmaf(v.z, v.z, fmaf(v.y, v.y, fmaf(v.x, v.x, sum))));
+    }
+    sum = warp_sum(sum);
+    if (lane_id() == 0) warp_sums[warp_id()] = sum;
+    __syncthreads();
+    sum = warp_sum(lane_id() < NORM_THREADS / WARP ? warp_sums[lane_id()] : 0);
+    return rsqrtf(sum / a.width + a.eps);
+}
+
+DEVICE float4 quad_at(const float *x, int i) {
+    return __ldg(reinterpret_cast<const float4 *>(x) + i);
+}
+
+DEVICE float4 scaled(float4 v, float scale, float4 g) {
+    return {v.x * scale * g.x, v.y * scale * g.y, v.z * scale * g.z, v.w * scale * g.w};
+}
+
+/* By a whole block: y = gain * x / sqrt(mean(x^2) + eps), with x as for inverse_rms. */
+template <class At>
+DEVICE void put_norm(const norm_args &a, uint16_t *y, const float *gain, At at) {
+    const float scale = inverse_rms(a, [&](int i) {
+        const float4 v = at(i);
+        asm("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(gain + 4 * i)));
+        return v;
+    });
+    UNROLL_BY(4)
+    for (int i = threadIdx.x; i < a.width / 4; i += NORM_THREADS) {
+        const float4 v = scaled(at(i), scale, quad_at(gain, i));
+        reinterpret_cast<uint2 *>(y)[i] = make_uint2(pack_input(v.x, v.y), pack_input(v.z, v.w));
+    }
+}
+
+DEVICE void norm_row(const norm_args &a) {
+    const float *x = row_of(a.x, blockIdx.x);
+    put_norm(a, row_of(a.y, blockIdx.x), a.gain, [&](int i) { return quad_at(x, i); });
+}
+
 /* y = gain * x / sqrt(mean(x^2) + eps)
  *
  * Shapes   x: f32 [T, D]. y: a matmul's input. D is a multiple of 4.
@@ -58,28 +102,73 @@ KERNEL(ROW_THREADS) expand(const expand_args a) {
  * Order    Each thread sums its columns left to right; then the lanes, then the warps, in a fixed
  *          tree. */
 KERNEL(NORM_THREADS) rmsnorm(const norm_args a) {
-    __shared__ float warp_sums[NORM_THREADS / WARP];
-    if (blockIdx.x >= a.step->n_rows) return;
-    const float4 *x = reinterpret_cast<const float4 *>(row_of(a.x, blockIdx.x));
-    float sum = 0;
-    UNROLL_BY(4)
-    for (int i = threadIdx.x; i < a.width / 4; i += NORM_THREADS) {
-        const float4 v = __ldg(x + i);
-        asm("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(a.gain + 4 * i)));
-        sum = fmaf(v.w, v.w, fmaf(v.z, v.z, fmaf(v.y, v.y, fmaf(v.x, v.x, sum))));
-    }
-    sum = warp_sum(sum);
-    if (lane_id() == 0) warp_sums[warp_id()] = sum;
-    __syncthreads();
-    sum = warp_sum(lane_id() < NORM_THREADS / WARP ? warp_sums[lane_id()] : 0);
+    if (blockIdx.x < a.step->n_rows) norm_row(a);
+}
 
-    const float scale = rsqrtf(sum / a.width + a.eps);
-    UNROLL_BY(4)
-    for (int i = threadIdx.x; i < a.width / 4; i += NORM_THREADS) {
-        const float4 v = __ldg(x + i), g = __ldg(reinterpret_cast<const float4 *>(a.gain) + i);
-        reinterpret_cast<uint2 *>(row_of(a.y, blockIdx.x))[i] =
-            make_uint2(pack_input(v.x * scale * g.x, v.y * scale * g.y),
-                       pack_input(v.z * scale * g.z, v.w * scale * g.w));
+/* y = rmsnorm(embedded), then rmsnorm(rmsnorm(hidden[source]))
+ *
+ * Shapes   embedded, hidden: f32 [T, D]. y: a matmul's input [T, 2D].
+ * Threads  A block for each row and half, as in rmsnorm.
+ * Bytes    12 T D.
+ * Order    That of rmsnorm. */
+KERNEL(NORM_THREADS) join(const join_args j) {
+    const norm_args &a = j.embedded;
+    if (blockIdx.x >= a.step->n_rows) return;
+    if (blockIdx.y == 0) return norm_row(a);
+    const float *x = row_of(j.hidden, a.step->sources[blockIdx.x]);
+    const float scale = inverse_rms(a, [&](int i) { return quad_at(x, i); });
+    put_norm(a, row_of(a.y, blockIdx.x) + a.width, j.hidden_gain,
+             [&](int i) { return scaled(quad_at(x, i), scale, quad_at(j.final_gain, i)); });
+}
+
+/* In each plane or table of packed.h, rows g and g + 8 share n_words of 64 bits, and take turns in
+ * them every `unit` bits. A lane moves one row's share of one word. */
+DEVICE void move_row(uint8_t *to, int to_row, const uint8_t *from, int from_row, int n_words,
+                     int unit) {
+    if (lane_id() >= n_words) return;
+    const uint64_t mask = unit == 1    ? 0x5555555555555555
+                          : unit == 2  ? 0x3333333333333333
+                          : unit == 4  ? 0x0f0f0f0f0f0f0f0f
+                          : unit == 8  ? 0x00ff00ff00ff00ff
+                          : unit == 16 ? 0x0000ffff0000ffff
+                                       : 0x00000000ffffffff;
+    const int to_shift = to_row / 8 * unit, from_shift = from_row / 8 * unit;
+    const uint64_t bits =
+        reinterpret_cast<const uint64_t *>(from)[from_row % 8 * n_words + lane_id()];
+    uint64_t &word = reinterpret_cast<uint64_t *>(to)[to_row % 8 * n_words + lane_id()];
+    word = (word & ~(mask << to_shift)) | (bits >> from_shift & mask) << to_shift;
+}
+
+/* Row `position` of one packed matrix becomes row `token` of another.
+ *
+ * Shapes   Both have the same layout and width.
+ * Threads  A warp for each step and each of gridDim.y sets of strips. It takes its rows in turn, so
+ *          one lane makes all the changes to a word.
+ * Bytes    Two rows in and two out for each row.
+ * Order    There are no sums. */
+KERNEL(WARP) copy_weights(const copy_args a) {
+    const int bits = a.to.bits, step = blockIdx.x;
+    const layout_scaling scaling = a.to.scaling;
+    UNROLL_BY(1)
+    for (int t = 0; t < a.step->n_rows; t++) {
+        const int to_strip = a.step->positions[t] / STRIP_ROWS;
+        const int from_strip = a.step->tokens[t] / STRIP_ROWS;
+        if (to_strip % gridDim.y != blockIdx.y) continue;
+        const auto move = [&](const uint8_t *to, const uint8_t *from, size_t at, int n, int unit) {
+            move_row(const_cast<uint8_t *>(to) + at, a.step->positions[t] % STRIP_ROWS, from + at,
+                     a.step->tokens[t] % STRIP_ROWS, n, unit);
+        };
+        const uint8_t *to = records_of(a.to, to_strip), *from = records_of(a.from, from_strip);
+        const size_t record = (size_t)step * RECORD_BYTES(bits);
+        UNROLL_BY(1)
+        for (int plane = 0; plane < bits / 4; plane++)
+            move(to, from, record + plane * PLANE_BYTES, 8, bits < 8 ? 4 : 2 * bits);
+        if (bits % 4) move(to, from, record + PLANE_BYTES, 2 * (bits - 4), bits - 4);
+        if (bits < 16)
+            move(to, from, record + VALUE_BYTES(bits), 1, scaling == SCALING_NESTED ? 8 : 16);
+        if (scaling == SCALING_OFFSET || (scaling == SCALING_NESTED && step % NEST_STEPS == 0))
+            move(seconds_of(a.to, to_strip), seconds_of(a.from, from_strip),
+                 second_offset(scaling, step), 1, 16);
     }
 }
 

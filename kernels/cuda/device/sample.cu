@@ -66,6 +66,7 @@ template <class Test> DEVICE uint32_t bisect(uint32_t low, uint32_t high, Test i
 }
 
 struct sampler {
+    const step_view *step;
     const batch_sample &how;
     int n_tokens;
     float *logits, *unedited;
@@ -214,6 +215,11 @@ struct sampler {
         return edge;
     }
 
+    DEVICE uint32_t bits_of(int token) {
+        return noise_bits(how.noise_key,
+                          noise_token(token, n_tokens, step->aliases, step->n_aliases));
+    }
+
     DEVICE int pick() {
         if (!isfinite(score_of(best))) return -1;
         if (how.temperature == 0) return token_of(best);
@@ -222,11 +228,10 @@ struct sampler {
         const uint32_t edge = by_count || by_mass ? cut(floor, by_count, by_mass) : key_of(floor);
 
         /* No cut takes the best token, so it sets a mark that rules most others out cheaply. */
-        uint64_t mine =
-            rank_of(noise_gumbel(noise_bits(how.noise_key, token_of(best))), token_of(best));
+        uint64_t mine = rank_of(noise_gumbel(bits_of(token_of(best))), token_of(best));
         const auto consider = [&](int token, float x) {
             if (key_of(x) < edge) return;
-            const uint32_t bits = noise_bits(how.noise_key, token);
+            const uint32_t bits = bits_of(token);
             const float share = scaled(x);
             if (share + noise_bound(bits) < score_of(mine) || expf(share) < how.min_p) return;
             const uint64_t rank = rank_of(share + noise_gumbel(bits), token);
@@ -276,7 +281,7 @@ KERNEL(SAMPLE_MAX_THREADS) sample(const sample_args a) {
     const size_t at = (size_t)blockIdx.x * a.logits.stride;
     sample_result &out = a.results[index];
     const int token =
-        sampler{how, a.n_tokens, a.logits.at + at, a.unedited + at, a.candidates + at}.run(
+        sampler{a.step, how, a.n_tokens, a.logits.at + at, a.unedited + at, a.candidates + at}.run(
             out.result, a.step->edits + how.first_edit);
     if (threadIdx.x == 0) out.result.token = token, out.elapsed_ns = now_ns() - started_ns;
 }
