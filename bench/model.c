@@ -35,6 +35,7 @@ struct bench {
 
     int n_decoding;       /* streams between their first token and their end */
     int64_t n_all_tokens; /* of all streams */
+    int64_t n_drafts, n_drafts_accepted;
     bool submit_failed;
     struct pawl_error submit_err;
 };
@@ -159,6 +160,8 @@ static bool run_decode(double *sample, struct bench *b, struct pawl_error *err) 
                            n_streams);
     const int64_t n_timed_tokens = last->n_all_at_last - last->n_all_at_first;
     sample[BENCH_DECODE_RATE] = 1000 * (double)n_timed_tokens / stats->decode_ms;
+    b->n_drafts += stats->n_drafts;
+    b->n_drafts_accepted += stats->n_drafts_accepted;
     sample[BENCH_GAP_P50_MS] = stats->gap_p50_ms;
     sample[BENCH_GAP_P95_MS] = stats->gap_p95_ms;
     return true;
@@ -214,6 +217,7 @@ static bool read_peak_resident(uint64_t *n_bytes, struct pawl_error *err) {
 static bool run_repeats(struct bench_result *out, struct bench *b, struct pawl_error *err) {
     double sample[BENCH_N_MEASURES] = {0};
     if (!run_repeat(sample, b, err)) return false; /* the warm-up */
+    b->n_drafts = b->n_drafts_accepted = 0;
     for (int i = 0; i < b->plan->repeats; i++) {
         if (!run_repeat(sample, b, err)) return false;
         for (enum bench_measure m = 0; m < BENCH_N_MEASURES; m++) {
@@ -223,12 +227,14 @@ static bool run_repeats(struct bench_result *out, struct bench *b, struct pawl_e
         }
     }
     for (enum bench_measure m = 0; m < BENCH_N_MEASURES; m++) summarise(&out->series[m]);
+    out->n_drafts = b->n_drafts;
+    out->n_drafts_accepted = b->n_drafts_accepted;
     return read_peak_resident(&out->peak_resident_bytes, err);
 }
 
 /* The embedding is only looked up, and the head is left out of all but a prompt's last row. */
 static void count_work(struct bench_result *out, const struct setup *s) {
-    for (const struct matrix *m = s->backend->matrices; m; m = m->next) {
+    for (const struct matrix *m = s->model->matrices; m; m = m->next) {
         const bool is_head = m == s->model->head;
         if (m == s->model->embedding && !is_head) continue;
         if (!is_head) out->flop_per_token += 2 * (uint64_t)m->n_rows * (uint64_t)m->n_cols;

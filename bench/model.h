@@ -37,7 +37,8 @@ struct bench_series {
 
 struct bench_result {
     struct bench_series series[BENCH_N_MEASURES];
-    uint64_t peak_resident_bytes; /* of the process, loading included */
+    uint64_t peak_resident_bytes;        /* of the process, loading included */
+    int64_t n_drafts, n_drafts_accepted; /* over the timed repeats */
 
     /* What turns the rates into shares of the device's own. */
     uint64_t flop_per_token;        /* two for each weight of the layers' matrices */

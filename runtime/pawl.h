@@ -32,6 +32,51 @@ struct pawl_request;
 /* Frees memory that a call says is yours. Accepts NULL. */
 void pawl_free(void *p);
 
+/* ---- Drafters ---- */
+
+enum { PAWL_MAX_DRAFTS = 16 };
+
+/* One request, as a drafter sees it during a call. It may change `state`, and add drafts. */
+struct pawl_draft {
+    void *state;           /* the drafter's own; NULL at first, and after a release */
+    void *user;            /* the request's */
+    const int32_t *tokens; /* the prompt and the reply so far */
+    int n_tokens;
+    int n_computed; /* how many of them the model has been through */
+    float temperature;
+
+    int n_wanted;      /* the most drafts that the step can use; 0 if it asks for none */
+    int n_drafts;      /* so far, in this step */
+    int32_t *drafts;   /* tokens + n_tokens, with room for PAWL_MAX_DRAFTS */
+    float *confidence; /* for each, from 0 to 1, given those before it; 0.5 unless set */
+};
+
+/* Guesses the next tokens of replies. The model checks the guesses, so they change only the speed.
+ * The engine learns what a confidence is worth, and stops calling a drafter that does not pay. An
+ * id that the model lacks is dropped, with the drafts after it.
+ *
+ * The functions run on the engine's thread, under the limits of a pawl_callback. */
+struct pawl_drafter {
+    size_t size;
+    void *user;
+
+    /* Optional. Before each step, with every running request that speculates. */
+    void (*follow)(void *user, struct pawl_draft *const requests[], int n_requests);
+
+    /* Then, with those that want drafts: adds any number to each, a whole block or one. Returns
+     * true to be called again, with the requests that grew and that more would pay for. */
+    bool (*propose)(void *user, struct pawl_draft *const requests[], int n_requests);
+
+    /* Optional. A request that it has seen has ended, or has lost its memory and starts again. */
+    void (*release)(void *user, struct pawl_draft *request);
+};
+
+void pawl_drafter_init(struct pawl_drafter *drafter, size_t size);
+
+/* Above temperature 0, the model picks the token with the largest logit / temperature + noise at a
+ * position. A drafter that does the same with its own logits is right most often. */
+float pawl_draft_noise(const struct pawl_draft *request, int position, int32_t token);
+
 /* ---- Engines ---- */
 
 /* For each option, 0 or NULL picks a default that suits the model and the machine. */
@@ -54,6 +99,12 @@ struct pawl_options {
     /* Instead of `model`, random weights in the shapes of "qwen3.5-0.8b", "qwen3.5-9b",
      * "qwen3.5-27b" or "llama3.2-1b". There is no tokenizer, so prompts are token ids. */
     const char *synthetic;
+
+    /* "auto", "none", "mtp", "suffix", or the path of a draft model or of an MTP head. */
+    const char *draft;
+    int draft_depth; /* drafts in every step; by default their number is chosen each step */
+    int draft_vocab; /* how many of the first token ids the drafter's output head always has */
+    const struct pawl_drafter *drafter; /* your own, instead of `draft`; it is copied */
 };
 
 void pawl_options_init(struct pawl_options *options, size_t size);
@@ -75,6 +126,10 @@ struct pawl_info {
     uint64_t weight_bytes, scratch_bytes, pool_bytes;
     uint64_t kv_bytes_per_token, state_bytes_per_sequence; /* both come out of the pool */
     bool has_chat_template;
+    const char *draft;   /* "none", "suffix", "mtp", "mtp+suffix", "model" or "custom" */
+    int draft_depth;     /* 0 if it is chosen each step */
+    int draft_head_rows; /* of the output head that drafts come from; 0 if there is none */
+    uint64_t log_bytes_per_sequence; /* for undoing drafts; from the pool too */
 };
 
 /* Checks a model and divides the memory as pawl_engine_create would, but loads no weights.
@@ -167,6 +222,7 @@ struct pawl_sampling {
     } repetition_detection;
 
     float max_time; /* seconds from submission; 0 for no limit */
+    bool speculate; /* true by default; the reply is the same either way */
 };
 
 /* Fills in the defaults of the engine's model, or pawl's own if `engine` is NULL. */
@@ -209,6 +265,10 @@ struct pawl_stats {
     double first_token_ms;                      /* tokenising, queue and prefill together */
     double gap_mean_ms, gap_p50_ms, gap_p95_ms; /* between tokens */
     int n_evictions; /* how often it lost its memory to others, and was recomputed */
+
+    int n_drafts, n_drafts_accepted; /* that the model checked, and that were right */
+    int n_verifies;                  /* the steps that checked some */
+    double draft_ms, verify_ms;      /* in drafters, and in the model's pass of those steps */
 };
 
 enum { PAWL_MAX_TOP_LOGPROBS = 20 };

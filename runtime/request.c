@@ -102,13 +102,20 @@ static bool allocate(struct pawl_request *r, const struct pawl_request_options *
                      struct pawl_error *err) {
     const struct setup *s = r->setup;
     const int max_reply = (int)r->sampling.max_tokens, max_length = r->n_tokens + max_reply;
-    const int max_blocks =
-        s->model->footprint.state_blocks + ceil_div(max_length, s->pool.page_tokens);
-    r->tokens = arena_array(&r->memory, (size_t)max_length, sizeof *r->tokens, err);
+    const int max_blocks = s->table.pages_at + ceil_div(max_length, s->pool.page_tokens);
+    r->tokens =
+        arena_array(&r->memory, (size_t)max_length + PAWL_MAX_DRAFTS, sizeof *r->tokens, err);
     r->gaps_ms = arena_array(&r->memory, (size_t)max_reply, sizeof *r->gaps_ms, err);
     r->table.blocks = arena_array(&r->memory, (size_t)max_blocks, sizeof *r->table.blocks, err);
     if (!r->tokens || !r->gaps_ms || !r->table.blocks) return false;
     memcpy(r->tokens, opt->prompt->ids, (size_t)r->n_tokens * sizeof *r->tokens);
+
+    _Static_assert((int)PAWL_MAX_DRAFTS <= (int)EDITS_MAX_DRAFTS, "each draft has its edits");
+    r->draft.is_on = s->draft.max_depth && r->sampling.speculate && max_reply > 1;
+    r->draft.samples = r->sampling.temperature > 0;
+    if (r->draft.is_on && s->draft.matches_suffixes &&
+        !suffix_init(&r->draft.suffixes, &r->memory, max_length, err))
+        return false;
 
     const struct edits_setup edits = {&r->sampling,
                                       opt,

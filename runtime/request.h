@@ -8,6 +8,7 @@
 #define RUNTIME_REQUEST_H
 
 #include "runtime/cache/pool.h"
+#include "runtime/draft/sequence.h"
 #include "runtime/sample/edits.h"
 #include "runtime/sample/loops.h"
 #include "runtime/sample/reply_text.h"
@@ -22,14 +23,16 @@ struct pawl_request {
     pawl_callback *callback;
     void *user;
 
-    int32_t *tokens; /* the prompt, then the reply so far */
+    int32_t *tokens; /* the prompt, the reply so far, and room for drafts */
     int n_tokens;
-    int n_computed;           /* tokens in the cache; back to 0 after an eviction */
-    int n_scored;             /* prompt tokens that need no more logprob event */
-    struct block_table table; /* the state's blocks, then the KV pages */
+    int n_computed; /* tokens in the cache; back to 0 after an eviction */
+    int n_unfolded; /* the last of those, which the recurrent state has yet to take from its log */
+    int n_scored;   /* prompt tokens that need no more logprob event */
+    struct block_table table; /* see struct sequence_table */
     struct edits edits;
     struct loops loops;
     struct reply_text text;
+    struct draft_sequence draft;
 
     struct pawl_stats stats; /* stats.stop is 0 while there is more to do */
     struct pawl_error error;
@@ -49,6 +52,11 @@ struct pawl_request *request_create(const struct setup *s,
                                     const struct pawl_request_options *options,
                                     struct pawl_error *err);
 void request_free(struct pawl_request *r);
+
+static inline struct pawl_request *request_of_draft(const struct pawl_draft *draft) {
+    return (struct pawl_request *)((const char *)draft -
+                                   offsetof(struct pawl_request, draft.shown));
+}
 
 /* Known tokens that have yet to go through the model. The last one goes only to yield another. */
 static inline int request_pending(const struct pawl_request *r) {

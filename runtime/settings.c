@@ -19,6 +19,9 @@ const struct field settings_engine[] = {
     {ENGINE(kv_type),       FIELD_STRING, 0,      0,  0,      "the KV cache's type: f16 (default), or f32 on reference"},
     {ENGINE(chat_template), FIELD_STRING, 0,      0,  0,      "a Jinja file that replaces the model's chat template"},
     {ENGINE(fast_prefill),  FIELD_BOOL,   0,      0,  1,      "use cuBLAS for long steps; results then depend on the batch"},
+    {ENGINE(draft),         FIELD_STRING, 0,      0,  0,      "auto (default), none, mtp, suffix, or a draft model or MTP file"},
+    {ENGINE(draft_depth),   FIELD_INT,    0,      0,  PAWL_MAX_DRAFTS, "drafts in every step (default: chosen each step)"},
+    {ENGINE(draft_vocab),   FIELD_INT,    32768,  0,  1 << 24, "draft from this many common tokens, and those in use"},
     {0},
 };
 
@@ -41,6 +44,7 @@ const struct field settings_sampling[] = {
     {SAMPLING(max_tokens),         FIELD_INT64, -1, -1,      0x1p63,  "the longest reply; -1 allows the whole context"},
     {SAMPLING(min_tokens),         FIELD_INT,   0,  0,       1 << 30, "do not stop before this many tokens"},
     {SAMPLING(ignore_eos),         FIELD_BOOL,  0,  0,       1,       "go on past the model's end token"},
+    {SAMPLING(speculate),          FIELD_BOOL,  1,  0,       1,       "use the engine's drafts, which change only the speed"},
     {SAMPLING(max_time),           FIELD_FLOAT, 0,  0,       1e9,     "end the reply after this many seconds; 0 is no limit"},
     {SAMPLING(repetition_detection.max_pattern_size), FIELD_INT, 0, 0, 1 << 30, "end a reply that loops over at most this many tokens"},
     {SAMPLING(repetition_detection.min_pattern_size), FIELD_INT, 0, 0, 1 << 30, "the shortest pattern that counts as a loop"},
@@ -86,6 +90,10 @@ void pawl_options_init(struct pawl_options *options, size_t size) {
     struct pawl_options ours = {.size = sizeof ours};
     field_init(&ours, settings_engine);
     settings_export(options, size, &ours);
+}
+
+void pawl_drafter_init(struct pawl_drafter *drafter, size_t size) {
+    settings_export(drafter, size, &(struct pawl_drafter){.size = sizeof *drafter});
 }
 
 void pawl_chat_init(struct pawl_chat *chat, size_t size) {

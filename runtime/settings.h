@@ -5,7 +5,8 @@
 #include "base/field.h"
 #include "runtime/pawl.h"
 
-extern const struct field settings_engine[];   /* all of pawl_options but `model` */
+extern const struct field
+    settings_engine[]; /* pawl_options, but for `model`, `synthetic` and `drafter` */
 extern const struct field settings_sampling[]; /* all of pawl_sampling */
 
 /* Checks each value's range, and that the values go together. */

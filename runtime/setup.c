@@ -18,6 +18,10 @@ static bool read_options(struct pawl_options *out, const struct pawl_options *th
         return false;
     if (!out->max_batch) out->max_batch = defaults.max_batch;
     if (!out->chunk) out->chunk = defaults.chunk;
+    if (!out->draft_vocab) out->draft_vocab = defaults.draft_vocab;
+    if (out->draft_vocab < BATCH_MAX_TOP)
+        return error_field(err, "draft_vocab", "draft_vocab must be at least %d, not %d",
+                           BATCH_MAX_TOP, out->draft_vocab);
     return true;
 }
 
@@ -33,13 +37,21 @@ static bool read_quant(enum weights_quant *quant, const char *name, struct pawl_
     return true;
 }
 
+/* Drafts take the rows that prompts leave, but one sequence's always fit, and at a fixed depth so
+ * do all of a step without prompts. */
+static int most_rows(const struct pawl_options *opt, const struct draft_source *d) {
+    const int n_rows = opt->chunk + opt->max_batch + d->max_depth;
+    return d->is_fixed ? max_int(n_rows, opt->max_batch * (1 + d->max_depth)) : n_rows;
+}
+
 static bool open_backend(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
     const bool f32 = opt->kv_type && strcasecmp(opt->kv_type, "f32") == 0;
     if (opt->kv_type && !f32 && strcasecmp(opt->kv_type, "f16") != 0)
         return error_field(err, "kv_type", "kv_type must be f16 or f32, not %s", opt->kv_type);
+    if (!draft_source_check(&s->draft, opt, err)) return false;
     const struct backend_options options = {.device = opt->device,
                                             .n_threads = opt->threads,
-                                            .max_rows = opt->chunk + opt->max_batch,
+                                            .max_rows = most_rows(opt, &s->draft),
                                             .kv_type = f32 ? KV_F32 : KV_F16,
                                             .max_seqs = opt->max_batch,
                                             .replay = true,
@@ -76,12 +88,23 @@ static bool open_text(struct setup *s, const struct pawl_options *opt, struct pa
     return s->chat != NULL;
 }
 
+static void lay_out_blocks(struct setup *s) {
+    struct model *const models[] = {s->model, draft_source_network(&s->draft)};
+    footprint_assign(models, models[1] ? 2 : 1, s->backend->options.kv_type);
+    const int drafter_blocks = models[1] ? models[1]->footprint.state_blocks : 0;
+    struct sequence_table *t = &s->table;
+    t->drafter_state_at = s->model->footprint.state_blocks;
+    t->spare_state_at = t->drafter_state_at + drafter_blocks;
+    t->log_at = t->spare_state_at + drafter_blocks;
+    t->pages_at = t->log_at + footprint_log_blocks(s->model, s->draft.max_depth);
+}
+
 static bool divide_memory(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
     const struct model *m = s->model;
     const struct footprint *f = &m->footprint;
     const struct backend_memory memory = backend_measure(s->backend);
     const struct budget_request request = {
-        .footprint = *f,
+        .footprint = {f->block_bytes, f->page_tokens, .state_blocks = s->table.pages_at},
         .fixed = memory,
         .trained_context = m->trained_context,
         .context = opt->context,
@@ -129,8 +152,12 @@ static bool divide_memory(struct setup *s, const struct pawl_options *opt, struc
         .scratch_bytes = memory.scratch_bytes,
         .pool_bytes = (size_t)budget.n_blocks * f->block_bytes,
         .kv_bytes_per_token = f->block_bytes / (size_t)f->page_tokens,
-        .state_bytes_per_sequence = (size_t)f->state_blocks * f->block_bytes,
+        .state_bytes_per_sequence = (size_t)s->table.log_at * f->block_bytes,
         .has_chat_template = opt->chat_template || s->generation.chat_template,
+        .draft = s->draft.name,
+        .draft_depth = s->draft.is_fixed ? s->draft.max_depth : 0,
+        .draft_head_rows = s->draft.head ? s->draft.head->matrix->n_rows : 0,
+        .log_bytes_per_sequence = (size_t)(s->table.pages_at - s->table.log_at) * f->block_bytes,
     };
     return true;
 }
@@ -152,18 +179,24 @@ bool setup_open(struct setup *s, const struct pawl_options *options, struct pawl
         !open_backend(s, &opt, err) || !open_checkpoint(s, &opt, err))
         return false;
     s->model = model_create(s->backend, s->checkpoint, quant, err);
-    return s->model && open_text(s, &opt, err) && divide_memory(s, &opt, err);
+    if (!s->model || !open_text(s, &opt, err)) return false;
+    const struct draft_target target = {s->backend, s->checkpoint, s->model, s->tokenizer, quant};
+    if (!draft_source_open(&s->draft, &opt, &target, err)) return false;
+    lay_out_blocks(s);
+    return divide_memory(s, &opt, err);
 }
 
 bool setup_load(struct setup *s, struct pawl_error *err) {
     mem_trim(); /* reading the tokenizer leaves much behind */
     if (!backend_load(s->backend, s->pool, err)) return false;
     checkpoint_close(s->checkpoint);
-    s->checkpoint = NULL;
+    checkpoint_close(s->draft.checkpoint);
+    s->checkpoint = s->draft.checkpoint = NULL;
     return true;
 }
 
 void setup_close(struct setup *s) {
+    draft_source_close(&s->draft);
     model_destroy(s->model);
     backend_destroy(s->backend);
     chat_destroy(s->chat);

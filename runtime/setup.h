@@ -1,15 +1,23 @@
 /* setup.h: everything that an engine gets from its options and its model's files. Read-only once
- * loaded, apart from the back end, which then belongs to the engine thread. */
+ * loaded, apart from the back end and the draft head, which then belong to the engine thread. */
 #ifndef RUNTIME_SETUP_H
 #define RUNTIME_SETUP_H
 
 #include "runtime/chat/chat.h"
-#include "runtime/models/model.h"
+#include "runtime/draft/source.h"
+
+/* Where the parts of a sequence's table of blocks start. The model's recurrent state is first. */
+struct sequence_table {
+    int drafter_state_at, spare_state_at; /* for a draft model that has one too */
+    int log_at;                           /* of drafts that wait to be accepted */
+    int pages_at;
+};
 
 struct setup {
     struct pawl_info info;
     struct pawl_sampling sampling; /* the model's defaults */
     struct pool_shape pool;
+    struct sequence_table table;
 
     struct checkpoint *checkpoint; /* until the weights are loaded */
     struct tokenizer *tokenizer;
@@ -17,6 +25,7 @@ struct setup {
     struct chat *chat;
     struct backend *backend;
     struct model *model;
+    struct draft_source draft;
 };
 
 /* Reads and checks all but the weights' data, and divides the memory. `s` must not move after

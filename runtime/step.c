@@ -2,17 +2,17 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "base/util.h"
-#include "kernels/noise.h"
+#include "runtime/draft/drafting.h"
 #include "runtime/emit.h"
 #include "runtime/sched/plan.h"
 
 #include <assert.h>
-#include <string.h>
 
 struct step {
     const struct setup *setup;
     struct pool pool;
+    struct pass pass;
+    struct drafting drafting;
 
     /* The planner's view: the running requests, and as many waiting ones as could join them. */
     struct pawl_request **requests;
@@ -20,21 +20,14 @@ struct step {
     struct sched_order *orders;
     int n_requests;
 
-    struct batch batch; /* over the arrays below */
-    int32_t *tokens, *positions, *blocks;
-    struct batch_seq *seqs;
-    struct batch_sample *samples;
-    struct pawl_request **sample_owners;
-    struct batch_edit *edits; /* mapped, since little of its worst case is ever touched */
-    size_t edit_bytes;
-    int n_edits;
-
+    int *first_samples; /* of each of them in the batch, and then the number of samples */
     struct arena memory;
 };
 
 void step_release(struct step *s, struct pawl_request *r) {
+    drafting_release(&s->drafting, r);
     pool_release(&s->pool, &r->table);
-    r->n_computed = 0;
+    r->n_computed = r->n_unfolded = 0;
 }
 
 /* ---- Plan ---- */
@@ -56,7 +49,7 @@ bool step_plan(struct step *s, struct pawl_request *oldest, int *n_running) {
         .max_batch = s->setup->info.max_batch,
         .chunk = s->setup->info.chunk,
         .page_tokens = s->setup->pool.page_tokens,
-        .state_blocks = s->setup->model->footprint.state_blocks,
+        .state_blocks = s->setup->table.pages_at,
         .n_free_blocks = s->pool.n_free,
     };
     gather(s, oldest);
@@ -77,79 +70,125 @@ bool step_plan(struct step *s, struct pawl_request *oldest, int *n_running) {
     return has_work;
 }
 
-/* ---- Run ---- */
+/* ---- Draft ---- */
 
-/* Asks for what the row that holds position `next` - 1 predicts, if the request wants that. */
-static void add_sample(struct step *s, struct pawl_request *r, int row, int next) {
-    struct batch_sample sample = {.row = row};
-    if (next == r->n_tokens) {
-        const struct pawl_sampling *how = &r->sampling;
-        sample.given = -1;
-        sample.n_top = r->logprobs;
-        sample.noise_key = noise_key(how->seed, r->choice, next);
-        sample.temperature = how->temperature;
-        sample.top_k = how->top_k;
-        sample.top_p = how->top_p;
-        sample.min_p = how->min_p;
-        sample.top_n_sigma = how->top_n_sigma;
-        sample.first_edit = s->n_edits;
-        sample.n_edits = edits_write(&r->edits, s->edits + s->n_edits, r->tokens, next);
-        s->n_edits += sample.n_edits;
-    } else if (next >= r->n_scored && next < r->stats.n_prompt_tokens) {
-        sample.given = r->tokens[next];
-        sample.n_top = r->prompt_logprobs;
-    } else {
-        return;
-    }
-    s->sample_owners[s->batch.n_samples] = r;
-    s->samples[s->batch.n_samples++] = sample;
+static bool is_decoding(const struct step *s, int i) {
+    return s->orders[i].n_tokens == 1 && s->requests[i]->n_computed + 1 == s->requests[i]->n_tokens;
 }
 
-static void add_rows(struct step *s, struct pawl_request *r, int n_rows) {
-    s->seqs[s->batch.n_seqs++] = (struct batch_seq){
-        .first_row = s->batch.n_rows,
-        .n_rows = n_rows,
-        .position = r->n_computed,
-        .state_at = s->batch.n_blocks,
-        .pages_at = s->batch.n_blocks + s->setup->model->footprint.state_blocks,
-    };
-    memcpy(s->blocks + s->batch.n_blocks, r->table.blocks,
-           (size_t)r->table.n_blocks * sizeof *s->blocks);
-    s->batch.n_blocks += r->table.n_blocks;
-    for (int i = 0; i < n_rows; i++) {
-        const int row = s->batch.n_rows++, position = r->n_computed++;
-        s->tokens[row] = r->tokens[position];
-        s->positions[row] = position;
-        add_sample(s, r, row, position + 1);
+/* How many drafts the request could verify. It takes a further page only if none is short. */
+static int room_for_drafts(struct step *s, struct pawl_request *r) {
+    const struct setup *setup = s->setup;
+    const int n_left = (int)r->sampling.max_tokens - r->stats.n_reply_tokens;
+    const int n_picks =
+        batch_edits_per_seq(setup->info.vocab_size) / max_int(edits_most(&r->edits), 1);
+    const int n_wanted = min_int(setup->draft.max_depth, min_int(n_left, n_picks) - 1);
+
+    const int n_pages = ceil_div(r->n_tokens + n_wanted, setup->pool.page_tokens);
+    if (s->pool.n_free > s->n_requests)
+        pool_reserve(&s->pool, &r->table, setup->table.pages_at + n_pages);
+    const int n_held = (r->table.n_blocks - setup->table.pages_at) * setup->pool.page_tokens;
+    return min_int(n_wanted, n_held - r->n_tokens);
+}
+
+/* Returns how many requests decode, or 0 if the step has prompt rows too. */
+static int draft(struct step *s) {
+    int n_rows = 0, n_decoding = 0;
+    for (int i = 0; i < s->n_requests; i++) {
+        struct pawl_request *r = s->requests[i];
+        r->draft.n_room = r->draft.is_on && is_decoding(s, i) ? room_for_drafts(s, r) : 0;
+        n_rows += s->orders[i].n_tokens;
+        n_decoding += is_decoding(s, i);
+    }
+    drafting_run(&s->drafting, s->requests, s->n_requests, n_decoding,
+                 s->setup->backend->options.max_rows - n_rows);
+    return n_rows == n_decoding ? n_decoding : 0;
+}
+
+/* ---- Run ---- */
+
+/* The drafts' rows are only logged. The next step folds in those that were accepted. */
+static void add_rows(struct pass *p, struct pawl_request *r, int n_tokens) {
+    const int n_drafts = r->draft.n_verified, position = r->n_computed;
+    struct batch_seq *seq = pass_add_seq(p, r, r->tokens + position, position, n_tokens + n_drafts);
+    seq->n_fold = r->n_unfolded;
+    seq->n_logged = n_drafts;
+    r->n_unfolded = 0;
+    r->n_computed += n_tokens;
+    r->draft.model_row = seq->first_row;
+
+    for (int i = 0; i < seq->n_rows; i++) {
+        const int next = position + i + 1;
+        if (next >= r->n_tokens)
+            pass_add_pick(p, r, seq->first_row + i, next);
+        else if (next >= r->n_scored && next < r->stats.n_prompt_tokens)
+            pass_add_score(p, r, seq->first_row + i, next);
     }
 }
 
 static void build_batch(struct step *s) {
-    s->batch.n_rows = s->batch.n_seqs = s->batch.n_samples = s->batch.n_blocks = s->n_edits = 0;
-    const double now_ms = clock_ms();
+    pass_begin(&s->pass);
     for (int i = 0; i < s->n_requests; i++) {
-        if (!s->orders[i].n_tokens) continue;
-        if (!s->requests[i]->started_ms) s->requests[i]->started_ms = now_ms;
-        add_rows(s, s->requests[i], s->orders[i].n_tokens);
+        s->first_samples[i] = s->pass.batch.n_samples;
+        if (s->orders[i].n_tokens) add_rows(&s->pass, s->requests[i], s->orders[i].n_tokens);
     }
+    s->first_samples[s->n_requests] = s->pass.batch.n_samples;
 }
 
 /* ---- Commit ---- */
 
-static void commit(struct step *s) {
-    for (int i = 0; i < s->batch.n_samples; i++) {
-        struct pawl_request *r = s->sample_owners[i];
-        if (i == 0 || r != s->sample_owners[i - 1])
-            r->stats.sampling_ms += s->setup->backend->sampling_ms;
-        if (!r->stats.stop) emit_result(r, &s->batch.results[i]);
+static bool is_interrupted(const struct pawl_request *r) {
+    return r->stats.stop || atomic_load(&r->paused) || atomic_load(&r->cancelled);
+}
+
+/* Emits the model's picks for as long as each follows the drafts that it was computed after. */
+static int accept_drafts(struct step *s, struct pawl_request *r, const struct batch_result *picks) {
+    struct draft_sequence *d = &r->draft;
+    r->stats.n_drafts += d->n_verified;
+    r->stats.n_verifies += d->n_verified > 0;
+    for (int i = 0;; i++) {
+        const bool hit = i < d->n_drafts && r->tokens[r->n_tokens] == picks[i].token;
+        if (i < d->n_drafts) depth_note_draft(&s->drafting.depth, d, i, hit);
+        r->stats.n_drafts_accepted += hit && i < d->n_verified;
+        emit_result(r, &picks[i]);
+        if (!hit || i == d->n_verified || is_interrupted(r)) return i;
+    }
+}
+
+static void commit(struct step *s, struct step_time *time) {
+    for (int i = 0; i < s->n_requests; i++) {
+        struct pawl_request *r = s->requests[i];
+        const struct batch_result *result = s->pass.batch.results + s->first_samples[i];
+        const struct batch_result *end = s->pass.batch.results + s->first_samples[i + 1];
+        if (result < end) r->stats.sampling_ms += s->setup->backend->sampling_ms;
+        if (r->draft.is_on && s->orders[i].n_tokens) r->stats.draft_ms += time->drafting_ms;
+        if (r->draft.n_verified) r->stats.verify_ms += time->ms;
+        if (!r->draft.n_drafts) {
+            for (; result < end && !r->stats.stop; result++) emit_result(r, result);
+            continue;
+        }
+        r->n_unfolded = accept_drafts(s, r, result);
+        r->n_computed += r->n_unfolded;
+        time->n_drafts += r->draft.n_verified;
+        time->n_accepted += r->n_unfolded;
     }
 }
 
 bool step_run(struct step *s, struct pawl_error *err) {
+    const double started_ms = clock_ms();
+    for (int i = 0; i < s->n_requests; i++)
+        if (s->orders[i].n_tokens && !s->requests[i]->started_ms)
+            s->requests[i]->started_ms = started_ms;
+
+    struct step_time time = {.n_seqs = draft(s)};
+    const double drafted_ms = clock_ms();
     build_batch(s);
-    backend_submit(s->setup->backend, &s->batch, model_forward, s->setup->model);
-    if (!backend_wait(s->setup->backend, err)) return false;
-    commit(s);
+    if (!pass_run(&s->pass, model_forward, s->setup->model, err)) return false;
+    time.ms = clock_ms() - drafted_ms;
+    time.drafting_ms = drafted_ms - started_ms;
+
+    commit(s, &time);
+    if (time.n_seqs) depth_note_step(&s->drafting.depth, time);
     return true;
 }
 
@@ -157,40 +196,27 @@ bool step_run(struct step *s, struct pawl_error *err) {
 
 void step_destroy(struct step *s) {
     if (!s) return;
-    mem_unmap(s->edits, s->edit_bytes);
+    drafting_free(&s->drafting);
+    pass_free(&s->pass);
     arena_free(&s->memory);
     pool_free(&s->pool);
     mem_free(s);
 }
 
 static bool allocate(struct step *s, struct pawl_error *err) {
-    const size_t n_seqs = (size_t)s->setup->info.max_batch;
-    const size_t n_rows = (size_t)s->setup->backend->options.max_rows;
-    struct batch_result *results;
-#define TAKE(array, n) ((array) = arena_array(&s->memory, n, sizeof(__typeof__(*(array))), err))
-    if (!TAKE(s->requests, 2 * n_seqs) || !TAKE(s->view, 2 * n_seqs) ||
-        !TAKE(s->orders, 2 * n_seqs) || !TAKE(s->seqs, n_seqs) || !TAKE(s->tokens, n_rows) ||
-        !TAKE(s->positions, n_rows) || !TAKE(s->samples, n_rows) || !TAKE(results, n_rows) ||
-        !TAKE(s->sample_owners, n_rows) || !TAKE(s->blocks, (size_t)s->setup->pool.n_blocks))
-        return false;
+    const size_t n = 2 * (size_t)s->setup->info.max_batch + 1;
+#define TAKE(array) ((array) = arena_array(&s->memory, n, sizeof(__typeof__(*(array))), err))
+    return TAKE(s->requests) && TAKE(s->view) && TAKE(s->orders) && TAKE(s->first_samples);
 #undef TAKE
-    s->edit_bytes = n_seqs * (size_t)s->setup->info.vocab_size * sizeof *s->edits;
-    s->edits = mem_map(s->edit_bytes, err);
-    s->batch = (struct batch){.tokens = s->tokens,
-                              .positions = s->positions,
-                              .seqs = s->seqs,
-                              .blocks = s->blocks,
-                              .samples = s->samples,
-                              .edits = s->edits,
-                              .results = results};
-    return s->edits != NULL;
 }
 
 struct step *step_create(const struct setup *setup, struct pawl_error *err) {
     struct step *s = mem_zalloc(sizeof *s, err);
     if (!s) return NULL;
     s->setup = setup;
-    if (pool_init(&s->pool, setup->pool.n_blocks, err) && allocate(s, err)) return s;
+    if (pool_init(&s->pool, setup->pool.n_blocks, err) && allocate(s, err) &&
+        pass_init(&s->pass, setup, err) && drafting_init(&s->drafting, &s->pass, err))
+        return s;
     step_destroy(s);
     return NULL;
 }

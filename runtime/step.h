@@ -1,4 +1,4 @@
-/* step.h: one turn of the engine: plan, run, commit.
+/* step.h: one turn of the engine: plan, draft, run, commit.
  *
  * Threads: the engine thread only. */
 #ifndef RUNTIME_STEP_H

@@ -112,6 +112,11 @@ const char *tokenizer_bytes(const struct tokenizer *t, int32_t id, size_t *n_byt
     return exists ? vocab_bytes(&t->vocab, id) : "";
 }
 
+bool tokenizer_is_added(const struct tokenizer *t, int32_t id) {
+    return vocab_has(&t->vocab, id) &&
+           (!t->vocab.tokens[id].is_spelt || t->vocab.tokens[id].is_control);
+}
+
 bool tokenizer_is_control(const struct tokenizer *t, int32_t id) {
     return vocab_has(&t->vocab, id) && t->vocab.tokens[id].is_control;
 }

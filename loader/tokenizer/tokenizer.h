@@ -54,6 +54,7 @@ int tokenizer_size(const struct tokenizer *t);
  * no token, padding included. */
 const char *tokenizer_bytes(const struct tokenizer *t, int32_t id, size_t *n_bytes);
 
+bool tokenizer_is_added(const struct tokenizer *t, int32_t id);
 bool tokenizer_is_control(const struct tokenizer *t, int32_t id);
 
 /* Finds the leftmost, then longest, control token in a text. Returns its id, or -1. */

@@ -56,6 +56,7 @@ static bool open_side(struct side *side, doctor_create_fn *create, struct backen
     side->be = create(&options, err);
     side->model = side->be ? model_create(side->be, checkpoint, QUANT_AS_STORED, err) : NULL;
     if (!side->model) return false;
+    footprint_assign(&side->model, 1, side->be->options.kv_type);
     const struct footprint *f = &side->model->footprint;
     const int n_blocks = f->state_blocks + ceil_div(options.max_rows, f->page_tokens);
     backend_measure(side->be);

@@ -20,6 +20,7 @@ bool doctor_open_pair(struct doctor_pair *pair, const struct pawl_options *optio
     opt.chunk = pair->n_prompt_tokens = n_prompt_tokens;
     opt.context = n_prompt_tokens + 1;
     opt.max_batch = 1;
+    opt.draft = "none";
     struct pawl_options plain = opt;
     plain.device = "reference";
     plain.fast_prefill = false;

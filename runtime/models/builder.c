@@ -112,10 +112,13 @@ static const char *full_name(const struct builder *b, struct name name, char ful
     const char *own = gguf ? name.gguf : name.hf;
     if (!own)
         full[0] = '\0';
+    else if (own[0] == '/')
+        snprintf(full, NAME_BYTES, "%s", own + 1);
     else if (b->layer != NO_LAYER)
-        snprintf(full, NAME_BYTES, "%s%s.%d.%s", b->prefix, gguf ? "blk" : "layers", b->layer, own);
+        snprintf(full, NAME_BYTES, "%s%s.%d.%s", b->prefix, gguf ? "blk" : "layers",
+                 b->first_layer + b->layer, own);
     else
-        snprintf(full, NAME_BYTES, "%s%s", own[0] == '/' ? "" : b->prefix, own + (own[0] == '/'));
+        snprintf(full, NAME_BYTES, "%s%s", b->prefix, own);
     return full;
 }
 
@@ -215,7 +218,9 @@ void builder_finish(struct builder *b, int n_layers) {
         const char *name = b->checkpoint->tensors[i].name;
         if (b->used[i] || strncmp(name, start, n) != 0) continue;
         if (strstr(name, "rotary_emb.inv_freq")) continue; /* a cache that old checkpoints saved */
-        if (strtol(name + n, NULL, 10) < n_layers)
+        if (strstr(name, ".nextn.")) continue; /* a head's copies of the embedding and the output */
+        const long layer = strtol(name + n, NULL, 10);
+        if (layer >= b->first_layer && layer < b->first_layer + n_layers)
             builder_fail(b, "tensor %s is no part of the %s architecture as pawl knows it", name,
                          b->architecture);
     }

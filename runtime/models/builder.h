@@ -30,6 +30,7 @@ struct builder {
     const json_t *config;     /* config.json, or its text_config */
     const char *prefix;       /* of safetensors names: "model." or "model.language_model." */
     int layer;                /* tensor names are within this layer, unless NO_LAYER */
+    int first_layer;          /* the number that the file gives to layer 0 */
 
     bool *used; /* for each of the checkpoint's tensors */
     uint64_t n_parameters;
@@ -58,7 +59,7 @@ const json_t *builder_json(const struct builder *b, const char *path);
 /* Fails unless `value`, which is the model's `what`, is a multiple of `step`. */
 void builder_require_multiple(struct builder *b, const char *what, int value, int step);
 
-/* ---- Tensors. A safetensors name that starts with / takes no prefix. ---- */
+/* ---- Tensors. A name that starts with / takes no prefix and no layer. ---- */
 
 const struct checkpoint_tensor *builder_find(const struct builder *b, struct name name);
 

@@ -33,7 +33,4 @@ void block_delta_net(struct builder *b, struct model *m, struct delta_net_block 
 void block_describe_ffn(struct builder *b, struct model *m);
 void block_ffn(struct builder *b, const struct model *m);
 
-/* Gives every mixer its place in pages, states and logs, and fills in m->footprint. */
-void footprint_assign(struct model *m, enum kv_type kv_type);
-
 #endif

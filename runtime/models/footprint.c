@@ -1,10 +1,10 @@
 /* How a model's pages, states and logs lie in the pool's blocks.
  *
- * A block is one KV page, for all layers. It is made large enough for any single piece of a
- * recurrent state, so a state is just a table of blocks: first the heads of all layers, then their
- * convolution windows. A log is another table, with a piece for each row and layer. */
+ * A block is one KV page, for all layers, a drafter's too. It is made large enough for any single
+ * piece of a recurrent state, so a state is just a table of blocks: first the heads of all layers,
+ * then their convolution windows. A log is another table, with a piece for each row and layer. */
 #include "base/util.h"
-#include "runtime/models/families.h"
+#include "runtime/models/model.h"
 
 #include <assert.h>
 
@@ -49,36 +49,54 @@ static void place_recurrent(struct delta_net_block *w, struct footprint *f, int 
     w->conv.log.stride = n_layers;
     d->log = w->conv.log;
     d->log.offset = bytes.conv_log;
-    f->log_row_blocks = ceil_div(n_layers, d->log.per_block);
 }
 
 static size_t token_bytes(const struct attention *a, enum kv_type kv_type) {
     return 2 * (size_t)a->n_kv_heads * (size_t)a->head_size * kv_type_bytes(kv_type);
 }
 
-void footprint_assign(struct model *m, enum kv_type kv_type) {
-    size_t bytes_per_token = 0, largest_piece = 0;
+static void measure(const struct model *m, enum kv_type kv_type, size_t *bytes_per_token,
+                    size_t *largest_piece) {
     for (const struct layer *l = m->layers; l < m->layers + m->n_layers; l++) {
         if (l->mixer == MIXER_ATTENTION) {
-            bytes_per_token += token_bytes(&l->attention.attention, kv_type);
+            *bytes_per_token += token_bytes(&l->attention.attention, kv_type);
         } else {
             const struct piece_sizes bytes = piece_sizes(&l->delta_net);
-            largest_piece = max_size(bytes.head, max_size(bytes.window, bytes.log_row));
+            *largest_piece = max_size(max_size(*largest_piece, bytes.head),
+                                      max_size(bytes.window, bytes.log_row));
         }
     }
-    struct footprint *f = &m->footprint;
-    f->page_tokens = BACKEND_WIDTH_STEP;
-    while ((size_t)f->page_tokens * bytes_per_token < largest_piece) f->page_tokens *= 2;
-    f->block_bytes = (size_t)f->page_tokens * bytes_per_token;
+}
 
-    size_t page_offset = 0;
+static void place(struct model *m, enum kv_type kv_type, size_t *page_offset) {
+    struct footprint *f = &m->footprint;
     int n_recurrent = 0;
     for (struct layer *l = m->layers; l < m->layers + m->n_layers; l++) {
         if (l->mixer == MIXER_ATTENTION) {
-            l->attention.attention.page_offset = page_offset;
-            page_offset += (size_t)f->page_tokens * token_bytes(&l->attention.attention, kv_type);
+            l->attention.attention.page_offset = *page_offset;
+            *page_offset += (size_t)f->page_tokens * token_bytes(&l->attention.attention, kv_type);
         } else {
             place_recurrent(&l->delta_net, f, n_recurrent++, m->n_recurrent_layers);
         }
     }
+}
+
+void footprint_assign(struct model *const models[], int n_models, enum kv_type kv_type) {
+    size_t bytes_per_token = 0, largest_piece = 0, page_offset = 0;
+    for (int i = 0; i < n_models; i++)
+        measure(models[i], kv_type, &bytes_per_token, &largest_piece);
+    struct footprint shared = {.page_tokens = BACKEND_WIDTH_STEP};
+    while ((size_t)shared.page_tokens * bytes_per_token < largest_piece) shared.page_tokens *= 2;
+    shared.block_bytes = (size_t)shared.page_tokens * bytes_per_token;
+    for (int i = 0; i < n_models; i++) {
+        models[i]->footprint = shared;
+        place(models[i], kv_type, &page_offset);
+    }
+}
+
+int footprint_log_blocks(const struct model *m, int n_rows) {
+    for (const struct layer *l = m->layers; l < m->layers + m->n_layers; l++)
+        if (l->mixer == MIXER_DELTA_NET)
+            return ceil_div(n_rows * m->n_recurrent_layers, l->delta_net.conv.log.per_block);
+    return 0;
 }

@@ -89,8 +89,14 @@ static bool build(struct builder *b, struct model *m) {
     builder_finish(b, m->n_layers);
     if (b->failed) return false;
     m->n_parameters = b->n_parameters;
-    footprint_assign(m, b->be->options.kv_type);
+    m->matrices = b->be->matrices;
     return true;
+}
+
+struct attention model_attention(const struct model *m) {
+    const struct layer *layer = m->layers;
+    while (layer->mixer != MIXER_ATTENTION) layer++;
+    return layer->attention.attention;
 }
 
 void model_destroy(struct model *m) {

@@ -48,9 +48,11 @@ struct activations {
 struct footprint {
     size_t block_bytes;
     int page_tokens;
-    int state_blocks;   /* for a sequence's recurrent state, or a snapshot of it */
-    int log_row_blocks; /* enough for each row of its log */
+    int state_blocks; /* for a sequence's recurrent state, or a snapshot of it */
 };
+
+struct builder;
+struct mtp;
 
 struct model {
     const char *family;
@@ -60,19 +62,56 @@ struct model {
     float eps;
 
     const struct matrix *embedding, *head; /* the same matrix, if tied */
+    const struct matrix *matrices;         /* the back end's list, as this model left it */
     const struct vector *frequencies, *final_norm;
     struct layer *layers;
     struct activations act;
     struct footprint footprint;
     struct arena memory;
+
+    /* Reads the weights of the model's MTP head. NULL in a family that never has one. */
+    void (*build_mtp)(struct builder *b, struct mtp *mtp);
 };
 
-/* Checks the checkpoint and declares the model to the back end. No weights are read until
- * backend_load, and the checkpoint must stay open until then. */
+/* A multi-token prediction head. A row takes the model's hidden state at one position and the token
+ * at the next, and predicts the token after that. */
+struct mtp {
+    const struct model *main;
+    struct model own; /* one layer, with a residual stream of its own; the rest is shared */
+    struct join join;
+    const struct matrix *mix;
+    struct tensor *embedded, *joined;
+};
+
+/* Checks the checkpoint and declares the model to the back end. footprint_assign comes next. No
+ * weights are read until backend_load, and the checkpoint must stay open until then. */
 struct model *model_create(struct backend *be, const struct checkpoint *checkpoint,
                            enum weights_quant quant, struct pawl_error *err);
 void model_destroy(struct model *m);
 
+/* The shape that all the model's attention layers have. */
+struct attention model_attention(const struct model *m);
+
+/* Whether a checkpoint is an MTP head without the layers of its model. */
+bool mtp_stands_alone(const struct checkpoint *checkpoint);
+
+/* As model_create, for the head of `main`. After a failure nothing has been declared. */
+struct mtp *mtp_create(struct backend *be, const struct checkpoint *checkpoint,
+                       const struct model *main, enum weights_quant quant, struct pawl_error *err);
+void mtp_destroy(struct mtp *mtp);
+
+/* Gives every mixer its place in pages, states and logs, and fills in the footprints. The models
+ * share their pages, and each has a state of its own. */
+void footprint_assign(struct model *const models[], int n_models, enum kv_type kv_type);
+
+/* The blocks for a log of n_rows. */
+int footprint_log_blocks(const struct model *m, int n_rows);
+
 forward_fn model_forward;
+
+/* Passes of a struct mtp, whose rows continue the batch's sources. mtp_cache only writes keys and
+ * values, and mtp_draft samples too: their sources are rows of the model's last pass. The sources
+ * of mtp_chain are rows of the head's own last pass. */
+forward_fn mtp_cache, mtp_draft, mtp_chain;
 
 #endif

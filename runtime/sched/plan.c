@@ -33,7 +33,8 @@ static bool evict_one(struct planner *p, int spared) {
 }
 
 static void plan_decode(struct planner *p, int i, const struct sched_limits *limits) {
-    const int n_blocks = blocks_for(limits, p->seqs[i].n_computed + 1);
+    const int n_blocks =
+        max_int(blocks_for(limits, p->seqs[i].n_computed + 1), p->seqs[i].n_blocks);
     while (n_blocks - p->orders[i].n_blocks > p->n_free)
         if (!evict_one(p, i)) return;
     hold(p, i, n_blocks);

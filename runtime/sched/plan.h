@@ -14,7 +14,8 @@
 
 struct sched_limits {
     int max_batch, chunk;
-    int page_tokens, state_blocks;
+    int page_tokens;
+    int state_blocks; /* all that a sequence holds apart from its pages */
     int n_free_blocks;
 };
 

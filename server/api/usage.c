@@ -9,6 +9,11 @@ void usage_add(struct usage *u, const struct pawl_stats *stats, bool counts_prom
     u->has_cut_prefill |= stats->stop == PAWL_STOP_MAX_TIME && !stats->n_reply_tokens;
     u->n_reply_tokens += stats->n_reply_tokens;
     u->n_gaps += max_int(stats->n_reply_tokens - 1, 0);
+    u->n_drafts += stats->n_drafts;
+    u->n_drafts_accepted += stats->n_drafts_accepted;
+    u->n_verifies += stats->n_verifies;
+    u->draft_ms = fmax(u->draft_ms, stats->draft_ms);
+    u->verify_ms = fmax(u->verify_ms, stats->verify_ms);
 
     if (u->n_choices++ == 0) u->prefill_start_ms = u->decode_start_ms = INFINITY;
     const double first_token_ms = stats->queue_ms + stats->prefill_ms;
@@ -42,5 +47,8 @@ void usage_write_timings(struct buf *out, const struct usage *u) {
     buf_add_char(out, ',');
     write_phase(out, "predicted", u->n_reply_tokens, u->n_gaps,
                 u->decode_end_ms - u->decode_start_ms);
-    buf_add_char(out, '}');
+    buf_printf(out,
+               ",\"draft_n\":%lld,\"draft_n_accepted\":%lld,\"verify_n\":%lld,"
+               "\"draft_ms\":%.3f,\"verify_ms\":%.3f}",
+               u->n_drafts, u->n_drafts_accepted, u->n_verifies, u->draft_ms, u->verify_ms);
 }

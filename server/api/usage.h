@@ -8,7 +8,9 @@
 struct usage {
     int n_choices;
     long long n_prompt_tokens, n_reply_tokens;
-    long long n_gaps; /* between the tokens of a choice */
+    long long n_drafts, n_drafts_accepted, n_verifies;
+    double draft_ms, verify_ms; /* of the choice that spent most, since choices share steps */
+    long long n_gaps;           /* between the tokens of a choice */
 
     /* Since submission. Each phase runs from the first choice to enter it to the last to leave. */
     double prefill_start_ms, prefill_end_ms, decode_start_ms, decode_end_ms;

@@ -21,6 +21,7 @@ Test(synthetic, each_model_has_the_published_model_s_sizes, .init = cr_redirect_
     };
     for (size_t i = 0; i < COUNT_OF(published); i++) {
         const struct pawl_options options = {.size = sizeof options,
+                                             .draft = "none",
                                              .synthetic = published[i].name,
                                              .device = "reference",
                                              .memory = (uint64_t)1 << 40};

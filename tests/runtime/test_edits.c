@@ -31,7 +31,7 @@ static int32_t token_of(const char *text, size_t n_bytes) {
         const char *bytes = tokenizer_bytes(tokenizer, id, &n);
         if (n == n_bytes && memcmp(bytes, text, n) == 0) return id;
     }
-    cr_assert_fail("there is no token %s", text);
+    cr_assert_fail("no token of %zu bytes starts with %c", n_bytes, *text);
     return -1;
 }
 

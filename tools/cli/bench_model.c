@@ -3,6 +3,8 @@
 #include "tools/cli/cli.h"
 #include "tools/cli/output.h"
 
+#include <string.h>
+
 enum { FORMAT_VERSION = 1, MAX_TOKENS = 1 << 24 };
 
 struct bench_flags {
@@ -47,7 +49,10 @@ static void print_text(const struct bench_result *result, const struct bench_pla
     if (plan->prompt_tokens)
         printf("%-14s %10.2f GFLOP/s in prefill\n", "matmuls",
                result->series[BENCH_PREFILL_RATE].mean * (double)result->flop_per_token / 1e9);
-    if (plan->reply_tokens)
+    if (result->n_drafts)
+        printf("%-14s %10.2f %% accepted\n", "drafts",
+               100.0 * (double)result->n_drafts_accepted / (double)result->n_drafts);
+    else if (plan->reply_tokens)
         printf("%-14s %10.2f GB/s in decode\n", "weights read",
                result->series[BENCH_DECODE_RATE].mean / plan->streams *
                    (double)result->weight_bytes_per_step / 1e9);
@@ -66,13 +71,15 @@ static json_t *series_json(const struct bench_series *s) {
 
 static json_t *result_json(const struct bench_result *result, const struct bench_plan *plan) {
     /* clang-format off */
-    json_t *body = json_pack("{s{sI} si si si si si sI sI}",
+    json_t *body = json_pack("{s{sI} si si si si si sI sI sI sI}",
         "memory", "peak_resident_bytes", (json_int_t)result->peak_resident_bytes,
         "prompt_tokens", plan->prompt_tokens,
         "reply_tokens", plan->reply_tokens,
         "depth", plan->depth,
         "streams", plan->streams,
         "repeats", plan->repeats,
+        "drafts", (json_int_t)result->n_drafts,
+        "drafts_accepted", (json_int_t)result->n_drafts_accepted,
         "flop_per_token", (json_int_t)result->flop_per_token,
         "weight_bytes_per_step", (json_int_t)result->weight_bytes_per_step);
     /* clang-format on */
@@ -94,6 +101,10 @@ static bool bench(const struct cli_call *given, struct pawl_error *err) {
     if (!flags->plan.prompt_tokens && !flags->plan.reply_tokens)
         return error_set(err, PAWL_BAD_INPUT,
                          "--prompt-tokens and --reply-tokens are both 0: nothing to measure");
+    if (!call.options.draft) call.options.draft = "none";
+    if (flags->plan.streams > 1 && strcmp(call.options.draft, "none") != 0)
+        return error_field(err, "streams",
+                           "streams must be 1 with --draft, which would take them out of step");
     struct pawl_engine *engine = cli_load(call.arguments[0], &call.options, err);
     if (!engine) return false;
     const struct pawl_info *info = pawl_engine_info(engine);
@@ -114,7 +125,8 @@ const struct cli_command cli_bench_model = {
     .summary = "measure prefill and decode speed, and peak memory",
     .description =
         "Times the prefill of random prompts and, apart from it, greedy decoding, as llama-bench\n"
-        "does in its pp and tg tests. Prints the mean and standard deviation over the repeats.\n",
+        "does in its pp and tg tests. Prints the mean and standard deviation over the repeats.\n"
+        "Here --draft is none by default.\n",
     .flags = fields,
     .flags_bytes = sizeof(struct bench_flags),
     .takes_engine_flags = true,

@@ -47,12 +47,22 @@ extern const struct cli_command cli_serve, cli_run, cli_pull, cli_inspect, cli_p
  * cache, and downloaded, with progress on stderr, if it is not there or `refresh` finds it old. */
 char *cli_resolve_model(const char *model, bool refresh, struct pawl_error *err);
 
+/* Options whose model and draft model are paths. Free them whether or not they were found. */
+struct cli_paths {
+    struct pawl_options options;
+    char *model, *draft;
+};
+
+bool cli_find_paths(struct cli_paths *out, const char *model, const struct pawl_options *options,
+                    struct pawl_error *err);
+void cli_free_paths(struct cli_paths *paths);
+
 #define CLI_SYNTHETIC_HELP "instead of MODEL, random weights in a model's shapes: qwen3.5-9b, say"
 
 /* Makes the value of a --synthetic flag, if there was one, the call's MODEL and its engine's. */
 bool cli_take_synthetic(struct cli_call *call, const char *name, struct pawl_error *err);
 
-/* Four lines, each after `prefix`: the model, the device, the context and the memory. */
+/* Five lines, each after `prefix`: the model, device, context, drafter and memory. */
 void cli_print_info(FILE *out, const char *prefix, const char *model, const struct pawl_info *info);
 
 /* Resolves `model`, creates its engine, and reports on stderr what the options came to. */

@@ -1,5 +1,4 @@
 /* inspect.c: `pawl inspect` describes a model and its memory, and loads no weights. */
-#include "base/mem.h"
 #include "loader/checkpoint.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/output.h"
@@ -91,7 +90,8 @@ static void print_text(const struct cli_call *call, const struct pawl_info *info
     cli_print_info(stdout, "", call->arguments[0], info);
     printf("pool     %s for each token", format_size(info->kv_bytes_per_token).text);
     if (info->state_bytes_per_sequence)
-        printf(", and %s for each sequence", format_size(info->state_bytes_per_sequence).text);
+        printf(", and %s for each sequence",
+               format_size(info->state_bytes_per_sequence + info->log_bytes_per_sequence).text);
     printf("\nshape    %d layers", info->n_layers);
     if (info->n_recurrent_layers) printf(" (%d recurrent)", info->n_recurrent_layers);
     printf(", width %d, vocabulary %d\n", info->width, info->vocab_size);
@@ -127,15 +127,14 @@ static bool describe(const struct cli_call *call, const struct pawl_info *info,
 }
 
 static bool inspect(const struct cli_call *call, struct pawl_error *err) {
-    char *path = cli_resolve_model(call->arguments[0], false, err);
-    struct pawl_options options = call->options;
-    options.model = path;
-    struct pawl_info *info = path ? pawl_inspect(&options, err) : NULL;
-    struct checkpoint *c = info ? checkpoint_open(path, err) : NULL;
+    struct cli_paths paths;
+    const bool found = cli_find_paths(&paths, call->arguments[0], &call->options, err);
+    struct pawl_info *info = found ? pawl_inspect(&paths.options, err) : NULL;
+    struct checkpoint *c = info ? checkpoint_open(paths.model, err) : NULL;
     const bool ok = c && describe(call, info, c, err);
     checkpoint_close(c);
     pawl_free(info);
-    mem_free(path);
+    cli_free_paths(&paths);
     return ok;
 }
 

@@ -1,7 +1,9 @@
 /* load.c: starting an engine, and saying what it came to. */
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/mem.h"
 #include "loader/synthetic.h"
+#include "runtime/draft/source.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/output.h"
 
@@ -25,6 +27,16 @@ static void print_parameters(FILE *out, uint64_t n_parameters) {
         fprintf(out, "%.*f M parameters", n >= 1e7 ? 0 : 2, n / 1e6);
 }
 
+static void print_draft(FILE *out, const char *prefix, const struct pawl_info *info) {
+    fprintf(out, "%sdraft    %s", prefix, info->draft);
+    if (info->draft_depth)
+        fprintf(out, ", depth %d", info->draft_depth);
+    else if (strcmp(info->draft, "none") != 0)
+        fputs(", depth chosen each step", out);
+    if (info->draft_head_rows) fprintf(out, ", from %d tokens", info->draft_head_rows);
+    fputc('\n', out);
+}
+
 void cli_print_info(FILE *out, const char *prefix, const char *model,
                     const struct pawl_info *info) {
     fprintf(out, "%smodel    ", prefix);
@@ -39,21 +51,41 @@ void cli_print_info(FILE *out, const char *prefix, const char *model,
 
     fprintf(out, "\n%scontext  %d tokens (trained on %d), batch of up to %d, %s cache\n", prefix,
             info->context, info->trained_context, info->max_batch, info->kv_type);
+    print_draft(out, prefix, info);
     fprintf(out, "%smemory   %s = weights %s + scratch %s + pool %s\n", prefix,
             format_size(info->weight_bytes + info->scratch_bytes + info->pool_bytes).text,
             format_size(info->weight_bytes).text, format_size(info->scratch_bytes).text,
             format_size(info->pool_bytes).text);
 }
 
+bool cli_find_paths(struct cli_paths *out, const char *model, const struct pawl_options *options,
+                    struct pawl_error *err) {
+    *out = (struct cli_paths){.options = *options};
+    const char *draft = options->draft;
+    if (draft_names_model(draft)) {
+        if (!strchr(draft, '/') && !file_exists(draft))
+            return error_field(err, "draft",
+                               "draft must be auto, none, mtp, suffix or a model, not %s", draft);
+        out->options.draft = out->draft = cli_resolve_model(draft, false, err);
+        if (!out->draft) return false;
+    }
+    if (options->synthetic) return true;
+    out->options.model = out->model = cli_resolve_model(model, false, err);
+    return out->model != NULL;
+}
+
+void cli_free_paths(struct cli_paths *paths) {
+    mem_free(paths->model);
+    mem_free(paths->draft);
+}
+
 struct pawl_engine *cli_load(const char *model, const struct pawl_options *options,
                              struct pawl_error *err) {
-    char *path = options->synthetic ? NULL : cli_resolve_model(model, false, err);
-    if (!path && !options->synthetic) return NULL;
-    struct pawl_options resolved = *options;
-    resolved.model = path;
+    struct cli_paths paths;
+    const bool found = cli_find_paths(&paths, model, options, err);
     const double started_ms = clock_ms();
-    struct pawl_engine *engine = pawl_engine_create(&resolved, err);
-    mem_free(path);
+    struct pawl_engine *engine = found ? pawl_engine_create(&paths.options, err) : NULL;
+    cli_free_paths(&paths);
     if (!engine) return NULL;
     cli_print_info(stderr, "pawl: ", model, pawl_engine_info(engine));
     fprintf(stderr, "pawl: loaded in %.2f s\n", (clock_ms() - started_ms) / 1000);

@@ -52,8 +52,8 @@ json_t *output_json_head(const char *format, int format_version, const struct cl
                          const struct pawl_info *info) {
     /* clang-format off */
     json_t *more = json_pack(
-        "{s{so sb ss sI si si si si si sb} s{ss ss? so ss ss? sb si si si si} "
-        "s{sI sI sI sI sI}}",
+        "{s{so sb ss sI si si si si si sb} s{ss ss? so ss ss? sb si si si si ss si si} "
+        "s{sI sI sI sI sI sI}}",
         "model",
             "name", output_json_string(call->arguments[0]),
             "synthetic", call->options.synthetic != NULL,
@@ -76,12 +76,16 @@ json_t *output_json_head(const char *format, int format_version, const struct cl
             "context", info->context,
             "max_batch", info->max_batch,
             "chunk", info->chunk,
+            "draft", info->draft,
+            "draft_depth", info->draft_depth,
+            "draft_head_rows", info->draft_head_rows,
         "memory",
             "weight_bytes", (json_int_t)info->weight_bytes,
             "scratch_bytes", (json_int_t)info->scratch_bytes,
             "pool_bytes", (json_int_t)info->pool_bytes,
             "kv_bytes_per_token", (json_int_t)info->kv_bytes_per_token,
-            "state_bytes_per_sequence", (json_int_t)info->state_bytes_per_sequence);
+            "state_bytes_per_sequence", (json_int_t)info->state_bytes_per_sequence,
+            "log_bytes_per_sequence", (json_int_t)info->log_bytes_per_sequence);
     /* clang-format on */
     json_t *head = output_json_format(format, format_version);
     if (json_object_update_new(head, more) == 0) return head;

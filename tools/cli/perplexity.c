@@ -152,7 +152,9 @@ static bool perplexity(const struct cli_call *call, struct pawl_error *err) {
         if (strchr(buf_text(&text), '\r'))
             log_warning("%s has carriage returns, which are scored as part of the text",
                         input_name(call->arguments[1]));
-        engine = cli_load(call->arguments[0], &call->options, err);
+        struct pawl_options options = call->options;
+        if (!options.draft) options.draft = "none"; /* scoring has no use for drafts */
+        engine = cli_load(call->arguments[0], &options, err);
     }
     const bool ok =
         engine &&

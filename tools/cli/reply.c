@@ -67,6 +67,10 @@ static void print_stats(const struct pawl_stats *s) {
             per_second(s->n_reply_tokens ? s->n_prompt_tokens : 0, s->prefill_ms));
     fprintf(stderr, "decode       %.2f ms, %.1f tokens/s\n", s->decode_ms,
             per_second(s->n_reply_tokens - 1, s->decode_ms));
+    fprintf(stderr, "drafts       %d of %d accepted, in %d steps\n", s->n_drafts_accepted,
+            s->n_drafts, s->n_verifies);
+    fprintf(stderr, "drafting     %.2f ms\n", s->draft_ms);
+    fprintf(stderr, "verifying    %.2f ms\n", s->verify_ms);
     fprintf(stderr, "sampling     %.2f ms\n", s->sampling_ms);
     fprintf(stderr, "callback     %.2f ms\n", s->callback_ms);
     fprintf(stderr, "first token  %.2f ms\n", s->first_token_ms);

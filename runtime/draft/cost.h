@@ -1,0 +1,46 @@
+/* cost.h: what a draft costs and what an accepted one saves, learnt from the times of past steps.
+ * No clock is read here.
+ *
+ * A step costs a base, for its one row a sequence, and a little for each draft row. That little
+ * grows with the rows already there, as the step goes from waiting for memory to computing. It is
+ * learnt from the difference between neighbouring steps, so a context that grows or a machine that
+ * slows down moves only the base. A zeroed struct knows nothing. */
+#ifndef RUNTIME_DRAFT_COST_H
+#define RUNTIME_DRAFT_COST_H
+
+enum { COST_BUCKETS = 16 }; /* of counts, by powers of two */
+
+struct step_time {
+    int n_seqs, n_drafts, n_accepted;
+    double ms;          /* for the model's pass */
+    double drafting_ms; /* before it */
+};
+
+struct cost {
+    struct step_time last; /* the last step without prompt rows */
+    double base_ms;        /* for last.n_seqs; 0 until a step has been timed */
+    struct {
+        double sum_ms, weight;
+    } rows[COST_BUCKETS];
+    double saved_ms, spent_ms; /* recent tokens at the plain price, and what they took */
+};
+
+/* Takes a step that had no prompt rows. */
+void cost_note_step(struct cost *c, struct step_time step);
+
+/* What the n-th draft row adds to a step of n_seqs sequences; n counts from 1. */
+double cost_of_row(const struct cost *c, int n_seqs, int n);
+
+/* What a token costs at the present rate, which is what one more accepted draft saves. */
+double cost_of_token(const struct cost *c, int n_seqs);
+
+/* The time of a drafter's round, by how many sequences take part. One never timed is free, so that
+ * it gets tried. */
+struct round_cost {
+    double ms_per_seq[COST_BUCKETS];
+};
+
+void cost_note_round(struct round_cost *r, const struct cost *c, int n_seqs, double ms);
+double cost_of_round(const struct round_cost *r, int n_seqs);
+
+#endif

@@ -1,0 +1,148 @@
+#include "runtime/draft/drafting.h"
+
+#include "base/clock.h"
+#include "kernels/noise.h"
+#include "runtime/draft/network.h"
+
+#include <math.h>
+
+static struct pawl_request *request_of(struct draft_sequence *s) {
+    return request_of_draft(&s->shown);
+}
+
+/* ---- The drafters' view ---- */
+
+static struct pawl_draft *show(struct draft_sequence *s, int n_wanted) {
+    const struct pawl_request *r = request_of(s);
+    s->shown = (struct pawl_draft){.state = s->shown.state,
+                                   .user = r->user,
+                                   .tokens = r->tokens,
+                                   .n_tokens = r->n_tokens,
+                                   .n_computed = r->n_computed,
+                                   .temperature = r->sampling.temperature,
+                                   .n_wanted = n_wanted,
+                                   .n_drafts = s->n_drafts,
+                                   .drafts = r->tokens + r->n_tokens,
+                                   .confidence = s->confidence};
+    for (int i = s->n_drafts; i < PAWL_MAX_DRAFTS; i++) s->confidence[i] = 0.5f;
+    s->is_held = true;
+    return &s->shown;
+}
+
+/* Keeps the drafts up to the first that is no token. Returns whether there are more than before. */
+static bool take_drafts(const struct drafting *d, struct draft_sequence *s) {
+    const struct pawl_request *r = request_of(s);
+    const int32_t *drafts = r->tokens + r->n_tokens;
+    const int n_before = s->n_drafts, n_given = min_int(s->shown.n_drafts, s->n_room);
+    int n = 0;
+    for (; n < n_given && drafts[n] >= 0 && drafts[n] < d->setup->info.vocab_size; n++)
+        s->confidence[n] = fminf(fmaxf(s->confidence[n], 0), 1);
+    s->n_drafts = n;
+    depth_weigh(&d->depth, s);
+    return n > n_before && n == n_given;
+}
+
+float pawl_draft_noise(const struct pawl_draft *draft, int position, int32_t token) {
+    const struct pawl_request *r = request_of_draft(draft);
+    return noise_gumbel(noise_bits(noise_key(r->sampling.seed, r->choice, position), token));
+}
+
+/* ---- Rounds ---- */
+
+static void add_suffix(const struct drafting *d, struct draft_sequence *s) {
+    if (!d->setup->draft.matches_suffixes || s->n_drafts == s->n_room) return;
+    suffix_extend(&s->suffixes, show(s, s->n_room));
+    take_drafts(d, s);
+}
+
+/* Whether the first drafter should carry the sequence on, when suffix matching could. */
+static bool stays_open(const struct drafting *d, struct draft_sequence *s) {
+    if (s->n_drafts == s->n_room) return false;
+    add_suffix(d, s);
+    if (depth_prefers_suffix(&d->depth, s)) return false;
+    s->n_drafts = s->n_first;
+    return true;
+}
+
+/* Returns how many of d->open could go on, having moved them to the front. */
+static int run_round(struct drafting *d, int n_seqs) {
+    for (int i = 0; i < n_seqs; i++) d->shown[i] = show(d->open[i], d->open[i]->n_room);
+    const double started_ms = clock_ms();
+    const bool has_more = d->first.propose(d->first.user, d->shown, n_seqs);
+    const double ms = clock_ms() - started_ms;
+
+    int n_open = 0, n_answered = 0;
+    for (int i = 0; i < n_seqs; i++) {
+        struct draft_sequence *s = d->open[i];
+        const bool has_grown = take_drafts(d, s);
+        s->n_first = s->n_drafts;
+        n_answered += has_grown;
+        if (has_more && has_grown && stays_open(d, s)) d->open[n_open++] = s;
+    }
+    if (n_answered) cost_note_round(&d->depth.rounds, &d->depth.cost, n_seqs, ms);
+    return n_open;
+}
+
+static void follow(struct drafting *d, int n_seqs, int n_chosen) {
+    if (!d->first.follow) return;
+    for (int i = 0; i < n_seqs; i++) d->shown[i] = show(d->all[i], 0);
+    for (int i = 0; i < n_chosen; i++) d->open[i]->shown.n_wanted = d->open[i]->n_room;
+    d->first.follow(d->first.user, d->shown, n_seqs);
+}
+
+static void run_first(struct drafting *d, int n_seqs) {
+    int n_open = 0;
+    for (int i = 0; i < n_seqs; i++)
+        if (d->all[i]->n_room) d->open[n_open++] = d->all[i];
+    bool is_trial;
+    n_open = depth_choose_round(&d->depth, d->open, n_open, &is_trial);
+
+    const double started_ms = clock_ms();
+    follow(d, n_seqs, n_open);
+    while (n_open) {
+        n_open = run_round(d, n_open);
+        if (is_trial) d->depth.trial_ms -= clock_ms() - started_ms;
+        n_open = depth_choose_round(&d->depth, d->open, n_open, &is_trial);
+    }
+}
+
+void drafting_run(struct drafting *d, struct pawl_request *const requests[], int n_requests,
+                  int n_decoding, int n_rows) {
+    int n_seqs = 0;
+    for (int i = 0; i < n_requests; i++) {
+        struct draft_sequence *s = &requests[i]->draft;
+        s->n_drafts = s->n_first = s->n_verified = 0;
+        s->reach[0] = 1;
+        if (s->is_on && requests[i]->table.n_blocks) d->all[n_seqs++] = s;
+    }
+    if (!n_seqs) return;
+    d->depth.n_seqs = max_int(n_decoding, 1);
+    if (d->first.propose) run_first(d, n_seqs);
+    for (int i = 0; i < n_seqs; i++)
+        if (d->all[i]->n_drafts == d->all[i]->n_first) add_suffix(d, d->all[i]);
+    depth_choose_rows(&d->depth, d->all, n_seqs, n_rows);
+}
+
+void drafting_release(struct drafting *d, struct pawl_request *r) {
+    struct draft_sequence *s = &r->draft;
+    s->n_drafts = 0;
+    if (s->is_held && d->first.release) d->first.release(d->first.user, show(s, 0));
+    s->is_held = false;
+    s->shown.state = NULL;
+}
+
+/* ---- Memory ---- */
+
+bool drafting_init(struct drafting *d, struct pass *pass, struct pawl_error *err) {
+    const struct draft_source *source = &pass->setup->draft;
+    const size_t n_seqs = (size_t)pass->setup->info.max_batch;
+    d->setup = pass->setup;
+    d->first = draft_source_network(source) ? network_drafter(pass) : source->custom;
+    d->depth.is_fixed = source->is_fixed;
+    d->all = arena_array(&d->memory, n_seqs, sizeof(struct draft_sequence *), err);
+    d->open = arena_array(&d->memory, n_seqs, sizeof(struct draft_sequence *), err);
+    d->shown = arena_array(&d->memory, n_seqs, sizeof(struct pawl_draft *), err);
+    return d->all && d->open && d->shown;
+}
+
+void drafting_free(struct drafting *d) { arena_free(&d->memory); }

@@ -1,0 +1,90 @@
+#include "runtime/pass.h"
+
+#include "base/mem.h"
+#include "kernels/noise.h"
+
+#include <string.h>
+
+bool pass_init(struct pass *p, const struct setup *setup, struct pawl_error *err) {
+    const size_t n_seqs = (size_t)setup->info.max_batch;
+    const size_t n_rows = (size_t)setup->backend->options.max_rows;
+    p->setup = setup;
+#define TAKE(array, n) ((array) = arena_array(&p->memory, n, sizeof *(array), err))
+    if (!TAKE(p->seqs, n_seqs) || !TAKE(p->stores, n_seqs) || !TAKE(p->tokens, n_rows) ||
+        !TAKE(p->positions, n_rows) || !TAKE(p->sources, n_rows) || !TAKE(p->samples, n_rows) ||
+        !TAKE(p->batch.results, n_rows) || !TAKE(p->blocks, (size_t)setup->pool.n_blocks))
+        return false;
+#undef TAKE
+    p->edit_bytes = n_seqs * (size_t)batch_edits_per_seq(setup->info.vocab_size) * sizeof *p->edits;
+    p->edits = mem_map(p->edit_bytes, err);
+    return p->edits != NULL;
+}
+
+void pass_free(struct pass *p) {
+    mem_unmap(p->edits, p->edit_bytes);
+    arena_free(&p->memory);
+}
+
+void pass_begin(struct pass *p) {
+    p->n_stores = p->n_edits = 0;
+    p->batch = (struct batch){.tokens = p->tokens,
+                              .positions = p->positions,
+                              .seqs = p->seqs,
+                              .blocks = p->blocks,
+                              .stores = p->stores,
+                              .samples = p->samples,
+                              .edits = p->edits,
+                              .results = p->batch.results};
+}
+
+struct batch_seq *pass_add_seq(struct pass *p, const struct pawl_request *r, const int32_t *tokens,
+                               int position, int n_rows) {
+    struct batch *b = &p->batch;
+    struct batch_seq *seq = &p->seqs[b->n_seqs++];
+    *seq = (struct batch_seq){
+        .first_row = b->n_rows,
+        .n_rows = n_rows,
+        .position = position,
+        .state_at = b->n_blocks,
+        .log_at = b->n_blocks + p->setup->table.log_at,
+        .pages_at = b->n_blocks + p->setup->table.pages_at,
+    };
+    memcpy(p->blocks + b->n_blocks, r->table.blocks, (size_t)r->table.n_blocks * sizeof *p->blocks);
+    b->n_blocks += r->table.n_blocks;
+    for (int i = 0; i < n_rows; i++) {
+        p->tokens[b->n_rows] = tokens[i];
+        p->positions[b->n_rows++] = position + i;
+    }
+    return seq;
+}
+
+struct batch_sample *pass_add_pick(struct pass *p, const struct pawl_request *r, int row,
+                                   int position) {
+    const struct pawl_sampling *how = &r->sampling;
+    struct batch_sample *sample = &p->samples[p->batch.n_samples++];
+    *sample = (struct batch_sample){
+        .noise_key = noise_key(how->seed, r->choice, position),
+        .row = row,
+        .given = -1,
+        .n_top = r->logprobs,
+        .first_edit = p->n_edits,
+        .n_edits = edits_write(&r->edits, p->edits + p->n_edits, r->tokens, position),
+        .top_k = how->top_k,
+        .temperature = how->temperature,
+        .top_p = how->top_p,
+        .min_p = how->min_p,
+        .top_n_sigma = how->top_n_sigma,
+    };
+    p->n_edits += sample->n_edits;
+    return sample;
+}
+
+void pass_add_score(struct pass *p, const struct pawl_request *r, int row, int position) {
+    p->samples[p->batch.n_samples++] = (struct batch_sample){
+        .row = row, .given = r->tokens[position], .n_top = r->prompt_logprobs};
+}
+
+bool pass_run(struct pass *p, forward_fn *forward, const void *model, struct pawl_error *err) {
+    backend_submit(p->setup->backend, &p->batch, forward, model);
+    return backend_wait(p->setup->backend, err);
+}
