@@ -1,12 +1,14 @@
 #include "runtime/draft/cost.h"
 
+#include "base/util.h"
+
 #include <math.h>
-#include <stdbool.h>
 
 /* Until steps say otherwise, reading the weights takes as long as computing this many rows. */
 #define WEIGHT_ROWS 10.0
 
 #define ROW_MEMORY 0.995 /* the share of its weight that a measurement keeps at each step */
+#define MEAN_STEPS 12
 #define RATE_MEMORY 0.9
 
 /* 1; 2; 3 and 4; 5 to 8; ... */
@@ -16,44 +18,61 @@ static int bucket_of(int n) {
     return bucket;
 }
 
-static double base_of(const struct cost *c, int n_seqs) {
-    return c->base_ms * (n_seqs + WEIGHT_ROWS) / (c->last.n_seqs + WEIGHT_ROWS);
+double cost_of_base(const struct cost *c, int n_seqs) {
+    return c->base_ms * (n_seqs + WEIGHT_ROWS) / (c->n_seqs + WEIGHT_ROWS);
 }
 
 double cost_of_row(const struct cost *c, int n_seqs, int n) {
     /* A difference of d rows has weight d^2. Steps vary by some 5%, and the guess may be off by
      * half, which makes it worth this much. */
-    const double n_shares = n_seqs + WEIGHT_ROWS, weight = n_shares * n_shares / 50;
-    const double guess_ms = base_of(c, n_seqs) / n_shares;
-    const int b = bucket_of(n_seqs + n);
-    const double ms = (c->rows[b].sum_ms + weight * guess_ms) / (c->rows[b].weight + weight);
-    return fmax(ms, guess_ms / 20);
+    const double n_shares = n_seqs + WEIGHT_ROWS, weight = n_shares * n_shares / 80;
+    const double share_ms = cost_of_base(c, n_seqs) / n_shares;
+    double ms = share_ms;
+    for (int b = bucket_of(n_seqs + 1), last = bucket_of(n_seqs + n); b <= last; b++) {
+        const double guess_ms = fmin(share_ms, 2 * ms); /* cheap rows invite a try at more */
+        ms = (c->rows[b].sum_ms + weight * guess_ms) / (c->rows[b].weight + weight);
+        ms = fmax(ms, share_ms / 20);
+    }
+    return ms;
 }
 
 double cost_of_token(const struct cost *c, int n_seqs) {
     const double speed_up = c->spent_ms > 0 ? fmax(1, c->saved_ms / c->spent_ms) : 1;
-    return base_of(c, n_seqs) / n_seqs / speed_up;
+    return cost_of_base(c, n_seqs) / n_seqs / speed_up;
 }
 
-static double cost_of_rows(const struct cost *c, int n_seqs, int n_before, int n_after) {
-    double ms = 0;
-    for (int n = n_before + 1; n <= n_after; n++) ms += cost_of_row(c, n_seqs, n);
-    return ms;
-}
+/* A step's draft rows by bucket, and the present price of a row in each. */
+struct rows {
+    double n[COST_BUCKETS], ms[COST_BUCKETS];
+};
 
-/* The rows that only one of the two steps had share what the estimate was off by. */
-static void learn_rows(struct cost *c, struct step_time fewer, struct step_time more) {
-    const int n_seqs = more.n_seqs, n_rows = more.n_drafts - fewer.n_drafts;
-    const double expected_ms = cost_of_rows(c, n_seqs, fewer.n_drafts, more.n_drafts);
-    const double limit_ms = 0.2 * c->base_ms + expected_ms; /* beyond it, something else happened */
-    const double error_ms = fmax(-limit_ms, fmin(limit_ms, more.ms - fewer.ms - expected_ms));
-
-    const struct cost before = *c;
-    for (int n = fewer.n_drafts + 1; n <= more.n_drafts; n++) {
-        const int b = bucket_of(n_seqs + n);
-        c->rows[b].sum_ms += n_rows * (cost_of_row(&before, n_seqs, n) + error_ms / n_rows);
-        c->rows[b].weight += n_rows;
+static struct rows rows_of(const struct cost *c, struct step_time step) {
+    struct rows rows = {0};
+    for (int b = bucket_of(step.n_seqs + 1); b < COST_BUCKETS; b++) {
+        const int n_before = max_int((1 << b) / 2 - step.n_seqs, 0);
+        rows.n[b] = max_int(min_int(step.n_drafts, (1 << b) - step.n_seqs) - n_before, 0);
+        rows.ms[b] = cost_of_row(c, step.n_seqs, n_before + 1);
     }
+    return rows;
+}
+
+/* The rows that the step had more or fewer of than usual share what the estimate was off by.
+ * Returns the step's time, less any stall. */
+static double learn_rows(struct cost *c, const struct rows *rows, double ms) {
+    double n_more = 0, more_ms = 0;
+    for (int b = 0; b < COST_BUCKETS; b++) {
+        n_more += rows->n[b] - c->mean_rows[b];
+        more_ms += (rows->n[b] - c->mean_rows[b]) * rows->ms[b];
+    }
+    const double expected_ms = c->mean_ms + more_ms, limit_ms = 0.2 * c->mean_ms + fabs(more_ms);
+    const double error_ms = fmax(-limit_ms, fmin(limit_ms, ms - expected_ms));
+    for (int b = 0; b < COST_BUCKETS; b++) {
+        const double n = rows->n[b] - c->mean_rows[b];
+        if (n * n_more <= 0) continue;
+        c->rows[b].sum_ms += n * (n_more * rows->ms[b] + error_ms);
+        c->rows[b].weight += n * n_more;
+    }
+    return fmin(ms, expected_ms + limit_ms);
 }
 
 void cost_note_step(struct cost *c, struct step_time step) {
@@ -61,17 +80,21 @@ void cost_note_step(struct cost *c, struct step_time step) {
         c->rows[b].sum_ms *= ROW_MEMORY;
         c->rows[b].weight *= ROW_MEMORY;
     }
-    const bool is_alike = c->base_ms > 0 && step.n_seqs == c->last.n_seqs;
-    if (is_alike && step.n_drafts > c->last.n_drafts) learn_rows(c, c->last, step);
-    if (is_alike && step.n_drafts < c->last.n_drafts) learn_rows(c, step, c->last);
+    const struct rows rows = rows_of(c, step);
+    c->n_steps = step.n_seqs == c->n_seqs ? min_int(c->n_steps + 1, MEAN_STEPS) : 1;
+    const double ms = c->n_steps > 1 ? learn_rows(c, &rows, step.ms) : step.ms;
 
-    const double rows_ms = cost_of_rows(c, step.n_seqs, 0, step.n_drafts);
-    const double base_ms = fmax(step.ms - rows_ms, step.ms / (1 + step.n_drafts));
-    c->base_ms = is_alike ? (3 * fmin(c->base_ms, 2 * base_ms) + fmin(base_ms, 2 * c->base_ms)) / 4
-                          : base_ms;
-    c->last = step;
+    double n_rows = 0, rows_ms = 0;
+    for (int b = 0; b < COST_BUCKETS; b++) {
+        c->mean_rows[b] += (rows.n[b] - c->mean_rows[b]) / c->n_steps;
+        n_rows += c->mean_rows[b];
+        rows_ms += c->mean_rows[b] * rows.ms[b];
+    }
+    c->mean_ms += (ms - c->mean_ms) / c->n_steps;
+    c->n_seqs = step.n_seqs;
+    c->base_ms = fmax(c->mean_ms - rows_ms, c->mean_ms * step.n_seqs / (step.n_seqs + n_rows));
 
-    const double saved_ms = base_ms * (step.n_seqs + step.n_accepted) / step.n_seqs;
+    const double saved_ms = c->base_ms * (step.n_seqs + step.n_accepted) / step.n_seqs;
     c->saved_ms = RATE_MEMORY * c->saved_ms + saved_ms;
     c->spent_ms = RATE_MEMORY * c->spent_ms + step.ms + step.drafting_ms;
 }

@@ -3,7 +3,7 @@
  *
  * A step costs a base, for its one row a sequence, and a little for each draft row. That little
  * grows with the rows already there, as the step goes from waiting for memory to computing. It is
- * learnt from the difference between neighbouring steps, so a context that grows or a machine that
+ * learnt from how each step differs from the last few, so a context that grows or a machine that
  * slows down moves only the base. A zeroed struct knows nothing. */
 #ifndef RUNTIME_DRAFT_COST_H
 #define RUNTIME_DRAFT_COST_H
@@ -17,8 +17,11 @@ struct step_time {
 };
 
 struct cost {
-    struct step_time last; /* the last step without prompt rows */
-    double base_ms;        /* for last.n_seqs; 0 until a step has been timed */
+    /* Means over the latest steps, which all had n_seqs sequences. */
+    int n_seqs, n_steps;
+    double mean_ms, mean_rows[COST_BUCKETS];
+    double base_ms; /* 0 until a step has been timed */
+
     struct {
         double sum_ms, weight;
     } rows[COST_BUCKETS];
@@ -27,6 +30,8 @@ struct cost {
 
 /* Takes a step that had no prompt rows. */
 void cost_note_step(struct cost *c, struct step_time step);
+
+double cost_of_base(const struct cost *c, int n_seqs);
 
 /* What the n-th draft row adds to a step of n_seqs sequences; n counts from 1. */
 double cost_of_row(const struct cost *c, int n_seqs, int n);

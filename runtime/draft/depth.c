@@ -2,7 +2,16 @@
 
 #include <math.h>
 
-#define TRIAL_SHARE 0.01 /* of the time of steps */
+/* Shares of the time of steps. */
+#define TRIAL_SHARE 0.01
+#define PLAIN_SHARE 0.005
+
+/* A step without drafts forgoes what they would have gained. */
+static bool is_plain_due(const struct depth *d) {
+    const double token_ms = cost_of_token(&d->cost, d->n_seqs);
+    const double base_ms = cost_of_base(&d->cost, d->n_seqs);
+    return !d->is_fixed && d->plain_ms >= 1.05 * base_ms - d->n_seqs * token_ms;
+}
 
 static enum drafter_role role_of(const struct draft_sequence *s, int index) {
     return index < s->n_first ? DRAFTER_FIRST : DRAFTER_SUFFIX;
@@ -17,9 +26,9 @@ static float hope_of(const struct depth *d, const struct draft_sequence *s) {
     return odds_hope(&d->odds[DRAFTER_FIRST][s->samples], &s->luck[DRAFTER_FIRST]);
 }
 
-void depth_weigh(const struct depth *d, struct draft_sequence *s) {
+void depth_weigh(const struct depth *d, struct draft_sequence *s, int first) {
     s->reach[0] = 1;
-    for (int i = 0; i < s->n_drafts; i++) s->reach[i + 1] = s->reach[i] * chance_of(d, s, i);
+    for (int i = first; i < s->n_drafts; i++) s->reach[i + 1] = s->reach[i] * chance_of(d, s, i);
 }
 
 bool depth_prefers_suffix(const struct depth *d, const struct draft_sequence *s) {
@@ -36,6 +45,7 @@ int depth_choose_round(const struct depth *d, struct draft_sequence *seqs[], int
                        bool *is_trial) {
     *is_trial = false;
     if (d->is_fixed || !n_seqs) return n_seqs;
+    if (is_plain_due(d)) return 0;
     const int n_drafts = seqs[0]->n_drafts;
     const double token_ms = cost_of_token(&d->cost, d->n_seqs);
     const double row_ms = cost_of_row(&d->cost, d->n_seqs, 1 + n_drafts * n_seqs);
@@ -57,6 +67,7 @@ int depth_choose_round(const struct depth *d, struct draft_sequence *seqs[], int
 void depth_choose_rows(const struct depth *d, struct draft_sequence *const seqs[], int n_seqs,
                        int n_rows) {
     const double token_ms = cost_of_token(&d->cost, d->n_seqs);
+    if (is_plain_due(d)) return;
     for (int row = 1; row <= n_rows; row++) {
         struct draft_sequence *best = NULL;
         for (int i = 0; i < n_seqs; i++) {
@@ -76,7 +87,13 @@ void depth_note_draft(struct depth *d, struct draft_sequence *s, int index, bool
     odds_note(&d->odds[role][s->samples], &s->luck[role], s->confidence[index], hit);
 }
 
+void depth_note_round(struct depth *d, int n_seqs, double ms, bool is_trial) {
+    if (n_seqs) cost_note_round(&d->rounds, &d->cost, n_seqs, ms);
+    if (is_trial) d->trial_ms -= ms;
+}
+
 void depth_note_step(struct depth *d, struct step_time step) {
     cost_note_step(&d->cost, step);
-    d->trial_ms = fmin(d->trial_ms + TRIAL_SHARE * step.ms, TRIAL_SHARE * step.ms);
+    d->trial_ms = fmin(d->trial_ms, 0) + TRIAL_SHARE * step.ms;
+    d->plain_ms = step.n_drafts ? d->plain_ms + PLAIN_SHARE * step.ms : 0;
 }

@@ -5,7 +5,8 @@
  * It is verified if that exceeds the price of a row, and a round of drafting is run if its drafts
  * are expected to be worth more than their rows and the round. A drafter that is not worth running
  * still gets a small share of the time, so that it is noticed when it has become good. Its first
- * draft can be checked without a row.
+ * draft can be checked without a row. Likewise a step now and then has no drafts, or nothing would
+ * show what they gain.
  *
  * Only speed depends on any of this. */
 #ifndef RUNTIME_DRAFT_DEPTH_H
@@ -22,6 +23,7 @@ struct depth {
     struct round_cost rounds;
     struct odds odds[N_DRAFTERS][2]; /* for greedy requests, and for those that sample */
     double trial_ms;                 /* what the drafter may spend though it is not worth it */
+    double plain_ms;                 /* what a step without drafts may forgo */
 };
 
 /* Takes the first drafter's next round. Moves the sequences that should be in it to the front, and
@@ -29,8 +31,8 @@ struct depth {
 int depth_choose_round(const struct depth *d, struct draft_sequence *seqs[], int n_seqs,
                        bool *is_trial);
 
-/* Fills in s->reach for the drafts that it has. */
-void depth_weigh(const struct depth *d, struct draft_sequence *s);
+/* Fills in s->reach for its drafts from `first` on. */
+void depth_weigh(const struct depth *d, struct draft_sequence *s, int first);
 
 /* Whether the sequence's suffix drafts promise as much as further rounds do. */
 bool depth_prefers_suffix(const struct depth *d, const struct draft_sequence *s);
@@ -41,6 +43,9 @@ void depth_choose_rows(const struct depth *d, struct draft_sequence *const seqs[
 
 /* Draft `index` was or was not the token that the model picked. */
 void depth_note_draft(struct depth *d, struct draft_sequence *s, int index, bool hit);
+
+/* A round of the first drafter. With no sequences, time that it spent without drafting. */
+void depth_note_round(struct depth *d, int n_seqs, double ms, bool is_trial);
 
 /* Takes a step that had no prompt rows. */
 void depth_note_step(struct depth *d, struct step_time step);

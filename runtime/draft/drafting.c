@@ -38,7 +38,7 @@ static bool take_drafts(const struct drafting *d, struct draft_sequence *s) {
     for (; n < n_given && drafts[n] >= 0 && drafts[n] < d->setup->info.vocab_size; n++)
         s->confidence[n] = fminf(fmaxf(s->confidence[n], 0), 1);
     s->n_drafts = n;
-    depth_weigh(&d->depth, s);
+    depth_weigh(&d->depth, s, n_before);
     return n > n_before && n == n_given;
 }
 
@@ -65,7 +65,7 @@ static bool stays_open(const struct drafting *d, struct draft_sequence *s) {
 }
 
 /* Returns how many of d->open could go on, having moved them to the front. */
-static int run_round(struct drafting *d, int n_seqs) {
+static int run_round(struct drafting *d, int n_seqs, bool is_trial) {
     for (int i = 0; i < n_seqs; i++) d->shown[i] = show(d->open[i], d->open[i]->n_room);
     const double started_ms = clock_ms();
     const bool has_more = d->first.propose(d->first.user, d->shown, n_seqs);
@@ -79,7 +79,7 @@ static int run_round(struct drafting *d, int n_seqs) {
         n_answered += has_grown;
         if (has_more && has_grown && stays_open(d, s)) d->open[n_open++] = s;
     }
-    if (n_answered) cost_note_round(&d->depth.rounds, &d->depth.cost, n_seqs, ms);
+    depth_note_round(&d->depth, n_answered ? n_seqs : 0, ms, is_trial);
     return n_open;
 }
 
@@ -99,9 +99,9 @@ static void run_first(struct drafting *d, int n_seqs) {
 
     const double started_ms = clock_ms();
     follow(d, n_seqs, n_open);
+    depth_note_round(&d->depth, 0, clock_ms() - started_ms, is_trial);
     while (n_open) {
-        n_open = run_round(d, n_open);
-        if (is_trial) d->depth.trial_ms -= clock_ms() - started_ms;
+        n_open = run_round(d, n_open, is_trial);
         n_open = depth_choose_round(&d->depth, d->open, n_open, &is_trial);
     }
 }

@@ -4,7 +4,7 @@
 
 #define PRIOR_TRIES 2.0f /* how many drafts the drafter's own word is worth */
 #define BIN_MEMORY 0.99f
-#define LUCK_MEMORY 0.95f
+#define LUCK_MEMORY 0.98f
 
 /* Each bin has 1 / sqrt(2) of the doubt of the one before. */
 static int bin_of(float confidence) {
@@ -27,10 +27,11 @@ void odds_note(struct odds *o, struct luck *luck, float confidence, bool hit) {
     const float surprise = (float)hit - odds_chance(o, luck, confidence);
     luck->shift = LUCK_MEMORY * luck->shift + 0.4f * surprise;
 
-    luck->miss_rate = 1 - odds_hope(o, luck);
-    luck->miss_rate += ((float)!hit - luck->miss_rate) / 8;
+    if (!luck->is_known) luck->miss_rate = o->miss_rate;
+    o->n_tries = fminf(o->n_tries + 1, 32);
+    luck->miss_rate += ((float)!hit - luck->miss_rate) / fminf(o->n_tries + 1, 16);
     luck->is_known = true;
-    o->miss_rate += ((float)!hit - o->miss_rate) / 32;
+    o->miss_rate += ((float)!hit - o->miss_rate) / (o->n_tries + 1);
 
     const int b = bin_of(confidence);
     o->bins[b].n_hits = BIN_MEMORY * o->bins[b].n_hits + (float)hit;

@@ -15,7 +15,7 @@ struct odds {
     struct {
         float n_hits, n_tries;
     } bins[ODDS_BINS];
-    float miss_rate;
+    float miss_rate, n_tries;
 };
 
 /* Of one drafter on one sequence. */

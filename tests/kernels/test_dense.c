@@ -6,12 +6,6 @@
 #include <math.h>
 #include <stdio.h>
 
-static const struct layout layouts[] = {
-    {VALUES_F32, SCALING_NONE},     {VALUES_F16, SCALING_NONE},     {VALUES_BF16, SCALING_NONE},
-    {VALUES_INT4, SCALING_CENTRED}, {VALUES_INT4, SCALING_OFFSET},  {VALUES_INT4, SCALING_NESTED},
-    {VALUES_INT5, SCALING_CENTRED}, {VALUES_INT5, SCALING_OFFSET},  {VALUES_INT5, SCALING_NESTED},
-    {VALUES_INT6, SCALING_NESTED},  {VALUES_INT8, SCALING_CENTRED},
-};
 static const struct pool_shape no_pool = {.page_tokens = 32};
 
 enum op { MATMUL, MATMUL_BIAS, MATMUL_ADD, SWIGLU, EMBED, NORM_THEN_MATMUL };
@@ -125,7 +119,7 @@ TEST_ON_KERNELS(dense, matmul_matches_the_reference_around_every_tile) {
                                     {40, 3, 65},  {9, 1, 131},  {127, 3, 15}, {128, 2, 16},
                                     {129, 1, 17}, {15, 3, 127}, {8, 2, 128},  {130, 1, 129},
                                     {5, 3, 31},   {6, 2, 32},   {3, 1, 33}};
-    for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++)
+    for (const struct layout *l = rig_layouts; l < rig_layouts + RIG_N_LAYOUTS; l++)
         for (size_t i = 0; i < COUNT_OF(shapes); i++) {
             const int step = max_int(32, layout_column_step(*l));
             const struct problem p = {.op = (enum op)(i % 3),
@@ -140,7 +134,7 @@ TEST_ON_KERNELS(dense, matmul_matches_the_reference_around_every_tile) {
 
 /* More columns than any ring of stages holds, and than one round of splits. */
 TEST_ON_KERNELS(dense, matmul_matches_the_reference_on_long_rows) {
-    for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++) {
+    for (const struct layout *l = rig_layouts; l < rig_layouts + RIG_N_LAYOUTS; l++) {
         const int n_cols = 1792 + max_int(32, layout_column_step(*l));
         compare_with_reference(device, (struct problem){MATMUL, *l, *l, 20, n_cols, .n_rows = 9},
                                2 * ROUNDING);
@@ -148,16 +142,16 @@ TEST_ON_KERNELS(dense, matmul_matches_the_reference_on_long_rows) {
 }
 
 TEST_ON_KERNELS(dense, segments_may_mix_any_two_layouts) {
-    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
-        const struct layout other = layouts[(i + 4) % COUNT_OF(layouts)];
+    for (size_t i = 0; i < RIG_N_LAYOUTS; i++) {
+        const struct layout other = rig_layouts[(i + 4) % RIG_N_LAYOUTS];
         compare_with_reference(
-            device, (struct problem){MATMUL_BIAS, layouts[i], other, 19, 256, .n_rows = 3},
+            device, (struct problem){MATMUL_BIAS, rig_layouts[i], other, 19, 256, .n_rows = 3},
             ROUNDING);
     }
 }
 
 TEST_ON_KERNELS(dense, the_largest_integers_do_not_saturate) {
-    for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++)
+    for (const struct layout *l = rig_layouts; l < rig_layouts + RIG_N_LAYOUTS; l++)
         compare_with_reference(
             device, (struct problem){MATMUL, *l, *l, 16, 256, .n_rows = 5, .extreme = true},
             ROUNDING);
@@ -165,9 +159,9 @@ TEST_ON_KERNELS(dense, the_largest_integers_do_not_saturate) {
 
 TEST_ON_KERNELS(dense, swiglu_matches_the_reference) {
     /* Each factor is up to 30, and multiplies the other's rounding. */
-    for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++) {
+    for (const struct layout *l = rig_layouts; l < rig_layouts + RIG_N_LAYOUTS; l++) {
         compare_with_reference(device,
-                               (struct problem){SWIGLU, *l, layouts[10], 96, 256, .n_rows = 66},
+                               (struct problem){SWIGLU, *l, rig_layouts[10], 96, 256, .n_rows = 66},
                                30 * ROUNDING);
         compare_with_reference(device, (struct problem){SWIGLU, *l, *l, 96, 256, .n_rows = 3},
                                30 * ROUNDING);
@@ -175,7 +169,7 @@ TEST_ON_KERNELS(dense, swiglu_matches_the_reference) {
 }
 
 TEST_ON_KERNELS(dense, embeddings_come_back_from_the_packed_weights_exactly) {
-    for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++)
+    for (const struct layout *l = rig_layouts; l < rig_layouts + RIG_N_LAYOUTS; l++)
         compare_with_reference(device, (struct problem){EMBED, *l, *l, 45, 512, .n_rows = 45}, 0);
 }
 
@@ -183,21 +177,22 @@ TEST_ON_KERNELS(dense, rmsnorm_matches_the_reference) {
     /* On cuda, each input of size 1 is also rounded to F16. */
     static const int widths[] = {96, 992, 1024, 1056};
     for (int i = 0; i < 4; i++) {
-        const struct problem p = {NORM_THEN_MATMUL, layouts[0],     layouts[0], 40,
+        const struct problem p = {NORM_THEN_MATMUL, rig_layouts[0], rig_layouts[0], 40,
                                   widths[i],        .n_rows = 7 + i};
         compare_with_reference(device, p, ROUNDING + sqrt(widths[i]) * input_rounding(device));
     }
 
     /* Rounding to int8 moves each of 96 inputs by up to 1/254 of its block's largest, about 3. */
     compare_with_reference(
-        device, (struct problem){NORM_THEN_MATMUL, layouts[10], layouts[10], 40, 96, .n_rows = 9},
+        device,
+        (struct problem){NORM_THEN_MATMUL, rig_layouts[10], rig_layouts[10], 40, 96, .n_rows = 9},
         5e-2);
 }
 
 TEST_ON_KERNELS(dense, a_row_has_the_same_bits_in_any_batch_on_any_threads) {
     static const int parts[][3] = {{0, 1, 1}, {69, 1, 2}, {3, 2, 3},
                                    {5, 7, 1}, {9, 20, 2}, {2, 66, 3}};
-    for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++) {
+    for (const struct layout *l = rig_layouts; l < rig_layouts + RIG_N_LAYOUTS; l++) {
         struct problem p = {NORM_THEN_MATMUL, *l, *l, 40, 512, .n_rows = 70};
         float *whole = solve(device, &p);
         for (size_t i = 0; i < COUNT_OF(parts); i++) {
@@ -215,7 +210,7 @@ TEST_ON_KERNELS(dense, a_row_has_the_same_bits_in_any_batch_on_any_threads) {
 Test(dense, a_wide_matrix_gives_a_row_the_same_bits_in_every_tile_on_cuda) {
     const char *device = rig_require("cuda");
     static const int parts[][2] = {{129, 1}, {70, 33}, {60, 17}};
-    struct problem p = {MATMUL, layouts[5], layouts[10], 36 * 128, 256, .n_rows = 130};
+    struct problem p = {MATMUL, rig_layouts[5], rig_layouts[10], 36 * 128, 256, .n_rows = 130};
     float *whole = solve(device, &p);
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         const size_t width = (size_t)output_width(&p);
@@ -233,22 +228,18 @@ Test(dense, fast_prefill_matches_the_reference_on_cuda) {
     struct pawl_error err;
     int version;
     if (!cuda_cublas_version(&version, NULL, &err)) cr_skip_test("%s", err.message);
-    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
+    for (size_t i = 0; i < RIG_N_LAYOUTS; i++) {
         const enum op op = (enum op)(i % 4);
-        const int n_cols = layouts[i].scaling == SCALING_NESTED ? 256 : 96;
-        const struct problem p = {op,
-                                  layouts[i],
-                                  layouts[10],
-                                  op == SWIGLU ? 32 : 19,
-                                  n_cols,
-                                  .n_rows = 512 + (int)i,
-                                  .fast_prefill = true};
+        const int n_cols = rig_layouts[i].scaling == SCALING_NESTED ? 256 : 96;
+        const struct problem p = {
+            op,     rig_layouts[i],         rig_layouts[10],     op == SWIGLU ? 32 : 19,
+            n_cols, .n_rows = 512 + (int)i, .fast_prefill = true};
         compare_with_reference(device, p, op == SWIGLU ? 30 * ROUNDING : ROUNDING);
     }
 }
 
 TEST_ON_DEVICES(dense, a_nan_reaches_its_own_row_and_no_other) {
-    for (const struct layout *l = layouts; l < layouts + COUNT_OF(layouts); l++) {
+    for (const struct layout *l = rig_layouts; l < rig_layouts + RIG_N_LAYOUTS; l++) {
         float *y = solve(device,
                          &(struct problem){MATMUL, *l, *l, 16, 256, .n_rows = 2, .with_nan = true});
         int n_right = 0;

@@ -30,6 +30,7 @@ static struct reply *request(int i, int longest) {
 
 static void run_alone(struct reply *alone[], struct pawl_options options, int longest) {
     options.threads = 1;
+    options.draft = "none";
     struct pawl_engine *engine = engine_with(options);
     for (int i = 0; i < N_REQUESTS; i++) reply_run(alone[i] = request(i, longest), engine);
     pawl_engine_destroy(engine);
@@ -78,19 +79,6 @@ TEST_ON_KERNELS(promise, so_does_each_other_family) {
     check_all_ways(device, TINY("llama"), "q4_k");
     check_all_ways(device, TINY("qwen2"), NULL);
     check_all_ways(device, TINY("qwen3.gguf"), "q8_0");
-}
-
-/* A budget with room for `n_tokens` tokens and n_states states. */
-static uint64_t memory_for(struct pawl_options options, int n_tokens, int n_states) {
-    struct pawl_error err;
-    options.size = sizeof options;
-    struct pawl_info *info = pawl_inspect(&options, &err);
-    cr_assert(info, "%s", err.message);
-    const uint64_t n_bytes = info->weight_bytes + info->scratch_bytes +
-                             (uint64_t)n_tokens * info->kv_bytes_per_token +
-                             (uint64_t)n_states * info->state_bytes_per_sequence;
-    pawl_free(info);
-    return n_bytes;
 }
 
 TEST_ON_KERNELS(promise, replies_that_outgrow_the_pool_are_evicted_and_still_the_same) {

@@ -4,6 +4,7 @@
 #include "tests/support/rig.h"
 
 #include <sched.h>
+#include <stdio.h>
 #include <unistd.h>
 
 enum { ORDINARY_TOKENS = 380 }; /* every tiny model has at least these */
@@ -15,6 +16,18 @@ struct pawl_engine *engine_with(struct pawl_options options) {
     struct pawl_engine *engine = pawl_engine_create(&options, &err);
     cr_assert(engine, "%s", err.message);
     return engine;
+}
+
+uint64_t memory_for(struct pawl_options options, int n_tokens, int n_states) {
+    struct pawl_error err;
+    options.size = sizeof options;
+    struct pawl_info *info = pawl_inspect(&options, &err);
+    cr_assert(info, "%s", err.message);
+    const uint64_t n_bytes =
+        info->weight_bytes + info->scratch_bytes + (uint64_t)n_tokens * info->kv_bytes_per_token +
+        (uint64_t)n_states * (info->state_bytes_per_sequence + info->log_bytes_per_sequence);
+    pawl_free(info);
+    return n_bytes;
 }
 
 static void record(void *user, const struct pawl_event *event) {
@@ -66,6 +79,20 @@ struct reply *reply_prepare(int n_prompt, int n_reply, int seed) {
     return r;
 }
 
+void reply_set_chat(struct reply *r, const struct pawl_engine *engine, const char *text) {
+    char messages[512];
+    snprintf(messages, sizeof messages, "[{\"role\": \"user\", \"content\": \"%s\"}]", text);
+    struct pawl_chat chat;
+    pawl_chat_init(&chat, sizeof chat);
+    chat.messages = messages;
+    struct pawl_error err;
+    struct pawl_tokens tokens = {0};
+    cr_assert(pawl_tokenize_chat(engine, &tokens, &chat, &err), "%s", err.message);
+    memcpy(r->ids, tokens.ids, tokens.n_ids * sizeof *tokens.ids);
+    r->prompt.n_ids = tokens.n_ids;
+    pawl_free(tokens.ids);
+}
+
 void reply_submit(struct reply *r, struct pawl_engine *engine) {
     struct pawl_error err;
     r->request = pawl_submit(engine, &r->options, &err);
@@ -88,6 +115,11 @@ void reply_run(struct reply *r, struct pawl_engine *engine) {
 void reply_await_tokens(const struct reply *r, int n_reply_tokens) {
     for (int i = 0; i < 120000 && r->n_reply_tokens < n_reply_tokens; i++) usleep(1000);
     cr_assert_geq(r->n_reply_tokens, n_reply_tokens);
+}
+
+bool is_same_reply(const struct reply *a, const struct reply *b) {
+    return memcmp(a->tokens, b->tokens, sizeof a->tokens) == 0 &&
+           memcmp((const char *)a->logprobs, (const char *)b->logprobs, sizeof a->logprobs) == 0;
 }
 
 void expect_same_reply(const struct reply *got, const struct reply *wanted, const char *what) {

@@ -13,6 +13,9 @@ enum { REPLY_MAX_TOKENS = 1024, REPLY_N_TOP = 3 };
 /* An engine with these options, whose size may be left out. The default device is the cpu. */
 struct pawl_engine *engine_with(struct pawl_options options);
 
+/* A budget with room for `n_tokens` tokens and the states and logs of n_states sequences. */
+uint64_t memory_for(struct pawl_options options, int n_tokens, int n_states);
+
 struct reply {
     /* Set by reply_prepare; change them before reply_submit. */
     int32_t ids[REPLY_MAX_TOKENS];
@@ -37,6 +40,10 @@ struct reply {
 /* A random prompt, and a sampled reply of exactly n_reply tokens with logprobs, all from `seed`.
  * The result is the caller's to free. */
 struct reply *reply_prepare(int n_prompt, int n_reply, int seed);
+
+/* Replaces the prompt by a chat in which the user says `text`, which needs no escapes. */
+void reply_set_chat(struct reply *r, const struct pawl_engine *engine, const char *text);
+
 void reply_submit(struct reply *r, struct pawl_engine *engine);
 void reply_wait(struct reply *r);
 void reply_run(struct reply *r, struct pawl_engine *engine);
@@ -44,7 +51,8 @@ void reply_run(struct reply *r, struct pawl_engine *engine);
 /* Waits until the reply has at least this many tokens. */
 void reply_await_tokens(const struct reply *r, int n_reply_tokens);
 
-/* The same tokens, text and logprob bits. */
+/* The same tokens and logprob bits; and the same text and alternatives too. */
+bool is_same_reply(const struct reply *a, const struct reply *b);
 void expect_same_reply(const struct reply *got, const struct reply *wanted, const char *what);
 
 #endif

@@ -5,6 +5,13 @@
 
 #include <math.h>
 
+const struct layout rig_layouts[] = {
+    {VALUES_F32, SCALING_NONE},     {VALUES_F16, SCALING_NONE},     {VALUES_BF16, SCALING_NONE},
+    {VALUES_INT4, SCALING_CENTRED}, {VALUES_INT4, SCALING_OFFSET},  {VALUES_INT4, SCALING_NESTED},
+    {VALUES_INT5, SCALING_CENTRED}, {VALUES_INT5, SCALING_OFFSET},  {VALUES_INT5, SCALING_NESTED},
+    {VALUES_INT6, SCALING_NESTED},  {VALUES_INT8, SCALING_CENTRED},
+};
+
 const char *rig_require(const char *device) {
     struct pawl_error err;
     struct backend *be = backend_create(&(struct backend_options){.device = device}, &err);

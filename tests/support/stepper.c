@@ -1,0 +1,72 @@
+#include "tests/support/stepper.h"
+
+#include "runtime/emit.h"
+#include "tests/support/rig.h"
+
+void stepper_open(struct stepper *s, struct pawl_options options) {
+    struct pawl_error err;
+    *s = (struct stepper){0};
+    options.size = sizeof options;
+    if (!options.device) options.device = "cpu";
+    cr_assert(setup_open(&s->setup, &options, &err) && setup_load(&s->setup, &err) &&
+                  (s->step = step_create(&s->setup, &err)),
+              "%s", err.message);
+    s->ops = *s->setup.backend->ops;
+    s->setup.backend->ops = &s->ops;
+}
+
+void stepper_close(struct stepper *s) {
+    cr_expect_null(s->live);
+    step_destroy(s->step);
+    setup_close(&s->setup);
+}
+
+void stepper_submit(struct stepper *s, struct reply *r) {
+    struct pawl_error err;
+    struct pawl_request **end = &s->live;
+    while (*end) end = &(*end)->next;
+    r->request = *end = request_create(&s->setup, &r->options, &err);
+    cr_assert(*end, "%s", err.message);
+}
+
+bool stepper_step(struct stepper *s) {
+    struct pawl_error err;
+    int n_running;
+    if (!step_plan(s->step, s->live, &n_running)) return false;
+    if (!step_run(s->step, &err)) cr_assert_fail("%s", err.message);
+    for (struct pawl_request **link = &s->live, *r; (r = *link);) {
+        if (!r->stats.stop) {
+            link = &r->next;
+            continue;
+        }
+        *link = r->next;
+        step_release(s->step, r);
+        emit_end(r);
+        request_free(r);
+    }
+    return true;
+}
+
+static uint64_t hash_piece(uint64_t hash, const struct stepper *s, const struct pawl_request *r,
+                           const struct pieces *p, int item) {
+    struct backend *be = s->setup.backend;
+    uint64_t *words = malloc(p->piece_bytes);
+    if (!words) abort();
+    be->ops->read_pool(be, words, pieces_locate(p, r->table.blocks, item, be->pool.block_bytes),
+                       p->piece_bytes);
+    for (size_t i = 0; i < p->piece_bytes / sizeof *words; i++) hash = mix64(hash ^ words[i]);
+    free(words);
+    return hash;
+}
+
+uint64_t stepper_state_hash(const struct stepper *s, const struct pawl_request *r) {
+    const struct model *m = s->setup.model;
+    uint64_t hash = 1;
+    for (const struct layer *l = m->layers; l < m->layers + m->n_layers; l++) {
+        if (l->mixer != MIXER_DELTA_NET) continue;
+        hash = hash_piece(hash, s, r, &l->delta_net.conv.window, 0);
+        for (int head = 0; head < l->delta_net.delta_net.n_heads; head++)
+            hash = hash_piece(hash, s, r, &l->delta_net.delta_net.heads, head);
+    }
+    return hash;
+}

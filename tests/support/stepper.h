@@ -1,0 +1,27 @@
+/* stepper.h: an engine without its thread, so that a test can look between steps. */
+#ifndef TESTS_SUPPORT_STEPPER_H
+#define TESTS_SUPPORT_STEPPER_H
+
+#include "runtime/step.h"
+#include "tests/support/reply.h"
+
+struct stepper {
+    struct setup setup;
+    struct backend_ops ops; /* the back end's table, for the test to change */
+    struct step *step;
+    struct pawl_request *live;
+};
+
+/* Takes options as engine_with does. The stepper must not move after this. */
+void stepper_open(struct stepper *s, struct pawl_options options);
+void stepper_close(struct stepper *s);
+
+void stepper_submit(struct stepper *s, struct reply *r);
+
+/* Runs one step, and ends and frees the requests that it finished. False if there was no work. */
+bool stepper_step(struct stepper *s);
+
+/* A hash of every bit of the recurrent state that the request has stored, windows included. */
+uint64_t stepper_state_hash(const struct stepper *s, const struct pawl_request *r);
+
+#endif
