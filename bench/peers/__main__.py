@@ -1,7 +1,8 @@
 """Measures pawl beside a native llama.cpp on the same GGUF files: speed, memory and perplexity.
 
 qwen3.5-0.8b is generated weights in that model's shapes, so its perplexity is only a check that
-the engines agree. The peer's build and the files are cached under ~/.cache/pawl.
+the engines agree. Speculation has files of its own, which --models and --types do not change. The
+peer's build and the files are cached under ~/.cache/pawl.
 """
 
 import argparse
@@ -11,12 +12,13 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from bench.peers import files, report
+from bench.peers import files, report, speculation
 from bench.peers.engines import WINDOW, Pawl, Peer, Test
 from bench.peers.process import BenchError, run, say
 from tools.downloads import LLAMA_CPP_PYTHON_VERSION, DownloadError
 
-PARTS = ("prefill", "decode", "perplexity")
+FILE_PARTS = ("prefill", "decode", "perplexity")  # measured on each file
+PARTS = (*FILE_PARTS, "speculation")
 
 
 def some_of(choices: Iterable[str]) -> Callable[[str], list[str]]:
@@ -51,6 +53,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--models", type=some_of(files.MODELS), default=models, help=", ".join(files.MODELS))
     add("--types", type=some_of(files.TYPES), default=",".join(files.TYPES), help="weight types")
     add("--parts", type=some_of(PARTS), default=",".join(PARTS), help="what to measure")
+    cases = speculation.CASES
+    add("--cases", type=some_of(cases), default=",".join(cases), help="of the speculation part")
     add("--rounds", type=count, default=3, help="runs of each engine, taken in turns")
     add("--threads", type=count, default=len(os.sched_getaffinity(0)), help="for every engine")
     add("--prompt-tokens", type=count, default=512, help="tokens to prefill")
@@ -111,13 +115,13 @@ class Benchmark:
             theirs = peer.perplexity(file, self.text, self.args.windows)
             self.results.perplexity.append(report.Perplexity(file.stem, peer.name, ours, theirs))
 
-    def measure(self, file: Path) -> None:
+    def measure(self, file: Path, parts: list[str]) -> None:
         tests = {
             "prefill": Test("prefill", self.args.prompt_tokens, 0),
             "decode": Test("decode", 0, self.args.reply_tokens),
         }
         memory = []
-        for part in self.args.parts:
+        for part in parts:
             say(f"{file.stem}: {part}")
             if part in tests:
                 memory.append(self.measure_speed(file, tests[part]))
@@ -126,14 +130,25 @@ class Benchmark:
         if memory:
             self.results.memory.append(max(memory, key=lambda m: m.peak_bytes))
 
+    def measure_speculation(self) -> None:
+        engines = speculation.Engines(self.args.pawl, files.llama_cpp_build(), self.args.threads)
+        speculation.measure(engines, self.args.cases, self.args.rounds, self.results)
+        for row in self.results.speculation:
+            if row.engine == "pawl" and not row.same_replies:
+                raise BenchError(f"{row.case}: pawl's replies change under {row.flags}")
+
 
 def main() -> None:
     args = parse_arguments()
     benchmark = Benchmark(args)
-    paths = [files.gguf_file(model, kind) for model in args.models for kind in args.types]
+    parts = [part for part in args.parts if part in FILE_PARTS]
+    models = args.models if parts else []
+    paths = [files.gguf_file(model, kind) for model in models for kind in args.types]
     try:
         for path in paths:
-            benchmark.measure(path)
+            benchmark.measure(path, parts)
+        if "speculation" in args.parts:
+            benchmark.measure_speculation()
     finally:  # a run that is cut short still shows what it has measured
         print(report.as_text(benchmark.results))
         if args.json:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from bench.peers import generated_qwen
+from bench.peers import generated_qwen, widened_qwen
 from bench.peers.process import run, say
 from tools import downloads
 from tools.gguf_writer import convert_smollm2
@@ -16,6 +16,8 @@ MODELS: dict[str, Callable[[Path], None]] = {
     "smollm2-135m": lambda out: convert_smollm2(out, downloads.hub_model(downloads.SMOLLM2_135M)),
     "smollm2-360m": lambda out: convert_smollm2(out, downloads.hub_model(downloads.SMOLLM2_360M)),
     "qwen3.5-0.8b": generated_qwen.write,
+    "widened-0.8b": widened_qwen.write,
+    "widened-0.8b-random-head": lambda out: widened_qwen.write(out, random_head=True),
 }
 
 
@@ -23,7 +25,7 @@ def llama_cpp_build() -> Path:
     """The build folder of a llama.cpp that is compiled for this processor."""
     source = downloads.llama_cpp_source()
     build = source / "build"
-    programs = ("llama-bench", "llama-perplexity", "llama-quantize")
+    programs = ("llama-bench", "llama-perplexity", "llama-quantize", "llama-server")
     if not all((build / "bin" / program).is_file() for program in programs):
         say(f"Building llama.cpp in {build}; this takes several minutes, once")
         off = ("BUILD_UI", "BUILD_TESTS", "BUILD_EXAMPLES", "OPENSSL")

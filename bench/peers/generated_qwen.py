@@ -1,13 +1,13 @@
 """Random weights in the shapes of Qwen3.5-0.8B, which cost as much to run as the real ones."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import gguf
 import numpy as np
+from numpy.typing import NDArray
 
 from tools.downloads import llama_cpp_source
-from tools.gguf_writer import Metadata, Tensor, write_gguf
+from tools.gguf_writer import Metadata, write_gguf
 
 WIDTH, FFN_WIDTH, N_LAYERS, VOCAB_SIZE = 1024, 3584, 24, 248320
 N_HEADS, N_KV_HEADS, HEAD_SIZE, ATTENTION_INTERVAL = 8, 2, 256, 4
@@ -79,37 +79,42 @@ def _tokenizer() -> Metadata:
     return tokenizer
 
 
-def _tensors() -> Iterator[Tensor]:
+def shapes() -> Shapes:
+    result: Shapes = {"token_embd.weight": (VOCAB_SIZE, WIDTH), "output_norm.weight": (WIDTH,)}
+    for layer in range(N_LAYERS):
+        mixer = GATED_DELTANET if (layer + 1) % ATTENTION_INTERVAL else ATTENTION
+        result |= {f"blk.{layer}.{name}": shape for name, shape in (mixer | EVERY_LAYER).items()}
+    return result
+
+
+def random_values(
+    random: np.random.Generator, name: str, shape: tuple[int, ...]
+) -> NDArray[np.float32]:
     """Activations and logits stay near unit size, so no engine meets zeros or denormals.
 
     All the layers together add about as much to the residual stream as the embedding does. Were
     each to add that much, they would amplify rounding until engines differed in perplexity by
     chance.
     """
-    shapes: Shapes = {"token_embd.weight": (VOCAB_SIZE, WIDTH), "output_norm.weight": (WIDTH,)}
-    for layer in range(N_LAYERS):
-        mixer = GATED_DELTANET if (layer + 1) % ATTENTION_INTERVAL else ATTENTION
-        shapes |= {f"blk.{layer}.{name}": shape for name, shape in (mixer | EVERY_LAYER).items()}
-
-    random = np.random.default_rng(0)
-    for name, shape in shapes.items():
-        if name.endswith("ssm_a"):
-            values = -np.exp(random.uniform(-2, 1, shape))
-        elif name.endswith("ssm_dt.bias"):
-            values = random.uniform(-4, -2, shape)
-        elif name == "token_embd.weight":
-            values = random.standard_normal(shape, np.float32)
-        elif name == "output_norm.weight":
-            # Random signs keep the tied output from predicting the token that it has just read.
-            values = random.choice([-1, 1], shape) * WIDTH**-0.5
-        elif name.endswith("norm.weight"):
-            values = random.normal(1, 0.1, shape)
-        else:
-            adds_to_stream = shape[0] == WIDTH
-            gain = 0.25 if adds_to_stream else 1
-            values = random.standard_normal(shape, np.float32) * (gain * shape[1] ** -0.5)
-        yield name, values.astype(np.float32, copy=False)
+    if name.endswith("ssm_a"):
+        values = -np.exp(random.uniform(-2, 1, shape))
+    elif name.endswith("ssm_dt.bias"):
+        values = random.uniform(-4, -2, shape)
+    elif name == "token_embd.weight":
+        values = random.standard_normal(shape, np.float32)
+    elif name == "output_norm.weight":
+        # Random signs keep the tied output from predicting the token that it has just read.
+        values = random.choice([-1, 1], shape) * WIDTH**-0.5
+    elif name.endswith("norm.weight"):
+        values = random.normal(1, 0.1, shape)
+    else:
+        adds_to_stream = shape[0] == WIDTH
+        gain = 0.25 if adds_to_stream else 1
+        values = random.standard_normal(shape, np.float32) * (gain * shape[1] ** -0.5)
+    return values.astype(np.float32, copy=False)
 
 
 def write(path: Path) -> None:
-    write_gguf(path, "qwen35", MODEL, _tokenizer(), _tensors())
+    random = np.random.default_rng(0)
+    tensors = ((name, random_values(random, name, shape)) for name, shape in shapes().items())
+    write_gguf(path, "qwen35", MODEL, _tokenizer(), tensors)

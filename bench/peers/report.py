@@ -39,24 +39,54 @@ class Perplexity:
 
 
 @dataclass
+class Speculation:
+    """Rates are tokens a second, one for each round. The plain ones are without drafts."""
+
+    case: str
+    engine: str
+    flags: str
+    rates: list[float] = field(default_factory=list)
+    plain_rates: list[float] = field(default_factory=list)
+    n_drafted: int = 0
+    n_accepted: int = 0
+    same_replies: bool = True
+
+
+@dataclass
+class DraftMemory:
+    """What one sequence of n_tokens takes, without drafts and under `flags`."""
+
+    flags: str
+    n_tokens: int
+    plain_bytes: int
+    drafting_bytes: int
+    draft_head_rows: int
+
+
+@dataclass
 class Results:
     setup: dict[str, Any]
     speed: list[Speed] = field(default_factory=list)
     memory: list[Memory] = field(default_factory=list)
     perplexity: list[Perplexity] = field(default_factory=list)
+    speculation: list[Speculation] = field(default_factory=list)
+    draft_memory: list[DraftMemory] = field(default_factory=list)
+
+
+def _ratio_cells(rates: list[float], other_rates: list[float]) -> dict[str, str]:
+    # A ratio compares two runs of one round, which met the machine in the same state.
+    ratios = [rate / other for rate, other in zip(rates, other_rates, strict=True)]
+    return {"Ratio": f"{median(ratios):.2f}", "Range": f"{min(ratios):.2f} to {max(ratios):.2f}"}
 
 
 def _speed_row(s: Speed) -> dict[str, str]:
-    # A ratio compares two runs of one round, which met the machine in the same state.
-    ratios = [ours / theirs for ours, theirs in zip(s.pawl_rates, s.peer_rates, strict=True)]
     return {
         "File": s.file,
         "Test": s.test,
         "Peer": s.peer,
         "pawl, tokens/s": f"{median(s.pawl_rates):.1f}",
         "Peer, tokens/s": f"{median(s.peer_rates):.1f}",
-        "Ratio": f"{median(ratios):.2f}",
-        "Range": f"{min(ratios):.2f} to {max(ratios):.2f}",
+        **_ratio_cells(s.pawl_rates, s.peer_rates),
         "Peer's settings": " ".join(f"{flag} {value}" for flag, value in s.peer_settings.items()),
     }
 
@@ -83,6 +113,30 @@ def _perplexity_row(p: Perplexity) -> dict[str, str]:
     }
 
 
+def _speculation_row(s: Speculation) -> dict[str, str]:
+    accepted = f"{s.n_accepted / s.n_drafted:.1%} of {s.n_drafted}" if s.n_drafted else ""
+    return {
+        "Case": s.case,
+        "Engine": s.engine,
+        "Flags": s.flags,
+        "Tokens/s": f"{median(s.rates):.1f}",
+        **_ratio_cells(s.rates, s.plain_rates),
+        "Drafts accepted": accepted,
+        "Same replies": "yes" if s.same_replies else "NO",
+    }
+
+
+def _draft_memory_row(m: DraftMemory) -> dict[str, str]:
+    return {
+        "Flags": m.flags,
+        "Tokens": str(m.n_tokens),
+        "Sequence, MB": f"{m.drafting_bytes / 1e6:.1f}",
+        "Without drafts, MB": f"{m.plain_bytes / 1e6:.1f}",
+        "Ratio": f"{m.drafting_bytes / m.plain_bytes:.2f}",
+        "Rows of the draft head": str(m.draft_head_rows),
+    }
+
+
 def _markdown_table(rows: list[dict[str, str]]) -> Iterator[str]:
     widths = {title: max(len(title), *(len(row[title]) for row in rows)) for title in rows[0]}
     titles = {title: title for title in widths}
@@ -96,6 +150,8 @@ def as_text(results: Results) -> str:
         [_speed_row(speed) for speed in results.speed],
         [_memory_row(memory) for memory in results.memory],
         [_perplexity_row(perplexity) for perplexity in results.perplexity],
+        [_speculation_row(speculation) for speculation in results.speculation],
+        [_draft_memory_row(memory) for memory in results.draft_memory],
     )
     setup = "\n".join(f"{key}: {value}" for key, value in results.setup.items())
     return "\n\n".join([setup, *("\n".join(_markdown_table(rows)) for rows in tables if rows)])

@@ -1,17 +1,66 @@
 """The arithmetic of `make bench-peers`, and how it drives the engines."""
 
+import json
 from pathlib import Path
 
-from bench.peers import engines, report
+import pytest
+
+from bench.peers import engines, report, servers, speculation
+from bench.peers.process import BenchError
+
+
+def last_row(results: report.Results) -> list[str]:
+    return [cell.strip() for cell in report.as_text(results).splitlines()[-1].split("|")[1:-1]]
 
 
 def test_the_ratio_is_the_median_of_each_rounds_own() -> None:
     speed = report.Speed("f", "decode", "peer", {"-fa": "1"}, [10, 40, 30], [5, 10, 30])
 
-    row = report.as_text(report.Results({}, [speed])).splitlines()[-1]
+    row = last_row(report.Results({}, [speed]))
 
-    cells = [cell.strip() for cell in row.split("|")[4:-1]]
-    assert cells == ["30.0", "10.0", "2.00", "1.00 to 4.00", "-fa 1"]
+    assert row[3:] == ["30.0", "10.0", "2.00", "1.00 to 4.00", "-fa 1"]
+
+
+def test_speculation_shows_its_gain_its_acceptance_and_a_changed_reply() -> None:
+    run = report.Speculation("c", "e", "f", [10, 40, 30], [5, 10, 30], 200, 151, False)
+
+    row = last_row(report.Results({}, speculation=[run]))
+
+    assert row[3:] == ["30.0", "2.00", "1.00 to 4.00", "75.5% of 200", "NO"]
+
+
+def test_draft_memory_is_shown_against_that_of_a_plain_sequence() -> None:
+    memory = report.DraftMemory("f", 1000, 20_000_000, 25_000_000, 32768)
+
+    row = last_row(report.Results({}, draft_memory=[memory]))
+
+    assert row[1:] == ["1000", "25.0", "20.0", "1.25", "32768"]
+
+
+def test_a_result_file_of_version_1_keeps_its_keys() -> None:
+    """Keys may be added. Removing or renaming one needs a new version."""
+    keys = {
+        "speed": "file test peer peer_settings pawl_rates peer_rates",
+        "memory": "file peak_bytes weight_bytes pool_bytes",
+        "perplexity": "file peer pawl_value peer_value",
+        "speculation": "case engine flags rates plain_rates n_drafted n_accepted same_replies",
+        "draft_memory": "flags n_tokens plain_bytes drafting_bytes draft_head_rows",
+    }
+    results = report.Results(
+        {"threads": 2},
+        [report.Speed("f", "decode", "peer", {})],
+        [report.Memory("f", 3, 2, 1)],
+        [report.Perplexity("f", "peer", 9.0, 9.1)],
+        [report.Speculation("c", "e", "f")],
+        [report.DraftMemory("f", 1, 2, 3, 4)],
+    )
+
+    saved = json.loads(report.as_json(results))
+
+    assert (saved["format"], saved["format_version"]) == ("bench peers", 1)
+    assert saved["setup"] == {"threads": 2}
+    for table, names in keys.items():
+        assert saved[table][0].keys() >= set(names.split()), table
 
 
 def test_the_search_finds_the_fastest_of_the_settings_that_a_peer_has(tmp_path: Path) -> None:
@@ -40,3 +89,23 @@ def test_pawl_takes_the_calls_that_the_benchmark_makes(pawl: Path, tiny_models: 
     assert result["decode_tokens_per_s"]["mean"] > 0
     assert result["memory"]["peak_resident_bytes"] > result["memory"]["weight_bytes"]
     assert 391 < perplexity < 3 * 391, "random logits of unit size give about 1.6 x the vocabulary"
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+def test_flags_that_change_a_reply_are_noticed(pawl: Path, trained_ggufs, at_once: bool) -> None:
+    load = servers.Load(["Tell a story.", "Count from 1 to 30."], 40, at_once)
+    plain, same, cut_short = ("--chunk", "64"), ("--chunk", "7"), ("--context", "48")
+    case = speculation.Case("trained", load, [plain, same, cut_short])
+    programs = speculation.Engines(pawl, Path("no-peer"), threads=1)
+
+    rows = speculation.measure_speed(programs, "c", case, trained_ggufs.with_head, n_rounds=2)
+
+    assert [row.same_replies for row in rows] == [True, True, False]
+    assert [len(row.rates) for row in rows] == [2, 2, 2]
+    assert all(row.plain_rates == rows[0].rates for row in rows)
+
+
+def test_a_server_that_does_not_start_is_reported_in_its_own_words(pawl: Path) -> None:
+    failure = pytest.raises(BenchError, match=r"cannot read missing\.gguf")
+    with failure, servers.serve(pawl, "serve", "missing.gguf"):
+        pass
