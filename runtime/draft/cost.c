@@ -66,11 +66,12 @@ static double learn_rows(struct cost *c, const struct rows *rows, double ms) {
     }
     const double expected_ms = c->mean_ms + more_ms, limit_ms = 0.2 * c->mean_ms + fabs(more_ms);
     const double error_ms = fmax(-limit_ms, fmin(limit_ms, ms - expected_ms));
+    const double trust = pow((double)c->n_steps / MEAN_STEPS, 2); /* a young mean may be a stall */
     for (int b = 0; b < COST_BUCKETS; b++) {
         const double n = rows->n[b] - c->mean_rows[b];
         if (n * n_more <= 0) continue;
-        c->rows[b].sum_ms += n * (n_more * rows->ms[b] + error_ms);
-        c->rows[b].weight += n * n_more;
+        c->rows[b].sum_ms += trust * n * (n_more * rows->ms[b] + error_ms);
+        c->rows[b].weight += trust * n * n_more;
     }
     return fmin(ms, expected_ms + limit_ms);
 }
