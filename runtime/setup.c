@@ -120,13 +120,16 @@ static bool divide_memory(struct setup *s, const struct pawl_options *opt, struc
                          format_size(opt->memory).text, format_size(request.free_bytes).text);
     if (opt->fast_prefill && strcmp(s->backend->name, "cuda") != 0)
         log_warning("--fast-prefill does nothing on %s", s->backend->name);
-    else if (opt->fast_prefill && s->backend->options.max_rows < BACKEND_FAST_PREFILL_ROWS)
+    else if (opt->fast_prefill && opt->chunk + opt->max_batch < BACKEND_FAST_PREFILL_ROWS)
         log_warning("--fast-prefill does nothing here: it starts at steps of %d rows, and these "
                     "have at most %d",
-                    BACKEND_FAST_PREFILL_ROWS, s->backend->options.max_rows);
+                    BACKEND_FAST_PREFILL_ROWS, opt->chunk + opt->max_batch);
     if (opt->memory > request.free_bytes)
         log_warning("the memory budget is %s, but only %s is free", format_size(opt->memory).text,
                     format_size(request.free_bytes).text);
+    if (!opt->context && budget.context < m->trained_context && s->draft.max_depth && opt->memory)
+        log_warning("--memory leaves a context of %d tokens; --draft none would leave more",
+                    budget.context);
     if (budget.context > m->trained_context)
         log_warning("the context is %d tokens, but the model was trained on %d", budget.context,
                     m->trained_context);
@@ -172,18 +175,33 @@ static bool open_checkpoint(struct setup *s, const struct pawl_options *opt,
     return shapes && (s->checkpoint = checkpoint_open_synthetic(shapes, err));
 }
 
-bool setup_open(struct setup *s, const struct pawl_options *options, struct pawl_error *err) {
-    struct pawl_options opt;
+static bool open_all(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
     enum weights_quant quant;
-    if (!read_options(&opt, options, err) || !read_quant(&quant, opt.quant, err) ||
-        !open_backend(s, &opt, err) || !open_checkpoint(s, &opt, err))
+    if (!read_quant(&quant, opt->quant, err) || !open_backend(s, opt, err) ||
+        !open_checkpoint(s, opt, err))
         return false;
     s->model = model_create(s->backend, s->checkpoint, quant, err);
-    if (!s->model || !open_text(s, &opt, err)) return false;
+    if (!s->model || !open_text(s, opt, err)) return false;
     const struct draft_target target = {s->backend, s->checkpoint, s->model, s->tokenizer, quant};
-    if (!draft_source_open(&s->draft, &opt, &target, err)) return false;
+    if (!draft_source_open(&s->draft, opt, &target, err)) return false;
     lay_out_blocks(s);
-    return divide_memory(s, &opt, err);
+    return divide_memory(s, opt, err);
+}
+
+bool setup_open(struct setup *s, const struct pawl_options *options, struct pawl_error *err) {
+    struct pawl_options opt;
+    if (!read_options(&opt, options, err)) return false;
+    if (open_all(s, &opt, err)) return true;
+
+    /* Speculation that nobody asked for should not keep a model from loading. */
+    const bool got_to_the_budget = err->status == PAWL_NO_MEMORY && s->draft.name;
+    if (!got_to_the_budget || !draft_is_auto(&opt)) return false;
+    setup_close(s);
+    *s = (struct setup){0};
+    opt.draft = "none";
+    if (!open_all(s, &opt, err)) return false;
+    log_warning("speculation is off, since the model fits in memory only without it");
+    return true;
 }
 
 bool setup_load(struct setup *s, struct pawl_error *err) {

@@ -100,8 +100,7 @@ static int draft(struct step *s) {
         n_rows += s->orders[i].n_tokens;
         n_decoding += is_decoding(s, i);
     }
-    drafting_run(&s->drafting, s->requests, s->n_requests, n_decoding,
-                 s->setup->backend->options.max_rows - n_rows);
+    drafting_run(&s->drafting, s->requests, s->n_requests, n_decoding, n_rows);
     return n_rows == n_decoding ? n_decoding : 0;
 }
 

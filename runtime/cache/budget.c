@@ -21,13 +21,13 @@ static bool does_not_fit(const struct budget_request *r, int context, struct paw
     const char *cure = r->memory_bytes   ? "a larger --memory, "
                        : r->is_dedicated ? "--device cpu, "
                                          : "";
-    return error_set(
-        err, PAWL_NO_MEMORY,
-        "the model needs %s (weights %s, scratch %s, and %s for one sequence of %d "
-        "tokens), but %s %s; try %s--quant, --draft none, or a smaller --context or --chunk",
-        format_size(n_needed).text, format_size(r->fixed.weight_bytes).text,
-        format_size(r->fixed.scratch_bytes).text, format_size(sequence_bytes).text, context, limit,
-        format_size(r->memory_bytes ? r->memory_bytes : r->free_bytes).text, cure);
+    return error_set(err, PAWL_NO_MEMORY,
+                     "the model needs %s (weights %s, scratch %s, and %s for one sequence of %d "
+                     "tokens), but %s %s; try %s--quant, or a smaller --context or --chunk",
+                     format_size(n_needed).text, format_size(r->fixed.weight_bytes).text,
+                     format_size(r->fixed.scratch_bytes).text, format_size(sequence_bytes).text,
+                     context, limit,
+                     format_size(r->memory_bytes ? r->memory_bytes : r->free_bytes).text, cure);
 }
 
 bool budget_divide(struct budget *out, const struct budget_request *r, struct pawl_error *err) {

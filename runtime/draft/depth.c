@@ -10,7 +10,7 @@
 static bool is_plain_due(const struct depth *d) {
     const double token_ms = cost_of_token(&d->cost, d->n_seqs);
     const double base_ms = cost_of_base(&d->cost, d->n_seqs);
-    return !d->is_fixed && d->plain_ms >= 1.05 * base_ms - d->n_seqs * token_ms;
+    return !d->is_fixed && !d->has_prompts && d->plain_ms >= 1.05 * base_ms - d->n_seqs * token_ms;
 }
 
 static enum drafter_role role_of(const struct draft_sequence *s, int index) {
@@ -85,6 +85,10 @@ void depth_choose_rows(const struct depth *d, struct draft_sequence *const seqs[
 void depth_note_draft(struct depth *d, struct draft_sequence *s, int index, bool hit) {
     const enum drafter_role role = role_of(s, index);
     odds_note(&d->odds[role][s->samples], &s->luck[role], s->confidence[index], hit);
+}
+
+void depth_note_blank(struct depth *d, struct draft_sequence *s) {
+    odds_note_blank(&d->odds[DRAFTER_FIRST][s->samples], &s->luck[DRAFTER_FIRST]);
 }
 
 void depth_note_round(struct depth *d, int n_seqs, double ms, bool is_trial) {

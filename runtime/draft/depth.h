@@ -17,8 +17,9 @@
 
 /* Zero it, and set is_fixed. */
 struct depth {
-    bool is_fixed; /* draft and verify all that there is room for */
-    int n_seqs;    /* that are decoding in this step */
+    bool is_fixed;    /* draft and verify all that there is room for */
+    int n_seqs;       /* that are decoding in this step */
+    bool has_prompts; /* so the step's time will say nothing */
     struct cost cost;
     struct round_cost rounds;
     struct odds odds[N_DRAFTERS][2]; /* for greedy requests, and for those that sample */
@@ -43,6 +44,9 @@ void depth_choose_rows(const struct depth *d, struct draft_sequence *const seqs[
 
 /* Draft `index` was or was not the token that the model picked. */
 void depth_note_draft(struct depth *d, struct draft_sequence *s, int index, bool hit);
+
+/* The first drafter had no draft for it. */
+void depth_note_blank(struct depth *d, struct draft_sequence *s);
 
 /* A round of the first drafter. With no sequences, time that it spent without drafting. */
 void depth_note_round(struct depth *d, int n_seqs, double ms, bool is_trial);

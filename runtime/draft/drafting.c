@@ -71,15 +71,15 @@ static int run_round(struct drafting *d, int n_seqs, bool is_trial) {
     const bool has_more = d->first.propose(d->first.user, d->shown, n_seqs);
     const double ms = clock_ms() - started_ms;
 
-    int n_open = 0, n_answered = 0;
+    int n_open = 0;
     for (int i = 0; i < n_seqs; i++) {
         struct draft_sequence *s = d->open[i];
         const bool has_grown = take_drafts(d, s);
         s->n_first = s->n_drafts;
-        n_answered += has_grown;
+        if (!s->n_drafts) depth_note_blank(&d->depth, s);
         if (has_more && has_grown && stays_open(d, s)) d->open[n_open++] = s;
     }
-    depth_note_round(&d->depth, n_answered ? n_seqs : 0, ms, is_trial);
+    depth_note_round(&d->depth, n_seqs, ms, is_trial);
     return n_open;
 }
 
@@ -107,7 +107,7 @@ static void run_first(struct drafting *d, int n_seqs) {
 }
 
 void drafting_run(struct drafting *d, struct pawl_request *const requests[], int n_requests,
-                  int n_decoding, int n_rows) {
+                  int n_decoding, int n_planned_rows) {
     int n_seqs = 0;
     for (int i = 0; i < n_requests; i++) {
         struct draft_sequence *s = &requests[i]->draft;
@@ -117,10 +117,12 @@ void drafting_run(struct drafting *d, struct pawl_request *const requests[], int
     }
     if (!n_seqs) return;
     d->depth.n_seqs = max_int(n_decoding, 1);
+    d->depth.has_prompts = n_planned_rows > n_decoding;
     if (d->first.propose) run_first(d, n_seqs);
     for (int i = 0; i < n_seqs; i++)
         if (d->all[i]->n_drafts == d->all[i]->n_first) add_suffix(d, d->all[i]);
-    depth_choose_rows(&d->depth, d->all, n_seqs, n_rows);
+    depth_choose_rows(&d->depth, d->all, n_seqs,
+                      d->setup->backend->options.max_rows - n_planned_rows);
 }
 
 void drafting_release(struct drafting *d, struct pawl_request *r) {

@@ -22,9 +22,9 @@ bool drafting_init(struct drafting *d, struct pass *pass, struct pawl_error *err
 void drafting_free(struct drafting *d);
 
 /* Takes all the requests that hold blocks, with draft.n_room set. Leaves drafts after their tokens,
- * and sets draft.n_verified, within n_rows in all. n_decoding of them are about to decode. */
+ * and sets draft.n_verified. The step has n_planned_rows without them, n_decoding for replies. */
 void drafting_run(struct drafting *d, struct pawl_request *const requests[], int n_requests,
-                  int n_decoding, int n_rows);
+                  int n_decoding, int n_planned_rows);
 
 /* The request is losing its blocks. */
 void drafting_release(struct drafting *d, struct pawl_request *r);

@@ -23,15 +23,21 @@ float odds_hope(const struct odds *o, const struct luck *luck) {
     return 1 - (luck->is_known ? luck->miss_rate : o->miss_rate);
 }
 
-void odds_note(struct odds *o, struct luck *luck, float confidence, bool hit) {
-    const float surprise = (float)hit - odds_chance(o, luck, confidence);
-    luck->shift = LUCK_MEMORY * luck->shift + 0.4f * surprise;
-
+static void note_outcome(struct odds *o, struct luck *luck, bool hit) {
     if (!luck->is_known) luck->miss_rate = o->miss_rate;
     o->n_tries = fminf(o->n_tries + 1, 32);
     luck->miss_rate += ((float)!hit - luck->miss_rate) / fminf(o->n_tries + 1, 16);
     luck->is_known = true;
     o->miss_rate += ((float)!hit - o->miss_rate) / (o->n_tries + 1);
+}
+
+void odds_note_blank(struct odds *o, struct luck *luck) { note_outcome(o, luck, false); }
+
+void odds_note(struct odds *o, struct luck *luck, float confidence, bool hit) {
+    const float surprise = (float)hit - odds_chance(o, luck, confidence);
+    luck->shift = LUCK_MEMORY * luck->shift + 0.4f * surprise;
+
+    note_outcome(o, luck, hit);
 
     const int b = bin_of(confidence);
     o->bins[b].n_hits = BIN_MEMORY * o->bins[b].n_hits + (float)hit;

@@ -33,4 +33,7 @@ float odds_hope(const struct odds *o, const struct luck *luck);
 
 void odds_note(struct odds *o, struct luck *luck, float confidence, bool hit);
 
+/* The drafter was asked, and had no draft. */
+void odds_note_blank(struct odds *o, struct luck *luck);
+
 #endif

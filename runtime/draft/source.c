@@ -7,11 +7,16 @@
 #include "runtime/settings.h"
 
 #include <dirent.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 
 static bool is(const char *draft, const char *word) {
     return strcmp(draft ? draft : "auto", word) == 0;
+}
+
+bool draft_is_auto(const struct pawl_options *opt) {
+    return is(opt->draft, "auto") && !opt->drafter;
 }
 
 bool draft_names_model(const char *draft) {
@@ -34,30 +39,37 @@ bool draft_source_check(struct draft_source *d, const struct pawl_options *opt,
 
 /* ---- MTP heads ---- */
 
-/* Finds mtp-NAME.gguf beside a GGUF file. The two names may differ in their last word, which says
- * how each is quantised. The same name is best, and then the first in order. */
+/* The length of a file's name without .gguf, and without a last word such as -Q4_K_M or -BF16. */
+static size_t stem_length(const char *name) {
+    const char *dash = strrchr(name, '-');
+    if (dash && (fnmatch("-[qf][0-9]*", dash, FNM_CASEFOLD) == 0 ||
+                 fnmatch("-[ib][qf][0-9]*", dash, FNM_CASEFOLD) == 0))
+        return (size_t)(dash - name);
+    return strlen(name) - (text_ends_with(name, ".gguf") ? strlen(".gguf") : 0);
+}
+
+static bool is_head_of(const char *file, const char *model) {
+    if (!text_starts_with(file, "mtp-") || !text_ends_with(file, ".gguf")) return false;
+    const char *name = file + strlen("mtp-");
+    return stem_length(name) == stem_length(model) && strncmp(name, model, stem_length(name)) == 0;
+}
+
+/* Finds mtp-NAME.gguf beside a GGUF file: with the same name, or else the first in order that is
+ * only quantised differently. */
 static bool find_sibling(struct buf *path, const char *model) {
     const char *slash = strrchr(model, '/'), *name = slash ? slash + 1 : model;
-    const int n_folder = (int)(name - model);
-    buf_printf(path, "%.*smtp-%s", n_folder, model, name);
+    const size_t n_folder = (size_t)(name - model);
+    buf_printf(path, "%.*smtp-%s", (int)n_folder, model, name);
     if (file_exists(buf_text(path))) return true;
 
-    const char *dash = strrchr(name, '-');
-    char start[NAME_MAX + 8], best[NAME_MAX + 1] = "";
-    snprintf(start, sizeof start, "mtp-%.*s", dash ? (int)(dash - name) : NAME_MAX, name);
-    buf_truncate(path, 0);
-    buf_printf(path, "%.*s.", n_folder, model);
-    DIR *folder = opendir(buf_text(path));
-    for (const struct dirent *e; folder && (e = readdir(folder));) {
-        if (!text_starts_with(e->d_name, start) || !text_ends_with(e->d_name, ".gguf")) continue;
-        const char *rest = e->d_name + strlen(start);
-        const bool is_alike =
-            strcmp(rest, ".gguf") == 0 || (*rest == '-' && !strchr(rest + 1, '-'));
-        if (is_alike && (!*best || strcmp(e->d_name, best) < 0)) strcpy(best, e->d_name);
-    }
+    char best[NAME_MAX + 1] = "";
+    buf_truncate(path, min_size(n_folder, path->n_bytes));
+    DIR *folder = opendir(n_folder ? buf_text(path) : ".");
+    for (const struct dirent *e; folder && (e = readdir(folder));)
+        if (is_head_of(e->d_name, name) && (!*best || strcmp(e->d_name, best) < 0))
+            snprintf(best, sizeof best, "%s", e->d_name);
     if (folder) closedir(folder);
-    buf_truncate(path, 0);
-    buf_printf(path, "%.*s%s", n_folder, model, best);
+    buf_add_string(path, best);
     return *best;
 }
 

@@ -45,6 +45,9 @@ static inline struct model *draft_source_network(const struct draft_source *d) {
     return d->mtp ? &d->mtp->own : d->model;
 }
 
+/* Whether the choice of drafter was left to pawl. */
+bool draft_is_auto(const struct pawl_options *opt);
+
 /* Whether a value of `draft` names a file or a folder. */
 bool draft_names_model(const char *draft);
 

@@ -20,6 +20,7 @@ struct world {
     struct machine machine;
     int n_seqs;
     double hit_rates[MOST_SEQS];
+    bool is_blank; /* the drafter has nothing to say */
     uint64_t n_drawn;
     struct depth depth;
     struct draft_sequence seqs[MOST_SEQS];
@@ -57,6 +58,10 @@ static double draft(struct world *w) {
         for (int i = 0; i < n; i++) {
             const long seq = open[i] - w->seqs;
             w->hits[seq][round] = uniform(w) < w->hit_rates[seq];
+            if (w->is_blank) {
+                depth_note_blank(&w->depth, open[i]);
+                continue;
+            }
             open[i]->confidence[round] = 0.9f;
             open[i]->n_first = ++open[i]->n_drafts;
             depth_weigh(&w->depth, open[i], round);
@@ -65,6 +70,7 @@ static double draft(struct world *w) {
         depth_note_round(&w->depth, n, ms, is_trial);
         total_ms += ms;
         w->n_rounds++;
+        if (w->is_blank) break;
     }
     return total_ms;
 }
@@ -147,4 +153,11 @@ Test(depth, a_drafter_that_was_given_up_on_is_taken_up_again) {
     w->hit_rates[0] = 0.9;
 
     cr_expect_gt(run(w), 2 * plain);
+}
+
+Test(depth, a_slow_drafter_that_finds_nothing_is_seldom_asked) {
+    struct world *w = world_of((struct machine){25, 1.7, .drafter_share = 0.5}, 1, 0);
+    w->is_blank = true;
+
+    cr_expect_gt(run(w), 0.97 * at_fixed_depth(cpu, 1, 0, 0));
 }

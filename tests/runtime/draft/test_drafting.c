@@ -49,6 +49,7 @@ TEST_ON_KERNELS(drafting, no_drafter_changes_a_reply) {
     static const struct pawl_options ways[] = {
         {.draft = "mtp", .draft_depth = 3, .draft_vocab = 256, .chunk = 9},
         {.draft = "auto"},
+        {.draft = "auto", .draft_depth = 7},
         {.draft = "suffix", .draft_depth = 16, .max_batch = 2},
         {.draft = "mtp", .draft_depth = 16, .chunk = 1},
         {.draft = "mtp", .max_batch = 1, .threads = 1},
@@ -71,7 +72,26 @@ TEST_ON_KERNELS(drafting, no_drafter_changes_a_reply) {
     for (int i = 0; i < N_CHATS; i++) free(plain[i]);
 }
 
-Test(drafting, nor_does_eviction_between_a_verify_and_its_fold) {
+TEST_ON_KERNELS(drafting, a_draft_model_may_differ_in_family_heads_and_padding) {
+    static const char *const pairs[][2] = {{TINY("qwen2"), TINY("qwen3_5")},
+                                           {TINY("qwen3"), TINY("qwen2")}};
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        struct pawl_engine *engine = engine_with((struct pawl_options){
+            .model = pairs[i][0], .device = device, .draft = pairs[i][1], .draft_depth = 2});
+        struct reply *plain = reply_prepare(40, 30, 1), *drafted = reply_prepare(40, 30, 1);
+        plain->sampling.temperature = drafted->sampling.temperature = 2; /* the noise agrees */
+        plain->sampling.speculate = false;
+
+        reply_run(plain, engine), reply_run(drafted, engine);
+
+        expect_same_reply(drafted, plain, pairs[i][1]);
+        cr_expect_gt(drafted->stats.n_drafts_accepted, 5);
+        free(plain), free(drafted);
+        pawl_engine_destroy(engine);
+    }
+}
+
+Test(drafting, eviction_between_a_verify_and_its_fold_changes_no_reply) {
     struct pawl_options options = {
         .model = TRAINED, .device = rig_require("cpu"), .context = 512, .draft = "none"};
     struct reply *plain[N_CHATS];

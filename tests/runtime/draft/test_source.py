@@ -40,7 +40,8 @@ def trained(tiny_models):
 def test_a_head_drafts_alike_from_each_kind_of_file(pawl, trained, trained_ggufs, tmp_path):
     model = shutil.copy(trained_ggufs.without_head, tmp_path / "tiny-v1-Q4_K_M.gguf")
     shutil.copy(trained_ggufs.head_alone, tmp_path / "mtp-tiny-v1-Q8_0.gguf")
-    (tmp_path / "mtp-tiny-v1-A-Q8_0.gguf").write_text("the head of another model")
+    for other in ("mtp-tiny-v1-A-Q8_0.gguf", "mtp-tiny-v1-9B.gguf"):
+        (tmp_path / other).write_text("the head of another model")
     plain = call(pawl, "run", trained, *STORY, "--draft", "none")
 
     runs = [
@@ -112,6 +113,19 @@ def test_without_a_whole_head_mtp_is_an_error(pawl, headless):
     done = call(pawl, "run", model, "Hello", "--draft", "mtp", status=1)
 
     assert "cannot draft with mtp" in done.stderr and cause in done.stderr
+
+
+def test_auto_gives_way_when_only_the_model_fits(pawl, trained):
+    flags = ["inspect", trained, "--context", "512", "--chunk", "16", "--json"]
+    plain = json.loads(call(pawl, *flags, "--draft", "none").stdout)["memory"]
+    pool = plain["state_bytes_per_sequence"] + 512 * plain["kv_bytes_per_token"]
+    flags += ["--memory", plain["weight_bytes"] + plain["scratch_bytes"] + pool]
+
+    done = call(pawl, *flags)
+
+    assert json.loads(done.stdout)["engine"]["draft"] == "none"
+    assert len(warnings(done)) == 1 and "speculation is off" in warnings(done)[0]
+    assert "the model needs" in call(pawl, *flags, "--draft", "mtp", status=1).stderr
 
 
 def test_a_family_without_heads_gets_no_warning(pawl, tiny_models):
