@@ -12,6 +12,7 @@ enum pawl_status {
     PAWL_IO = 5,          /* a file or network operation failed */
     PAWL_UNAVAILABLE = 6, /* the hub refuses a model or lacks it; no usable GPU is there */
     PAWL_FAILED = 7,      /* a computation failed */
+    PAWL_BUSY = 8,        /* the queue is full, or the wait in it too long; try again later */
 };
 
 /* Owned by the caller, and written only on failure. Its size never changes. */

@@ -11,6 +11,12 @@
  * Sets r->stats.stop if that ends the request. */
 void emit_result(struct pawl_request *r, const struct batch_result *result);
 
+/* Takes the reply back to its first n_reply_tokens: the tokens, the text, the counts and all that
+ * sampling has noted, as if it had only come that far. Bans `banned_token`, unless it is -1, at the
+ * next position, beside those that are already banned there. Sends REWIND. Leaves the cache and
+ * r->n_computed to the caller. */
+void emit_rewind(struct pawl_request *r, int n_reply_tokens, int32_t banned_token);
+
 /* Sends END, with the text that was held back. r->stats.stop must be set. */
 void emit_end(struct pawl_request *r);
 

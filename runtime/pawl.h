@@ -105,6 +105,20 @@ struct pawl_options {
     int draft_depth; /* drafts in every step; by default their number is chosen each step */
     int draft_vocab; /* how many of the first token ids the drafter's output head always has */
     const struct pawl_drafter *drafter; /* your own, instead of `draft`; it is copied */
+
+    bool no_prefix_cache;  /* no request starts from what another computed */
+    const char *cache_dir; /* a folder that keeps the cache for later runs; none by default */
+    uint64_t cache_dir_size,
+        cache_host_size; /* the most there, and in the host's memory below a GPU */
+
+    /* While replies are in progress, prompts get steps of about this time. By default it is three
+     * steps of the replies alone. */
+    float chunk_ms;
+
+    /* A request beyond these ends with PAWL_BUSY. By default there are no limits. */
+    int max_queue; /* requests that wait for their first step */
+    float
+        queue_timeout; /* seconds of that wait; it is refused at once if the wait would be longer */
 };
 
 void pawl_options_init(struct pawl_options *options, size_t size);
@@ -130,6 +144,9 @@ struct pawl_info {
     int draft_depth;     /* 0 if it is chosen each step */
     int draft_head_rows; /* of the output head that drafts come from; 0 if there is none */
     uint64_t log_bytes_per_sequence; /* for undoing drafts; from the pool too */
+    bool has_prefix_cache;
+    uint64_t cache_dir_bytes,
+        cache_host_bytes; /* the limits of the lower tiers; 0 if there is none */
 };
 
 /* Checks a model and divides the memory as pawl_engine_create would, but loads no weights.
@@ -223,6 +240,11 @@ struct pawl_sampling {
 
     float max_time; /* seconds from submission; 0 for no limit */
     bool speculate; /* true by default; the reply is the same either way */
+    int priority;   /* lower goes sooner, and is preempted later */
+
+    /* So many times, repetition_detection rewinds to before the loop and bans its first token
+     * there, rather than end the reply. The callback must heed PAWL_EVENT_REWIND. */
+    int repetition_rewinds;
 };
 
 /* Fills in the defaults of the engine's model, or pawl's own if `engine` is NULL. */
@@ -264,11 +286,22 @@ struct pawl_stats {
     double sampling_ms, callback_ms;            /* parts of those two */
     double first_token_ms;                      /* tokenising, queue and prefill together */
     double gap_mean_ms, gap_p50_ms, gap_p95_ms; /* between tokens */
-    int n_evictions; /* how often it lost its memory to others, and was recomputed */
+    int n_evictions; /* how often it was preempted: had to leave its memory to others for a time */
 
     int n_drafts, n_drafts_accepted; /* that the model checked, and that were right */
     int n_verifies;                  /* the steps that checked some */
     double draft_ms, verify_ms;      /* in drafters, and in the model's pass of those steps */
+
+    /* Of the prompt's tokens: those that the cache had seen, and those that it could restore. */
+    int n_matched_tokens, n_cached_tokens;
+    const char *cache_tier; /* the lowest that they came from: "none", "pool", "host" or "disk" */
+    int n_computed_tokens;  /* prompt tokens, and any computed again; not the reply's own steps */
+    double restore_ms;      /* between the queue and the prefill, and no part of either */
+    double saved_ms;        /* the cached tokens at the measured rate of prefill; 0 if not known */
+    double first_gap_ms;    /* from the first token to the second */
+    int n_turns_waited;     /* steps that ran while it was in the queue */
+    int n_rewinds;
+    double retry_after_ms; /* under PAWL_BUSY: when the queue is expected to have room */
 };
 
 enum { PAWL_MAX_TOP_LOGPROBS = 20 };
@@ -283,6 +316,7 @@ enum pawl_event_kind {
     PAWL_EVENT_PROMPT_TOKEN = 1, /* under prompt_logprobs: each prompt token but the first */
     PAWL_EVENT_TOKEN = 2,        /* each token of the reply, its end token included */
     PAWL_EVENT_END = 3,          /* exactly once, and last */
+    PAWL_EVENT_REWIND = 4,       /* the tokens from `position` on are taken back */
 };
 
 /* Valid during the callback. */
@@ -302,6 +336,7 @@ struct pawl_event {
 
     const struct pawl_stats *stats; /* END */
     const struct pawl_error *error; /* END, under PAWL_STOP_ERROR */
+    size_t n_kept_bytes;            /* REWIND: how much of the text sent so far still stands */
 };
 
 /* Runs on the engine's thread, perhaps before pawl_submit returns, and delays every request while
@@ -335,6 +370,13 @@ struct pawl_request_options {
     /* Texts across which DRY sees no repeat. By default a newline, a colon, " and *. */
     const struct pawl_text *dry_sequence_breakers;
     size_t n_dry_sequence_breakers;
+
+    struct pawl_text cache_salt; /* requests share cached tokens only if they have the same */
+    double age_ms; /* how long it has already waited elsewhere, which counts against its limits */
+
+    /* Keep the latest so many snapshots of a recurrent state, one every rewind_interval tokens of
+     * the reply (by default 32). They make a rewind quick; it is exact without them too. */
+    int rewind_snapshots, rewind_interval;
 };
 
 void pawl_request_options_init(struct pawl_request_options *options, size_t size);
@@ -350,10 +392,17 @@ struct pawl_request *pawl_submit(struct pawl_engine *engine,
                                  struct pawl_error *err);
 
 /* Both return at once, act before the next step, and are harmless after END. A paused request
- * computes nothing until it is resumed. If another needs its memory meanwhile, it is recomputed
- * when its turn comes again, with the same result. */
+ * computes nothing until it is resumed. If another needs its memory meanwhile, it is parked in the
+ * cache until its turn comes again, with the same result. */
 void pawl_request_cancel(struct pawl_request *request);
 void pawl_request_pause(struct pawl_request *request, bool paused);
+
+/* Takes the reply back to its first n_reply_tokens, as if it had only come that far, and sends
+ * PAWL_EVENT_REWIND. It then goes on, the same way as before unless `banned_token` is not -1: that
+ * token cannot come next. Acts before the next step; of several calls meanwhile, the last. Does
+ * nothing once the reply has ended. Fails if the reply is not that long, or for a bad token. */
+bool pawl_request_rewind(struct pawl_request *request, int n_reply_tokens, int32_t banned_token,
+                         struct pawl_error *err);
 
 /* Waits for END. The result lives as long as the request; NULL under PAWL_STOP_ERROR. */
 const struct pawl_stats *pawl_request_wait(struct pawl_request *request, struct pawl_error *err);

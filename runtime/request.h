@@ -39,6 +39,10 @@ struct pawl_request {
     double submitted_ms, started_ms, last_token_ms; /* started_ms is 0 before the first step */
     float *gaps_ms;
 
+    /* Asked for by the caller or by repetition_detection, and done before the next step. It packs
+     * a struct rewind, so that any thread can set it; 0 for none. */
+    _Atomic uint64_t rewind;
+
     struct pawl_engine *engine;
     struct pawl_request *next;
     atomic_bool cancelled, paused; /* any thread */
@@ -52,6 +56,21 @@ struct pawl_request *request_create(const struct setup *s,
                                     const struct pawl_request_options *options,
                                     struct pawl_error *err);
 void request_free(struct pawl_request *r);
+
+struct rewind {
+    int n_reply_tokens;
+    int32_t banned_token;
+};
+
+static inline void request_ask_rewind(struct pawl_request *r, struct rewind to) {
+    atomic_store(&r->rewind, (uint64_t)(to.n_reply_tokens + 1) << 32 | (uint32_t)to.banned_token);
+}
+
+static inline bool request_take_rewind(struct pawl_request *r, struct rewind *to) {
+    const uint64_t packed = atomic_exchange(&r->rewind, 0);
+    *to = (struct rewind){(int)(packed >> 32) - 1, (int32_t)(uint32_t)packed};
+    return packed != 0;
+}
 
 static inline struct pawl_request *request_of_draft(const struct pawl_draft *draft) {
     return (struct pawl_request *)((const char *)draft -

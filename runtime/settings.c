@@ -22,6 +22,13 @@ const struct field settings_engine[] = {
     {ENGINE(draft),         FIELD_STRING, 0,      0,  0,      "auto (default), none, mtp, suffix, or a draft model or MTP file"},
     {ENGINE(draft_depth),   FIELD_INT,    0,      0,  PAWL_MAX_DRAFTS, "drafts in every step (default: chosen each step)"},
     {ENGINE(draft_vocab),   FIELD_INT,    32768,  0,  1 << 24, "draft from this many common tokens, and those in use"},
+    {ENGINE(no_prefix_cache), FIELD_BOOL, 0,      0,  1,      "start no request from what another has computed"},
+    {ENGINE(cache_dir),     FIELD_STRING, 0,      0,  0,      "a folder that keeps the prefix cache for later runs"},
+    {ENGINE(cache_dir_size), FIELD_SIZE,  0,      0,  0x1p50, "the most that it holds (default: 20G)"},
+    {ENGINE(cache_host_size), FIELD_SIZE, 0,      0,  0x1p50, "host memory for the cache below a GPU (default: a quarter of it)"},
+    {ENGINE(chunk_ms),      FIELD_FLOAT,  0,      0,  1e9,    "time for a step of prompts beside replies (default: 3 plain steps)"},
+    {ENGINE(max_queue),     FIELD_INT,    0,      0,  1 << 24, "requests that may wait (default: 1024 in serve)"},
+    {ENGINE(queue_timeout), FIELD_FLOAT,  0,      0,  1e9,    "seconds that a request may wait (default: 300 in serve)"},
     {0},
 };
 
@@ -45,10 +52,12 @@ const struct field settings_sampling[] = {
     {SAMPLING(min_tokens),         FIELD_INT,   0,  0,       1 << 30, "do not stop before this many tokens"},
     {SAMPLING(ignore_eos),         FIELD_BOOL,  0,  0,       1,       "go on past the model's end token"},
     {SAMPLING(speculate),          FIELD_BOOL,  1,  0,       1,       "use the engine's drafts, which change only the speed"},
+    {SAMPLING(priority),           FIELD_INT,   0,  INT_MIN, INT_MAX, "lower goes sooner, and is preempted later"},
     {SAMPLING(max_time),           FIELD_FLOAT, 0,  0,       1e9,     "end the reply after this many seconds; 0 is no limit"},
     {SAMPLING(repetition_detection.max_pattern_size), FIELD_INT, 0, 0, 1 << 30, "end a reply that loops over at most this many tokens"},
     {SAMPLING(repetition_detection.min_pattern_size), FIELD_INT, 0, 0, 1 << 30, "the shortest pattern that counts as a loop"},
     {SAMPLING(repetition_detection.min_count),        FIELD_INT, 0, 0, 1 << 30, "how many copies make a loop; at least 2"},
+    {SAMPLING(repetition_rewinds), FIELD_INT,   0,  0,       64,      "times to rewind to before a loop and ban its first token"},
     {0},
 };
 /* clang-format on */
