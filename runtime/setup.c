@@ -1,6 +1,7 @@
 #include "runtime/setup.h"
 
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/mem.h"
 #include "loader/synthetic.h"
 #include "runtime/cache/budget.h"
@@ -8,6 +9,20 @@
 
 #include <string.h>
 #include <strings.h>
+
+static bool check_cache_options(const struct pawl_options *opt, struct pawl_error *err) {
+    if (opt->cache_dir && !*opt->cache_dir)
+        return error_field(err, "cache_dir", "cache_dir must name a folder");
+    if (opt->cache_dir_size && !opt->cache_dir)
+        return error_field(err, "cache_dir_size", "cache_dir_size needs cache_dir");
+    const char *tier = opt->cache_dir         ? "cache_dir"
+                       : opt->cache_host_size ? "cache_host_size"
+                                              : NULL;
+    if (tier && opt->no_prefix_cache)
+        return error_field(err, tier, "%s is for the prefix cache, which no_prefix_cache turns off",
+                           tier);
+    return true;
+}
 
 static bool read_options(struct pawl_options *out, const struct pawl_options *theirs,
                          struct pawl_error *err) {
@@ -22,7 +37,7 @@ static bool read_options(struct pawl_options *out, const struct pawl_options *th
     if (out->draft_vocab < BATCH_MAX_TOP)
         return error_field(err, "draft_vocab", "draft_vocab must be at least %d, not %d",
                            BATCH_MAX_TOP, out->draft_vocab);
-    return true;
+    return check_cache_options(out, err);
 }
 
 static bool read_quant(enum weights_quant *quant, const char *name, struct pawl_error *err) {
@@ -165,6 +180,17 @@ static bool divide_memory(struct setup *s, const struct pawl_options *opt, struc
     return true;
 }
 
+static bool size_tiers(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
+    struct pawl_info *info = &s->info;
+    info->has_prefix_cache = !opt->no_prefix_cache;
+    info->cache_host_bytes = opt->cache_host_size;
+    if (!opt->cache_host_size && info->has_prefix_cache && s->backend->has_own_memory)
+        info->cache_host_bytes = machine_free_bytes() / 4;
+    if (!opt->cache_dir) return true;
+    info->cache_dir_bytes = opt->cache_dir_size ? opt->cache_dir_size : UINT64_C(20) << 30;
+    return (s->cache_dir = mem_string(opt->cache_dir, err)) != NULL;
+}
+
 static bool open_checkpoint(struct setup *s, const struct pawl_options *opt,
                             struct pawl_error *err) {
     if (opt->model && opt->synthetic)
@@ -185,7 +211,7 @@ static bool open_all(struct setup *s, const struct pawl_options *opt, struct paw
     const struct draft_target target = {s->backend, s->checkpoint, s->model, s->tokenizer, quant};
     if (!draft_source_open(&s->draft, opt, &target, err)) return false;
     lay_out_blocks(s);
-    return divide_memory(s, opt, err);
+    return divide_memory(s, opt, err) && size_tiers(s, opt, err);
 }
 
 bool setup_open(struct setup *s, const struct pawl_options *options, struct pawl_error *err) {
@@ -221,6 +247,7 @@ void setup_close(struct setup *s) {
     generation_free(&s->generation);
     tokenizer_destroy(s->tokenizer);
     checkpoint_close(s->checkpoint);
+    mem_free(s->cache_dir);
 }
 
 bool setup_check_tokens(const struct setup *s, const int32_t *ids, size_t n_ids, const char *field,

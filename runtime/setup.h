@@ -18,6 +18,7 @@ struct setup {
     struct pawl_sampling sampling; /* the model's defaults */
     struct pool_shape pool;
     struct sequence_table table;
+    char *cache_dir; /* or NULL */
 
     struct checkpoint *checkpoint; /* until the weights are loaded */
     struct tokenizer *tokenizer;
