@@ -2,11 +2,12 @@
 
 #include "base/clock.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 static void send(struct pawl_request *r, struct pawl_event *event) {
     if (!r->callback) return;
-    const bool has_text = event->kind != PAWL_EVENT_PROMPT_TOKEN;
+    const bool has_text = event->kind == PAWL_EVENT_TOKEN || event->kind == PAWL_EVENT_END;
     event->text = has_text ? buf_text(&r->text.text) : "";
     event->n_text_bytes = has_text ? r->text.n_ready : 0;
     const double start_ms = clock_ms();
@@ -28,34 +29,50 @@ static void send_token(struct pawl_request *r, enum pawl_event_kind kind, int po
     send(r, &event);
 }
 
+/* Tokens that a rewind took back count in the phases' times, but not among the gaps. */
 static void note_time(struct pawl_request *r) {
-    const double now_ms = clock_ms();
-    if (r->stats.n_reply_tokens == 0) {
+    const double now_ms = clock_ms(), gap_ms = now_ms - r->last_token_ms;
+    if (!r->last_token_ms) {
         r->stats.prefill_ms = now_ms - r->started_ms;
         r->stats.first_token_ms = r->stats.tokenize_ms + now_ms - r->submitted_ms;
     } else {
-        r->gaps_ms[r->stats.n_reply_tokens - 1] = (float)(now_ms - r->last_token_ms);
-        r->stats.decode_ms += now_ms - r->last_token_ms;
+        if (!r->stats.decode_ms) r->stats.first_gap_ms = gap_ms;
+        if (r->stats.n_reply_tokens) r->gaps_ms[r->stats.n_reply_tokens - 1] = (float)gap_ms;
+        r->stats.decode_ms += gap_ms;
     }
     r->last_token_ms = now_ms;
 }
 
+static bool ends_reply(const struct pawl_request *r, int32_t token) {
+    return !r->sampling.ignore_eos && setup_is_end_token(r->setup, token);
+}
+
+static bool add_text(struct pawl_request *r, int32_t token, bool may_stop, bool is_last) {
+    size_t n_bytes;
+    const char *bytes = tokenizer_bytes(r->setup->tokenizer, token, &n_bytes);
+    if (ends_reply(r, token) || tokenizer_is_control(r->setup->tokenizer, token)) n_bytes = 0;
+    return reply_text_add(&r->text, bytes, n_bytes, may_stop, is_last, &r->error);
+}
+
+static void escape_loop(struct pawl_request *r, const int32_t *reply) {
+    const int start = loops_start(&r->loops, r->stats.n_reply_tokens);
+    r->loops.n_rewinds_left--;
+    request_ask_rewind(r, (struct rewind){start, reply[start]});
+}
+
 static void emit_token(struct pawl_request *r, const struct batch_result *result) {
-    const int32_t token = result->token;
+    const int32_t token = result->token, *reply = r->tokens + r->stats.n_prompt_tokens;
     note_time(r);
     r->tokens[r->n_tokens++] = token;
     edits_add(&r->edits, r->tokens, r->n_tokens);
     const int n_reply = ++r->stats.n_reply_tokens;
 
-    const bool ends = !r->sampling.ignore_eos && setup_is_end_token(r->setup, token);
-    const bool may_stop = n_reply >= r->sampling.min_tokens;
-    const bool loops = loops_add(&r->loops, r->tokens + r->n_tokens - n_reply, n_reply) && may_stop;
-    const bool is_last = ends || loops || n_reply == r->sampling.max_tokens;
-    size_t n_bytes;
-    const char *bytes = tokenizer_bytes(r->setup->tokenizer, token, &n_bytes);
-    if (ends || tokenizer_is_control(r->setup->tokenizer, token)) n_bytes = 0;
+    const bool ends = ends_reply(r, token), may_stop = n_reply >= r->sampling.min_tokens;
+    const bool loops = loops_add(&r->loops, reply, n_reply) && may_stop;
+    const bool escapes = loops && r->loops.n_rewinds_left > 0;
+    const bool is_last = ends || (!escapes && (loops || n_reply == r->sampling.max_tokens));
 
-    if (!reply_text_add(&r->text, bytes, n_bytes, may_stop, is_last, &r->error))
+    if (!add_text(r, token, may_stop, is_last))
         r->stats.stop = PAWL_STOP_ERROR;
     else if (r->text.stopped)
         r->stats.stop = PAWL_STOP_STRING;
@@ -63,6 +80,8 @@ static void emit_token(struct pawl_request *r, const struct batch_result *result
         r->stats.stop = PAWL_STOP_END_TOKEN;
     else if (is_last)
         r->stats.stop = loops ? PAWL_STOP_REPETITION : PAWL_STOP_LENGTH;
+    else if (escapes)
+        escape_loop(r, reply);
     send_token(r, PAWL_EVENT_TOKEN, r->n_tokens - 1, r->logprobs, result);
 }
 
@@ -78,6 +97,33 @@ void emit_result(struct pawl_request *r, const struct batch_result *result) {
     }
 }
 
+/* Reads the reply's tokens again, into buffers that have held the same before. */
+static bool replay_text(struct pawl_request *r, size_t *n_sent_bytes) {
+    reply_text_restart(&r->text);
+    for (int at = r->stats.n_prompt_tokens; at < r->n_tokens; at++) {
+        if (!add_text(r, r->tokens[at], false, false)) return false;
+        *n_sent_bytes += r->text.n_ready;
+    }
+    return true;
+}
+
+void emit_rewind(struct pawl_request *r, int n_reply_tokens, int32_t banned_token) {
+    if (n_reply_tokens > r->stats.n_reply_tokens) return; /* another rewind came first */
+    r->n_tokens = r->stats.n_prompt_tokens + n_reply_tokens;
+    r->stats.n_reply_tokens = n_reply_tokens;
+    r->stats.n_rewinds++;
+    edits_rewind(&r->edits, r->tokens, r->n_tokens);
+    loops_rewind(&r->loops, r->tokens + r->stats.n_prompt_tokens, n_reply_tokens);
+
+    struct pawl_event event = {.kind = PAWL_EVENT_REWIND, .token = -1, .position = r->n_tokens};
+    if (!replay_text(r, &event.n_kept_bytes) ||
+        (banned_token >= 0 && !edits_ban(&r->edits, banned_token, &r->error)))
+        r->stats.stop = PAWL_STOP_ERROR;
+    else if (n_reply_tokens && n_reply_tokens == r->sampling.max_tokens)
+        r->stats.stop = PAWL_STOP_LENGTH; /* the caller's rewind replaced that of a loop */
+    send(r, &event);
+}
+
 static int ascending(const void *a, const void *b) {
     const float x = *(const float *)a, y = *(const float *)b;
     return (x > y) - (x < y);
@@ -86,8 +132,9 @@ static int ascending(const void *a, const void *b) {
 static void finish_stats(struct pawl_request *r) {
     struct pawl_stats *stats = &r->stats;
     const double now_ms = clock_ms();
-    stats->queue_ms = (r->started_ms ? r->started_ms : now_ms) - r->submitted_ms;
-    if (r->started_ms && stats->n_reply_tokens == 0) stats->prefill_ms = now_ms - r->started_ms;
+    const double waited_ms = (r->started_ms ? r->started_ms : now_ms) - r->submitted_ms;
+    stats->queue_ms = fmax(waited_ms - stats->restore_ms, 0);
+    if (r->started_ms && !r->last_token_ms) stats->prefill_ms = now_ms - r->started_ms;
     if (stats->n_reply_tokens < 2) return;
 
     const size_t n_gaps = (size_t)stats->n_reply_tokens - 1;

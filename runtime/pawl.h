@@ -243,7 +243,8 @@ struct pawl_sampling {
     int priority;   /* lower goes sooner, and is preempted later */
 
     /* So many times, repetition_detection rewinds to before the loop and bans its first token
-     * there, rather than end the reply. The callback must heed PAWL_EVENT_REWIND. */
+     * there, rather than end the reply. The callback must heed PAWL_EVENT_REWIND. By name it is
+     * "repetition_detection.max_rewinds". */
     int repetition_rewinds;
 };
 

@@ -57,7 +57,8 @@ const struct field settings_sampling[] = {
     {SAMPLING(repetition_detection.max_pattern_size), FIELD_INT, 0, 0, 1 << 30, "end a reply that loops over at most this many tokens"},
     {SAMPLING(repetition_detection.min_pattern_size), FIELD_INT, 0, 0, 1 << 30, "the shortest pattern that counts as a loop"},
     {SAMPLING(repetition_detection.min_count),        FIELD_INT, 0, 0, 1 << 30, "how many copies make a loop; at least 2"},
-    {SAMPLING(repetition_rewinds), FIELD_INT,   0,  0,       64,      "times to rewind to before a loop and ban its first token"},
+    {"repetition_detection.max_rewinds", offsetof(struct pawl_sampling, repetition_rewinds),
+                                                      FIELD_INT, 0, 0, 64,      "times to go back to before a loop and ban its first token"},
     {0},
 };
 /* clang-format on */
@@ -75,6 +76,9 @@ bool settings_check_sampling(const struct pawl_sampling *s, struct pawl_error *e
     if (most > 0 && s->repetition_detection.min_count < 2)
         return error_field(err, LOOPS "min_count", LOOPS "min_count must be at least 2, not %d",
                            s->repetition_detection.min_count);
+    if (!most && s->repetition_rewinds)
+        return error_field(err, LOOPS "max_rewinds",
+                           LOOPS "max_rewinds needs max_pattern_size and min_count, to find loops");
     return true;
 }
 

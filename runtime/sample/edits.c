@@ -16,6 +16,10 @@ struct edited_token {
     bool in_prompt, ends_reply;
 };
 
+struct ban {
+    int32_t position, token;
+};
+
 static int by_id(const void *a, const void *b) {
     return ((const struct edited_token *)a)->id - ((const struct edited_token *)b)->id;
 }
@@ -55,7 +59,8 @@ bool edits_init(struct edits *e, struct arena *arena, const struct edits_setup *
     e->tokens =
         arena_array(arena, n_prompt + n_reply + request->n_logit_bias + (size_t)n_end_tokens,
                     sizeof *e->tokens, err);
-    if (!e->tokens) return false;
+    e->bans = arena_array(arena, EDITS_MAX_BANS, sizeof *e->bans, err);
+    if (!e->tokens || !e->bans) return false;
 
     for (size_t i = 0; i < n_prompt; i++)
         e->tokens[e->n_tokens++] =
@@ -92,6 +97,26 @@ void edits_add(struct edits *e, const int32_t *tokens, int n_tokens) {
     e->tokens[i].n_in_reply++;
 }
 
+static struct edited_token *find_token(const struct edits *e, int32_t id) {
+    const struct edited_token key = {.id = id};
+    return bsearch(&key, e->tokens, (size_t)e->n_tokens, sizeof key, by_id);
+}
+
+void edits_rewind(struct edits *e, const int32_t *tokens, int n_tokens) {
+    assert(n_tokens <= e->n_noted);
+    if (e->repeats) repeats_rewind(e->repeats, tokens, n_tokens);
+    for (int at = n_tokens; at < e->n_noted && follows_reply(e); at++)
+        find_token(e, tokens[at])->n_in_reply--;
+    e->n_noted = n_tokens;
+
+    int n_kept = 0;
+    for (const struct edited_token *t = e->tokens; t < e->tokens + e->n_tokens; t++)
+        if (t->n_in_reply || t->bias != 0 || t->in_prompt || t->ends_reply)
+            e->tokens[n_kept++] = *t;
+    e->n_tokens = n_kept;
+    while (e->n_bans && e->bans[e->n_bans - 1].position > n_tokens) e->n_bans--;
+}
+
 /* Sorts the drafts, and puts INT32_MAX after them. */
 static void sort_drafts(int32_t *sorted, const int32_t *drafts, int n_drafts) {
     for (int i = 0; i < n_drafts; i++) {
@@ -108,6 +133,46 @@ static struct batch_edit edit_of(const struct edits *e, const struct edited_toke
     if (t->n_in_reply) edit.add -= e->presence + e->frequency * (float)t->n_in_reply;
     if (t->ends_reply && position < e->first_may_end) edit.add = -INFINITY;
     return edit;
+}
+
+/* The index of the first ban at `position`, which is not before n_noted. */
+static int first_ban_at(const struct edits *e, int position) {
+    int i = e->n_bans;
+    while (i > 0 && e->bans[i - 1].position == position) i--;
+    return i;
+}
+
+static bool settings_ban(const struct edits *e, const struct edited_token *t) {
+    return t && edit_of(e, t, e->n_noted).add == -INFINITY;
+}
+
+bool edits_ban(struct edits *e, int32_t token, struct pawl_error *err) {
+    const int first = first_ban_at(e, e->n_noted);
+    if (settings_ban(e, find_token(e, token))) return true;
+    for (int i = first; i < e->n_bans; i++)
+        if (e->bans[i].token == token) return true;
+    if (e->n_bans == EDITS_MAX_BANS)
+        return error_set(err, PAWL_BAD_INPUT, "rewinds may ban at most %d tokens in one reply",
+                         EDITS_MAX_BANS);
+    e->bans[e->n_bans++] = (struct ban){e->n_noted, token};
+
+    int n_banned = e->n_bans - first;
+    for (int i = 0; i < e->n_tokens; i++) n_banned += settings_ban(e, &e->tokens[i]);
+    if (n_banned < e->vocab_size) return true;
+    return error_set(err, PAWL_BAD_INPUT,
+                     "a rewind has banned the last token that could come at position %d",
+                     e->n_noted);
+}
+
+/* `out` starts with n edits in any order. Returns how many it then has. */
+static int add_bans(const struct edits *e, struct batch_edit *out, int n, int position) {
+    for (int i = first_ban_at(e, position); i < e->n_bans; i++) {
+        int at = 0;
+        while (at < n && out[at].token != e->bans[i].token) at++;
+        out[at] = (struct batch_edit){e->bans[i].token, 1, -INFINITY};
+        n += at == n;
+    }
+    return n;
 }
 
 static int by_token(const void *a, const void *b) {
@@ -144,11 +209,12 @@ int edits_write(const struct edits *e, struct batch_edit *out, const int32_t *to
         const struct batch_edit edit = edit_of(e, &t, n_tokens);
         if (edit.penalty != 1 || edit.add != 0) out[n++] = edit;
     }
-    return e->repeats ? add_repeats(e->repeats, out, n, tokens, n_tokens) : n;
+    if (e->repeats) n = add_repeats(e->repeats, out, n, tokens, n_tokens);
+    return add_bans(e, out, n, n_tokens);
 }
 
 int edits_most(const struct edits *e) {
     int n = e->n_tokens + (follows_reply(e) ? EDITS_MAX_DRAFTS : 0);
     if (e->repeats) n += repeats_most(e->repeats, EDITS_MAX_DRAFTS);
-    return min_int(n, e->vocab_size);
+    return min_int(n + e->n_bans - first_ban_at(e, e->n_noted), e->vocab_size);
 }

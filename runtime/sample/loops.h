@@ -7,6 +7,7 @@
 
 struct loops {
     int min_size, max_size, min_count;
+    int n_rewinds_left;
     int32_t *runs; /* by size: how many of the last tokens each equal the one that far before */
 };
 
@@ -15,5 +16,12 @@ bool loops_init(struct loops *l, struct arena *arena, const struct pawl_sampling
 
 /* Notes the last token of `reply`, and returns whether the reply now ends in a loop. */
 bool loops_add(struct loops *l, const int32_t *reply, int n_reply);
+
+/* Where in the reply the first copy begins, once loops_add has found a loop. Of several loops, it
+ * is that of the longest. */
+int loops_start(const struct loops *l, int n_reply);
+
+/* Goes back to having noted only the first n_reply tokens. */
+void loops_rewind(struct loops *l, const int32_t *reply, int n_reply);
 
 #endif

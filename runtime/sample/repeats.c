@@ -68,6 +68,16 @@ void repeats_add(struct repeats *r, const int32_t *tokens, int n_tokens) {
     r->n_noted = n_tokens;
 }
 
+void repeats_rewind(struct repeats *r, const int32_t *tokens, int n_tokens) {
+    for (int at = r->n_noted - 1; at >= n_tokens; at--) {
+        r->latest[tokens[at]] = r->previous[at];
+        r->n_distinct -= !r->previous[at];
+    }
+    r->n_noted = r->unbroken_from = 0; /* so that the whole window is searched */
+    r->unbroken_from = find_unbroken(r, tokens, n_tokens);
+    r->n_noted = n_tokens;
+}
+
 int repeats_most(const struct repeats *r, int n_drafts) {
     return min_int(r->n_distinct + n_drafts, widest_window(r));
 }

@@ -32,6 +32,9 @@ struct repeats *repeats_create(struct arena *arena, const struct repeats_setup *
 /* Notes those of `tokens` that are new. */
 void repeats_add(struct repeats *r, const int32_t *tokens, int n_tokens);
 
+/* Forgets all but the first n_tokens of the noted `tokens`. The prompt must be among those. */
+void repeats_rewind(struct repeats *r, const int32_t *tokens, int n_tokens);
+
 /* Finds the penalties for position n_tokens, at most one for each token, in time linear in the
  * window at worst. The last few of `tokens` need not be noted. The result is valid until the next
  * call. */

@@ -43,6 +43,14 @@ void reply_text_free(struct reply_text *r) {
     buf_free(&r->bytes);
 }
 
+void reply_text_restart(struct reply_text *r) {
+    buf_truncate(&r->text, 0);
+    buf_truncate(&r->bytes, 0);
+    r->n_ready = 0;
+    r->stopped = false;
+    for (size_t i = 0; i < r->n_stops; i++) r->stops[i].n_matched = 0;
+}
+
 /* Returns the length of the longest stop string that this byte completes, or 0. */
 static size_t match_byte(struct reply_text *r, char next) {
     size_t n_found = 0;

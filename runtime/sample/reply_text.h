@@ -24,6 +24,9 @@ bool reply_text_init(struct reply_text *r, struct arena *arena, const struct paw
                      size_t n_stops, struct pawl_error *err);
 void reply_text_free(struct reply_text *r);
 
+/* Goes back to having taken no bytes. It keeps its memory. */
+void reply_text_restart(struct reply_text *r);
+
 /* Drops the text that was ready, and takes more bytes. Unless `may_stop`, a stop string that these
  * bytes complete is ordinary text. With `at_end`, nothing is held back. */
 bool reply_text_add(struct reply_text *r, const char *bytes, size_t n_bytes, bool may_stop,
