@@ -4,6 +4,7 @@
 #include "server/api/call.h"
 #include "server/api/errors.h"
 #include "server/api/routes.h"
+#include "server/api/trace.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -38,6 +39,15 @@ static bool takes_method(const struct api_route *route, const char *method) {
     return strcmp(method, "POST") == 0;
 }
 
+static bool is_traced(const struct api *api, const struct api_route *route) {
+    return api->trace && route && route->read;
+}
+
+static void trace_refusal(const struct api *api, const struct api_route *route, int status) {
+    if (is_traced(api, route))
+        trace_log(&(struct trace){.route = route->path, .status = status, .end = "refused"});
+}
+
 static void on_request(void *user, struct http_exchange *x) {
     struct api *api = user;
     const struct api_model *model = atomic_load(&api->model);
@@ -51,23 +61,27 @@ static void on_request(void *user, struct http_exchange *x) {
         const char *allowed = route->get ? "GET, HEAD" : "POST";
         http_add_header(x, "Allow", allowed);
         api_refuse(x, 405, "%.200s takes %s, not %.20s", r->path, allowed, r->method);
+        trace_refusal(api, route, 405);
     } else if (!model) {
         api_refuse(x, 503, "the model is still loading");
+        trace_refusal(api, route, 503);
     } else if (!pawl_engine_check(model->engine, &failure)) {
         api_refuse(x, 503, "the server must be restarted: %s", failure.message);
+        trace_refusal(api, route, 503);
     } else if (route->get) {
         struct buf body = {0};
         route->get(&body, model);
         http_reply(x, 200, API_JSON, &body);
         buf_free(&body);
     } else {
-        api_call_start(x, route, model);
+        api_call_start(x, route, model, is_traced(api, route));
     }
 }
 
 static void on_refusal(void *user, struct http_exchange *x, int status, const char *problem) {
-    (void)user;
+    const char *path = http_exchange_request(x)->path;
     api_refuse(x, status, "%s", problem);
+    trace_refusal(user, path ? find_route(path) : NULL, status);
 }
 
 struct http_handler api_handler(struct api *api) {

@@ -18,6 +18,7 @@ struct api_model {
 /* A zeroed struct has no model yet, and answers every route with 503. */
 struct api {
     _Atomic(const struct api_model *) model;
+    bool trace; /* log a line for each request to generate */
 };
 
 /* `api` must outlive the server that the handler is given to. */

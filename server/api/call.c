@@ -1,10 +1,15 @@
 #include "server/api/call.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "server/api/errors.h"
 #include "server/api/relay.h"
 #include "server/api/reply.h"
+#include "server/api/trace.h"
+
+#include <math.h>
+#include <stdio.h>
 
 struct call {
     struct http_exchange *exchange;
@@ -18,6 +23,11 @@ struct call {
     struct reply *reply;
     struct relay *relay;
     bool is_streaming; /* the status line has gone out */
+
+    /* When it arrived, reached a worker, had been read, and began to be answered; or 0. */
+    double arrived_ms, taken_ms, read_ms, answered_ms;
+    int status;
+    bool is_traced, is_finished; /* the whole of an answer has been written */
 };
 
 /* ---- On a worker ---- */
@@ -26,7 +36,8 @@ static bool start_generating(struct call *c, struct pawl_error *err) {
     if (!api_request_check(&c->request, err)) return false;
     c->reply = reply_create(&c->request, err);
     c->relay = c->reply ? relay_create(&c->request, c->exchange, err) : NULL;
-    return c->relay && relay_submit(c->relay, err);
+    c->read_ms = clock_ms();
+    return c->relay && relay_submit(c->relay, c->arrived_ms, err);
 }
 
 static bool run_route(struct call *c, const json_t *body, struct pawl_error *err) {
@@ -40,14 +51,45 @@ static bool run_route(struct call *c, const json_t *body, struct pawl_error *err
 
 static void work(void *call) {
     struct call *c = call;
+    c->taken_ms = clock_ms();
     const struct buf *text = &http_exchange_request(c->exchange)->body;
     json_t *body = json_parse(buf_text(text), text->n_bytes, &c->error);
     c->has_failed = !run_route(c, body, &c->error);
     json_decref(body);
+    if (!c->read_ms) c->read_ms = clock_ms();
+}
+
+static const char *name_end(const struct call *c, enum pawl_stop stop) {
+    if (!c->is_finished) return pawl_stop_name(PAWL_STOP_CANCELLED);
+    if (!c->has_failed) return pawl_stop_name(stop);
+    if (c->error.status == PAWL_BUSY) return "busy";
+    return c->relay ? pawl_stop_name(PAWL_STOP_ERROR) : "refused";
+}
+
+static void log_trace(const struct call *c) {
+    const struct relay_outcome outcome =
+        c->relay ? relay_outcome(c->relay) : (struct relay_outcome){0};
+    const double now_ms = clock_ms();
+    struct trace t = {.route = c->route->path,
+                      .id = c->reply ? reply_id(c->reply) : NULL,
+                      .status = c->status,
+                      .end = name_end(c, outcome.stop),
+                      .wait_ms = (c->taken_ms ? c->taken_ms : now_ms) - c->arrived_ms,
+                      .total_ms = now_ms - c->arrived_ms};
+    for (int i = 0; i < c->request.n_prompts; i++)
+        t.tokenize_ms += c->request.prompts[i].tokens.tokenize_ms;
+    t.parse_ms = c->read_ms - c->taken_ms - t.tokenize_ms;
+    if (c->relay) t.usage = relay_usage(c->relay);
+    if (c->answered_ms) {
+        t.first_byte_ms = c->answered_ms - c->arrived_ms;
+        t.first_write_ms = fmax(c->answered_ms - fmax(outcome.sendable_ms, c->read_ms), 0);
+    }
+    trace_log(&t);
 }
 
 static void destroy(void *call) {
     struct call *c = call;
+    if (c->is_traced) log_trace(c);
     relay_destroy(c->relay);
     reply_destroy(c->reply);
     api_request_free(&c->request);
@@ -61,14 +103,29 @@ static void destroy(void *call) {
  * cause. A chat with a model that has no template, say, is a 400. */
 static int failure_status(const struct call *c) {
     if (c->error.status == PAWL_NO_MEMORY) return 503;
+    if (c->error.status == PAWL_BUSY) return 429;
     return c->relay && c->error.status != PAWL_BAD_INPUT ? 500 : 400;
+}
+
+static void note_status(struct call *c, int status) {
+    c->status = status;
+    c->answered_ms = clock_ms();
+}
+
+static void add_retry_after(struct call *c) {
+    char seconds[32];
+    const double wait_s = ceil(relay_outcome(c->relay).retry_after_ms / 1000);
+    snprintf(seconds, sizeof seconds, "%.0f", fmax(wait_s, 1));
+    http_add_header(c->exchange, "Retry-After", seconds);
 }
 
 static void send_failure(struct call *c) {
     const int status = failure_status(c);
     if (status >= 500) log_warning("a request failed: %s", c->error.message);
     if (!c->is_streaming) {
+        if (status == 429) add_retry_after(c);
         api_reply_error(c->exchange, status, &c->error);
+        note_status(c, status);
         return;
     }
     reply_write_failure(&c->out, status, &c->error);
@@ -79,7 +136,10 @@ static void send_failure(struct call *c) {
 /* The head waits for the first chunk, so that an early failure can still have its own status. */
 static void send_chunks(struct call *c) {
     if (c->out.n_bytes) {
-        if (!c->is_streaming) http_stream_begin(c->exchange, "text/event-stream");
+        if (!c->is_streaming) {
+            http_stream_begin(c->exchange, "text/event-stream");
+            note_status(c, 200);
+        }
         c->is_streaming = true;
         http_stream_write(c->exchange, &c->out);
         buf_truncate(&c->out, 0);
@@ -97,12 +157,16 @@ static bool take_events(struct call *c, struct pawl_error *err) {
 }
 
 static void send_more(struct call *c) {
-    if (c->has_failed || (c->relay && !take_events(c, &c->error)))
+    if (!c->has_failed && c->relay) c->has_failed = !take_events(c, &c->error);
+    if (c->has_failed) {
         send_failure(c);
-    else if (c->request.stream)
+    } else if (c->request.stream) {
         send_chunks(c);
-    else if (!c->reply || reply_is_complete(c->reply))
+    } else if (!c->reply || reply_is_complete(c->reply)) {
         http_reply(c->exchange, 200, API_JSON, &c->out);
+        note_status(c, 200);
+    }
+    c->is_finished = !http_is_open(c->exchange);
 }
 
 static bool step(void *call) {
@@ -115,7 +179,7 @@ static bool step(void *call) {
 }
 
 void api_call_start(struct http_exchange *x, const struct api_route *route,
-                    const struct api_model *model) {
+                    const struct api_model *model, bool trace) {
     static const struct http_task task = {.work = work, .step = step, .destroy = destroy};
     struct pawl_error err;
     struct call *c = mem_zalloc(sizeof *c, &err);
@@ -125,6 +189,8 @@ void api_call_start(struct http_exchange *x, const struct api_route *route,
     }
     c->exchange = x;
     c->route = route;
+    c->arrived_ms = clock_ms();
+    c->is_traced = trace;
     api_request_init(&c->request, model);
     http_defer(x, &task, c);
 }

@@ -14,12 +14,21 @@ static void write_member(struct buf *out, const char *before, const char *text) 
         buf_add_string(out, "null");
 }
 
+static const char *error_type(int status) {
+    if (status == 429) return "rate_limit_error";
+    return status < 500 ? "invalid_request_error" : "server_error";
+}
+
+static const char *error_code(enum pawl_status status) {
+    if (status == PAWL_BUSY) return "rate_limit_exceeded";
+    return status == PAWL_CONTEXT_EXCEEDED ? "context_length_exceeded" : "";
+}
+
 void api_write_error(struct buf *out, int status, const struct pawl_error *error) {
     write_member(out, "{\"error\":{\"message\":", error->message);
-    write_member(out, ",\"type\":", status < 500 ? "invalid_request_error" : "server_error");
+    write_member(out, ",\"type\":", error_type(status));
     write_member(out, ",\"param\":", error->field);
-    write_member(
-        out, ",\"code\":", error->status == PAWL_CONTEXT_EXCEEDED ? "context_length_exceeded" : "");
+    write_member(out, ",\"code\":", error_code(error->status));
     buf_add_string(out, "}}");
 }
 

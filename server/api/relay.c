@@ -1,5 +1,6 @@
 #include "server/api/relay.h"
 
+#include "base/clock.h"
 #include "base/mem.h"
 
 #include <pthread.h>
@@ -12,7 +13,6 @@ enum { BATCH_BYTES = 16 << 10 };
 struct lane {
     struct relay *relay;
     struct pawl_request *request;
-    struct pawl_stats stats;
 };
 
 /* In the inbox, each record is followed by its event's `top` and then its `text`. */
@@ -27,17 +27,19 @@ struct relay {
     int n_submitted;
     bool is_paused, is_cancelled;
 
-    pthread_mutex_t lock; /* for the next three */
+    pthread_mutex_t lock; /* for the next four */
     struct buf inbox;
     int n_ended;
     struct pawl_error error;
+    struct relay_outcome outcome;
 
     struct buf fetched;
     size_t n_read;
     struct record current;
     struct pawl_logprob current_top[PAWL_MAX_TOP_LOGPROBS];
 
-    struct lane lanes[]; /* one for each choice */
+    struct pawl_stats *stats; /* of each choice, from its end */
+    struct lane lanes[];
 };
 
 struct relay *relay_create(const struct api_request *request, struct http_exchange *exchange,
@@ -48,7 +50,10 @@ struct relay *relay_create(const struct api_request *request, struct http_exchan
     r->request = request;
     r->exchange = exchange;
     pthread_mutex_init(&r->lock, NULL);
-    return r;
+    r->stats = mem_array(n_lanes, sizeof *r->stats, err);
+    if (r->stats) return r;
+    relay_destroy(r);
+    return NULL;
 }
 
 void relay_destroy(struct relay *r) {
@@ -57,7 +62,21 @@ void relay_destroy(struct relay *r) {
     pthread_mutex_destroy(&r->lock);
     buf_free(&r->inbox);
     buf_free(&r->fetched);
+    mem_free(r->stats);
     mem_free(r);
+}
+
+static void note_outcome(struct relay *r, const struct pawl_event *event) {
+    struct relay_outcome *o = &r->outcome;
+    const bool is_end = event->kind == PAWL_EVENT_END;
+    if (r->request->stream ? !o->sendable_ms && event->kind != PAWL_EVENT_PROMPT_TOKEN : is_end)
+        o->sendable_ms = clock_ms();
+    if (!is_end) return;
+    r->n_ended++;
+    o->stop = event->stats->stop;
+    if (!event->error) return;
+    r->error = *event->error;
+    o->retry_after_ms = event->stats->retry_after_ms;
 }
 
 static void on_event(void *user, const struct pawl_event *event) {
@@ -65,27 +84,27 @@ static void on_event(void *user, const struct pawl_event *event) {
     struct relay *r = lane->relay;
     const struct record record = {.choice = (int)(lane - r->lanes), .event = *event};
     const bool is_end = event->kind == PAWL_EVENT_END;
-    if (is_end) lane->stats = *event->stats;
+    if (is_end) r->stats[record.choice] = *event->stats;
 
     pthread_mutex_lock(&r->lock);
     buf_add(&r->inbox, &record, sizeof record);
     buf_add(&r->inbox, event->top, (size_t)event->n_top * sizeof *event->top);
     buf_add(&r->inbox, event->text, event->n_text_bytes);
-    r->n_ended += is_end;
-    if (is_end && event->error) r->error = *event->error;
+    note_outcome(r, event);
     const bool is_due =
         is_end || r->request->stream || r->inbox.n_bytes >= BATCH_BYTES || r->inbox.failed;
     pthread_mutex_unlock(&r->lock);
     if (is_due) http_wake(r->exchange);
 }
 
-bool relay_submit(struct relay *r, struct pawl_error *err) {
+bool relay_submit(struct relay *r, double arrived_ms, struct pawl_error *err) {
     for (; r->n_submitted < api_request_n_choices(r->request); r->n_submitted++) {
         struct lane *lane = &r->lanes[r->n_submitted];
         lane->relay = r;
         struct pawl_request_options options = api_request_choice(r->request, r->n_submitted);
         options.callback = on_event;
         options.user = lane;
+        options.age_ms = clock_ms() - arrived_ms;
         lane->request = pawl_submit(r->request->model->engine, &options, err);
         if (!lane->request) return false;
     }
@@ -121,7 +140,7 @@ const struct pawl_event *relay_next(struct relay *r, int *choice) {
     const size_t n_top_bytes = (size_t)event->n_top * sizeof *event->top;
     event->top = memcpy(r->current_top, take(r, n_top_bytes), n_top_bytes);
     event->text = take(r, event->n_text_bytes);
-    event->stats = event->kind == PAWL_EVENT_END ? &r->lanes[*choice].stats : NULL;
+    event->stats = event->kind == PAWL_EVENT_END ? &r->stats[*choice] : NULL;
     return event;
 }
 
@@ -142,4 +161,15 @@ bool relay_is_over(struct relay *r) {
     const bool is_over = r->n_ended == r->n_submitted;
     pthread_mutex_unlock(&r->lock);
     return is_over;
+}
+
+struct relay_outcome relay_outcome(struct relay *r) {
+    pthread_mutex_lock(&r->lock);
+    const struct relay_outcome outcome = r->outcome;
+    pthread_mutex_unlock(&r->lock);
+    return outcome;
+}
+
+struct usage relay_usage(const struct relay *r) {
+    return usage_sum(r->stats, r->n_submitted, r->request->n);
 }

@@ -8,6 +8,7 @@
 #define SERVER_API_RELAY_H
 
 #include "server/api/request.h"
+#include "server/api/usage.h"
 
 struct relay;
 
@@ -18,8 +19,9 @@ struct relay *relay_create(const struct api_request *request, struct http_exchan
 /* Cancels, and waits until the engine has let go. That takes no time once relay_is_over. */
 void relay_destroy(struct relay *r);
 
-/* Submits every choice. After a failure, those before it are running. */
-bool relay_submit(struct relay *r, struct pawl_error *err);
+/* Submits every choice of a request that arrived at that time. After a failure, those before it are
+ * running. */
+bool relay_submit(struct relay *r, double arrived_ms, struct pawl_error *err);
 
 /* Takes over the events that have arrived, for relay_next. Fails if one was lost for want of
  * memory, or if a choice has failed. */
@@ -33,5 +35,17 @@ void relay_cancel(struct relay *r);
 
 /* Whether every submitted choice has ended, its events fetched or not. */
 bool relay_is_over(struct relay *r);
+
+/* What has come of the choices so far. */
+struct relay_outcome {
+    double sendable_ms;    /* the time of a stream's first token, or else of the last end; or 0 */
+    double retry_after_ms; /* if relay_fetch fails with PAWL_BUSY */
+    enum pawl_stop stop;   /* of the last choice to end */
+};
+
+struct relay_outcome relay_outcome(struct relay *r);
+
+/* Only once relay_is_over. */
+struct usage relay_usage(const struct relay *r);
 
 #endif

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -19,11 +20,17 @@ enum { MAX_GATHERED_BYTES = 128 << 20 };
 
 struct reply {
     const struct api_request *request;
+    char id[32];
     struct buf opening; /* of the object or of every chunk, up to its first choice */
     struct api_choice *choices;
-    int n_choices;
+    struct pawl_stats *stats; /* of each choice that has ended */
+    int n_choices, n_ended;
     size_t n_gathered_bytes;
-    struct usage usage;
+    struct usage usage; /* once all have */
+};
+
+struct mark {
+    size_t n_logprob_bytes[API_LOGPROB_LISTS], n_chars;
 };
 
 struct buf *reply_next_item(struct buf *list) {
@@ -45,6 +52,7 @@ static uint64_t new_id(const struct api_model *model) {
 
 static void choice_clear(struct api_choice *c) {
     buf_free(&c->text);
+    buf_free(&c->marks);
     for (int i = 0; i < API_LOGPROB_LISTS; i++) buf_free(&c->logprobs[i]);
 }
 
@@ -52,6 +60,7 @@ void reply_destroy(struct reply *r) {
     if (!r) return;
     for (int i = 0; r->choices && i < r->n_choices; i++) choice_clear(&r->choices[i]);
     mem_free(r->choices);
+    mem_free(r->stats);
     buf_free(&r->opening);
     mem_free(r);
 }
@@ -62,20 +71,23 @@ struct reply *reply_create(const struct api_request *request, struct pawl_error 
     *r = (struct reply){.request = request, .n_choices = api_request_n_choices(request)};
 
     const struct api_format *format = request->format;
-    buf_printf(&r->opening, "{\"id\":\"%s%016" PRIx64 "\",\"object\":\"%s\",\"created\":%lld",
-               format->id_prefix, new_id(request->model),
+    snprintf(r->id, sizeof r->id, "%s%016" PRIx64, format->id_prefix, new_id(request->model));
+    buf_printf(&r->opening, "{\"id\":\"%s\",\"object\":\"%s\",\"created\":%lld", r->id,
                request->stream ? format->chunk_object : format->object, (long long)time(NULL));
     buf_add_string(&r->opening, ",\"model\":");
     json_write_string(&r->opening, request->model->name, strlen(request->model->name));
     buf_add_string(&r->opening, ",\"choices\":[");
 
     r->choices = mem_array((size_t)r->n_choices, sizeof *r->choices, err);
-    if (r->choices && buf_check(&r->opening, err)) return r;
+    r->stats = mem_array((size_t)r->n_choices, sizeof *r->stats, err);
+    if (r->choices && r->stats && buf_check(&r->opening, err)) return r;
     reply_destroy(r);
     return NULL;
 }
 
-bool reply_is_complete(const struct reply *r) { return r->usage.n_choices == r->n_choices; }
+const char *reply_id(const struct reply *r) { return r->id; }
+
+bool reply_is_complete(const struct reply *r) { return r->n_ended == r->n_choices; }
 
 /* ---- Gathering ---- */
 
@@ -95,6 +107,25 @@ static void begin_choice(const struct api_request *request, struct api_choice *c
     request->format->add_logprobs(c, request->model->engine, &first);
 }
 
+static void add_mark(struct api_choice *c) {
+    struct mark mark = {.n_chars = c->n_chars};
+    for (int i = 0; i < API_LOGPROB_LISTS; i++) mark.n_logprob_bytes[i] = c->logprobs[i].n_bytes;
+    buf_add(&c->marks, &mark, sizeof mark);
+}
+
+/* Only a reply that is not streamed rewinds, so all that it has gathered is still here. */
+static void rewind_choice(struct api_choice *c, const struct pawl_event *event) {
+    buf_truncate(&c->text, c->prompt->echo.n_bytes + event->n_kept_bytes);
+    struct mark mark;
+    const size_t at = ((size_t)event->position - c->prompt->tokens.n_ids) * sizeof mark;
+    if (at >= c->marks.n_bytes) return;
+    memcpy(&mark, c->marks.data + at, sizeof mark);
+    buf_truncate(&c->marks, at);
+    for (int i = 0; i < API_LOGPROB_LISTS; i++)
+        buf_truncate(&c->logprobs[i], mark.n_logprob_bytes[i]);
+    c->n_chars = mark.n_chars;
+}
+
 static bool gather(struct reply *r, int index, const struct pawl_event *event,
                    struct pawl_error *err) {
     const struct api_request *request = r->request;
@@ -103,8 +134,11 @@ static bool gather(struct reply *r, int index, const struct pawl_event *event,
     if (!c->has_event) begin_choice(request, c, index);
     buf_add(&c->text, event->text, event->n_text_bytes);
     const bool is_token = event->kind == PAWL_EVENT_TOKEN || event->kind == PAWL_EVENT_PROMPT_TOKEN;
-    if (is_token && request->options.logprobs >= 0)
+    if (is_token && request->options.logprobs >= 0) {
+        if (event->kind == PAWL_EVENT_TOKEN && request->sampling.repetition_rewinds) add_mark(c);
         request->format->add_logprobs(c, request->model->engine, event);
+    }
+    if (event->kind == PAWL_EVENT_REWIND) rewind_choice(c, event);
 
     r->n_gathered_bytes += choice_bytes(c) - n_before;
     if (r->n_gathered_bytes > MAX_GATHERED_BYTES)
@@ -114,7 +148,7 @@ static bool gather(struct reply *r, int index, const struct pawl_event *event,
                          MAX_GATHERED_BYTES);
     for (int i = 0; i < API_LOGPROB_LISTS; i++)
         if (!buf_check(&c->logprobs[i], err)) return false;
-    return buf_check(&c->text, err);
+    return buf_check(&c->text, err) && buf_check(&c->marks, err);
 }
 
 /* ---- Writing ---- */
@@ -176,7 +210,8 @@ static void name_stop(struct api_choice *c, enum pawl_stop stop) {
 static void end_choice(struct reply *r, struct buf *out, int index,
                        const struct pawl_stats *stats) {
     name_stop(&r->choices[index], stats->stop);
-    usage_add(&r->usage, stats, index % r->request->n == 0);
+    r->stats[index] = *stats;
+    if (++r->n_ended == r->n_choices) r->usage = usage_sum(r->stats, r->n_choices, r->request->n);
     if (r->request->stream) write_chunk(r, out, index);
     if (!reply_is_complete(r)) return;
 

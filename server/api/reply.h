@@ -16,6 +16,7 @@ struct api_choice {
     struct buf text;                        /* gathered, and not yet written */
     struct buf logprobs[API_LOGPROB_LISTS]; /* the same: items of JSON arrays, for the format */
     size_t n_chars;                         /* for the format too */
+    struct buf marks; /* where the last two stood before each token, if it may be taken back */
     bool has_event, has_chunk;
     const char *finish_reason; /* NULL until the last piece */
     const char *stop_reason;   /* NULL unless it has more to say than finish_reason */
@@ -53,6 +54,9 @@ void reply_destroy(struct reply *r);
  * or the reply has grown too large to hold. */
 bool reply_add(struct reply *r, struct buf *out, int index, const struct pawl_event *event,
                struct pawl_error *err);
+
+/* Lives as long as the reply. */
+const char *reply_id(const struct reply *r);
 
 /* Whether every choice has ended, and so the whole reply has been appended. */
 bool reply_is_complete(const struct reply *r);

@@ -54,6 +54,29 @@ static bool read_sampling(struct api_request *r, const json_t *body, struct pawl
     return read_setting(r, body, "max_completion_tokens", "max_tokens", err);
 }
 
+/* The server's default gives way where it cannot apply. What the request itself asks for does not.
+ */
+static bool settle_rewinds(struct api_request *r, const json_t *body, struct pawl_error *err) {
+    static const char name[] = "repetition_detection.max_rewinds";
+    const json_t *asked;
+    if (!find_field(&asked, body, name, err)) return false;
+    if (!asked && (r->stream || !r->sampling.repetition_detection.max_pattern_size))
+        r->sampling.repetition_rewinds = 0;
+    if (!r->stream || !r->sampling.repetition_rewinds) return true;
+    return error_field(err, name, "%s cannot go with stream: what is sent cannot be taken back",
+                       name);
+}
+
+static bool read_salt(struct api_request *r, const json_t *body, struct pawl_error *err) {
+    const json_t *salt = NULL;
+    if (!body_typed(&salt, body, "cache_salt", JSON_STRING, err)) return false;
+    const size_t n_bytes = json_string_length(salt);
+    if (!n_bytes) return true;
+    r->options.cache_salt =
+        (struct pawl_text){arena_copy(&r->arena, json_string_value(salt), n_bytes, err), n_bytes};
+    return r->options.cache_salt.data != NULL;
+}
+
 /* Reads a string or a list of them. An absent field leaves *out and *n_out as they were. */
 static bool read_texts(const struct pawl_text **out, size_t *n_out, struct arena *arena,
                        const json_t *body, const char *name, struct pawl_error *err) {
@@ -115,7 +138,8 @@ bool api_request_read(struct api_request *r, const json_t *body, struct pawl_err
         return error_field(err, "stream_options.include_usage", "stream_options.%s", err->message);
     if (best_of > r->n) return error_field(err, "best_of", "best_of above n is not supported");
     struct pawl_request_options *opt = &r->options;
-    return read_sampling(r, body, err) && read_logit_bias(r, body, err) &&
+    return read_sampling(r, body, err) && settle_rewinds(r, body, err) && read_salt(r, body, err) &&
+           read_logit_bias(r, body, err) &&
            read_texts(&opt->stop, &opt->n_stop, &r->arena, body, "stop", err) &&
            read_texts(&opt->dry_sequence_breakers, &opt->n_dry_sequence_breakers, &r->arena, body,
                       "dry_sequence_breakers", err);

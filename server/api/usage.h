@@ -6,19 +6,30 @@
 #include "runtime/pawl.h"
 
 struct usage {
-    int n_choices;
-    long long n_prompt_tokens, n_reply_tokens;
-    long long n_drafts, n_drafts_accepted, n_verifies;
-    double draft_ms, verify_ms; /* of the choice that spent most, since choices share steps */
-    long long n_gaps;           /* between the tokens of a choice */
+    /* A prompt counts once, as the choice that found least of it in the cache saw it. */
+    long long n_prompt_tokens, n_matched_tokens, n_cached_tokens;
+    double saved_ms;
+    int tier; /* the lowest; see usage_tier */
 
-    /* Since submission. Each phase runs from the first choice to enter it to the last to leave. */
-    double prefill_start_ms, prefill_end_ms, decode_start_ms, decode_end_ms;
+    long long n_computed_tokens, n_reply_tokens;
+    long long n_gaps; /* between the tokens of a choice */
+    long long n_drafts, n_drafts_accepted, n_verifies, n_evictions, n_rewinds;
+
+    /* Of the choice that left the queue first. */
+    double queue_ms, first_gap_ms;
+    int n_turns_waited;
+
+    double restore_ms, draft_ms, verify_ms; /* of the choice that spent most: choices share steps */
+    double prefill_ms,
+        decode_ms;        /* from the first choice to enter the phase to the last to leave */
     bool has_cut_prefill; /* so the prompt's rate is not known */
 };
 
-/* Adds a choice that has ended. Choices that share a prompt should count it once. */
-void usage_add(struct usage *u, const struct pawl_stats *stats, bool counts_prompt);
+/* Sums choices that have ended, of which each n in a row share a prompt. */
+struct usage usage_sum(const struct pawl_stats choices[], int n_choices, int n);
+
+/* "none", "pool", "host" or "disk". */
+const char *usage_tier(const struct usage *u);
 
 /* Each appends a comma and one member: OpenAI's "usage", and llama.cpp's "timings". */
 void usage_write(struct buf *out, const struct usage *u);

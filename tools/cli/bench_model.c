@@ -102,6 +102,8 @@ static bool bench(const struct cli_call *given, struct pawl_error *err) {
         return error_set(err, PAWL_BAD_INPUT,
                          "--prompt-tokens and --reply-tokens are both 0: nothing to measure");
     if (!call.options.draft) call.options.draft = "none";
+    call.options.no_prefix_cache = true;
+    if (!call.options.chunk_ms) call.options.chunk_ms = 1e9f; /* the plan counts on whole chunks */
     if (flags->plan.streams > 1 && strcmp(call.options.draft, "none") != 0)
         return error_field(err, "streams",
                            "streams must be 1 with --draft, which would take them out of step");

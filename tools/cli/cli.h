@@ -43,6 +43,8 @@ struct cli_command {
 extern const struct cli_command cli_serve, cli_run, cli_pull, cli_inspect, cli_perplexity,
     cli_doctor, cli_bench_model, cli_bench_gpu;
 
+#define CLI_TRACE_HELP "log a line for each request: where its time went, and why"
+
 /* Turns MODEL into a path, which is yours to mem_free. A hub name is looked up in the Hugging Face
  * cache, and downloaded, with progress on stderr, if it is not there or `refresh` finds it old. */
 char *cli_resolve_model(const char *model, bool refresh, struct pawl_error *err);
@@ -62,7 +64,7 @@ void cli_free_paths(struct cli_paths *paths);
 /* Makes the value of a --synthetic flag, if there was one, the call's MODEL and its engine's. */
 bool cli_take_synthetic(struct cli_call *call, const char *name, struct pawl_error *err);
 
-/* Five lines, each after `prefix`: the model, device, context, drafter and memory. */
+/* Six lines, each after `prefix`: the model, device, context, drafter, cache and memory. */
 void cli_print_info(FILE *out, const char *prefix, const char *model, const struct pawl_info *info);
 
 /* Resolves `model`, creates its engine, and reports on stderr what the options came to. */

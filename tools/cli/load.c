@@ -37,6 +37,15 @@ static void print_draft(FILE *out, const char *prefix, const struct pawl_info *i
     fputc('\n', out);
 }
 
+static void print_cache(FILE *out, const char *prefix, const struct pawl_info *info) {
+    fprintf(out, "%scache    %s", prefix, info->has_prefix_cache ? "prefixes in the pool" : "off");
+    if (info->cache_host_bytes)
+        fprintf(out, ", up to %s in host memory", format_size(info->cache_host_bytes).text);
+    if (info->cache_dir_bytes)
+        fprintf(out, ", up to %s on disk", format_size(info->cache_dir_bytes).text);
+    fputc('\n', out);
+}
+
 void cli_print_info(FILE *out, const char *prefix, const char *model,
                     const struct pawl_info *info) {
     fprintf(out, "%smodel    ", prefix);
@@ -52,6 +61,7 @@ void cli_print_info(FILE *out, const char *prefix, const char *model,
     fprintf(out, "\n%scontext  %d tokens (trained on %d), batch of up to %d, %s cache\n", prefix,
             info->context, info->trained_context, info->max_batch, info->kv_type);
     print_draft(out, prefix, info);
+    print_cache(out, prefix, info);
     fprintf(out, "%smemory   %s = weights %s + scratch %s + pool %s\n", prefix,
             format_size(info->weight_bytes + info->scratch_bytes + info->pool_bytes).text,
             format_size(info->weight_bytes).text, format_size(info->scratch_bytes).text,

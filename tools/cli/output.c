@@ -53,7 +53,7 @@ json_t *output_json_head(const char *format, int format_version, const struct cl
     /* clang-format off */
     json_t *more = json_pack(
         "{s{so sb ss sI si si si si si sb} s{ss ss? so ss ss? sb si si si si ss si si} "
-        "s{sI sI sI sI sI sI}}",
+        "s{sb sI sI} s{sI sI sI sI sI sI}}",
         "model",
             "name", output_json_string(call->arguments[0]),
             "synthetic", call->options.synthetic != NULL,
@@ -79,6 +79,10 @@ json_t *output_json_head(const char *format, int format_version, const struct cl
             "draft", info->draft,
             "draft_depth", info->draft_depth,
             "draft_head_rows", info->draft_head_rows,
+        "cache",
+            "enabled", info->has_prefix_cache,
+            "host_bytes", (json_int_t)info->cache_host_bytes,
+            "disk_bytes", (json_int_t)info->cache_dir_bytes,
         "memory",
             "weight_bytes", (json_int_t)info->weight_bytes,
             "scratch_bytes", (json_int_t)info->scratch_bytes,

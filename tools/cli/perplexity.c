@@ -154,6 +154,7 @@ static bool perplexity(const struct cli_call *call, struct pawl_error *err) {
                         input_name(call->arguments[1]));
         struct pawl_options options = call->options;
         if (!options.draft) options.draft = "none"; /* scoring has no use for drafts */
+        options.no_prefix_cache = true;
         engine = cli_load(call->arguments[0], &options, err);
     }
     const bool ok =

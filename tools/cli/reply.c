@@ -1,6 +1,8 @@
 #include "tools/cli/reply.h"
 
+#include "base/clock.h"
 #include "base/log.h"
+#include "server/api/trace.h"
 #include "tools/cli/output.h"
 
 #include <errno.h>
@@ -41,17 +43,42 @@ bool reply_tokenize(const struct replier *r, struct pawl_tokens *out, struct rep
 /* Written by the engine's thread, and read after END. */
 struct stream {
     struct buf *text;
+    size_t reply_at, n_printed; /* in `text` */
+    bool is_held;               /* until END */
     int wake_fd;
     int write_errno;
+    double sendable_ms, written_ms; /* around the first write */
+    struct pawl_stats stats;
 };
 
 static void print_event(void *user, const struct pawl_event *event) {
     struct stream *s = user;
+    const bool is_end = event->kind == PAWL_EVENT_END;
+    if (is_end) s->stats = *event->stats;
     if (event->n_text_bytes) buf_add(s->text, event->text, event->n_text_bytes);
-    output_text(stdout, event->text, event->n_text_bytes);
-    if (event->kind == PAWL_EVENT_END) putchar('\n');
+    if (event->kind == PAWL_EVENT_REWIND && !s->text->failed)
+        buf_truncate(s->text, s->reply_at + event->n_kept_bytes);
+    if (s->is_held && !is_end) return;
+
+    if (!s->written_ms) s->sendable_ms = clock_ms();
+    output_text(stdout, buf_text(s->text) + s->n_printed, s->text->n_bytes - s->n_printed);
+    s->n_printed = s->text->n_bytes;
+    if (is_end) putchar('\n');
     if (fflush(stdout) != 0) s->write_errno = errno;
-    if (event->kind == PAWL_EVENT_END || s->write_errno) eventfd_write(s->wake_fd, 1);
+    if (!s->written_ms) s->written_ms = clock_ms();
+    if (is_end || s->write_errno) eventfd_write(s->wake_fd, 1);
+}
+
+/* A request that was never submitted has no stop. */
+static void log_trace(const struct stream *s, const struct pawl_tokens *prompt,
+                      double submitted_ms) {
+    const double arrived_ms = submitted_ms - prompt->tokenize_ms;
+    trace_log(&(struct trace){.end = s->stats.stop ? pawl_stop_name(s->stats.stop) : "refused",
+                              .tokenize_ms = prompt->tokenize_ms,
+                              .usage = usage_sum(&s->stats, 1, 1),
+                              .first_write_ms = s->written_ms - s->sendable_ms,
+                              .first_byte_ms = s->written_ms ? s->written_ms - arrived_ms : 0,
+                              .total_ms = clock_ms() - arrived_ms});
 }
 
 static double per_second(int n_tokens, double ms) { return ms > 0 ? 1000 * n_tokens / ms : 0; }
@@ -61,12 +88,18 @@ static void print_stats(const struct pawl_stats *s) {
     fprintf(stderr, "stop reason  %s\n", pawl_stop_name(s->stop));
     fprintf(stderr, "tokens       %d in the prompt, %d in the reply\n", s->n_prompt_tokens,
             s->n_reply_tokens);
+    fprintf(stderr, "cache        %d tokens matched, %d restored (%s), %d computed\n",
+            s->n_matched_tokens, s->n_cached_tokens, s->cache_tier ? s->cache_tier : "none",
+            s->n_computed_tokens);
     fprintf(stderr, "tokenise     %.2f ms\n", s->tokenize_ms);
     fprintf(stderr, "queue        %.2f ms\n", s->queue_ms);
-    fprintf(stderr, "prefill      %.2f ms, %.1f tokens/s\n", s->prefill_ms,
-            per_second(s->n_reply_tokens ? s->n_prompt_tokens : 0, s->prefill_ms));
+    fprintf(stderr, "restore      %.2f ms\n", s->restore_ms);
+    fprintf(
+        stderr, "prefill      %.2f ms, %.1f tokens/s\n", s->prefill_ms,
+        per_second(s->n_reply_tokens ? s->n_prompt_tokens - s->n_cached_tokens : 0, s->prefill_ms));
     fprintf(stderr, "decode       %.2f ms, %.1f tokens/s\n", s->decode_ms,
             per_second(s->n_reply_tokens - 1, s->decode_ms));
+    fprintf(stderr, "rewinds      %d\n", s->n_rewinds);
     fprintf(stderr, "drafts       %d of %d accepted, in %d steps\n", s->n_drafts_accepted,
             s->n_drafts, s->n_verifies);
     fprintf(stderr, "drafting     %.2f ms\n", s->draft_ms);
@@ -90,7 +123,11 @@ static void report(const struct replier *r, const struct pawl_stats *stats) {
 
 bool reply_stream(const struct replier *r, struct buf *text, const struct pawl_tokens *prompt,
                   struct pawl_error *err) {
-    struct stream stream = {.text = text, .wake_fd = r->wake_fd};
+    struct stream stream = {.text = text,
+                            .reply_at = text->n_bytes,
+                            .n_printed = text->n_bytes,
+                            .is_held = r->sampling.repetition_rewinds > 0,
+                            .wake_fd = r->wake_fd};
     struct pawl_request_options options;
     pawl_request_options_init(&options, sizeof options);
     options.prompt = prompt;
@@ -103,8 +140,12 @@ bool reply_stream(const struct replier *r, struct buf *text, const struct pawl_t
     }
     options.callback = print_event;
     options.user = &stream;
+    const double submitted_ms = clock_ms();
     struct pawl_request *request = pawl_submit(r->engine, &options, err);
-    if (!request) return false;
+    if (!request) {
+        if (r->trace) log_trace(&stream, prompt, submitted_ms);
+        return false;
+    }
 
     /* END wakes us too, and after END a cancel does nothing. */
     struct pollfd wake = {.fd = r->wake_fd, .events = POLLIN};
@@ -114,6 +155,7 @@ bool reply_stream(const struct replier *r, struct buf *text, const struct pawl_t
     const bool finished = stats != NULL;
     if (finished) report(r, stats);
     pawl_request_destroy(request);
+    if (r->trace) log_trace(&stream, prompt, submitted_ms);
 
     eventfd_t n_wakes;
     eventfd_read(r->wake_fd, &n_wakes);

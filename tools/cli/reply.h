@@ -14,7 +14,7 @@ struct replier {
     const char *system;          /* or NULL */
     const char *template_kwargs; /* or NULL */
     bool raw;                    /* continue the user's text, with no template */
-    bool print_stats;
+    bool print_stats, trace;
     int wake_fd; /* an eventfd that does not block; a write to it stops the reply in progress */
 };
 
@@ -28,7 +28,8 @@ struct reply_history {
 bool reply_tokenize(const struct replier *r, struct pawl_tokens *out, struct reply_history history,
                     const struct buf *message, struct pawl_error *err);
 
-/* Streams the reply and a newline to stdout, and appends the reply to `text`. */
+/* Streams the reply and a newline to stdout, and appends the reply to `text`. A reply that may
+ * rewind is printed only at its end. */
 bool reply_stream(const struct replier *r, struct buf *text, const struct pawl_tokens *prompt,
                   struct pawl_error *err);
 

@@ -13,7 +13,7 @@
 struct run_flags {
     const char *system, *chat_template_kwargs;
     const char *stop, *dry_sequence_breakers; /* the last of each; the call has them all */
-    bool raw, stats;
+    bool raw, stats, trace;
 };
 
 #define FLAG(member) FIELD_OF(struct run_flags, member)
@@ -26,6 +26,7 @@ static const struct field fields[] = {
     {FLAG(dry_sequence_breakers), FIELD_STRING, 0, 0, 0,
      "a text that ends a repeat for DRY; may be repeated; '' for none"},
     {FLAG(stats), FIELD_BOOL, 0, 0, 1, "print each reply's counts and times on stderr"},
+    {FLAG(trace), FIELD_BOOL, 0, 0, 1, CLI_TRACE_HELP},
     {0},
 };
 
@@ -124,6 +125,7 @@ static bool run(const struct cli_call *call, struct pawl_error *err) {
         .template_kwargs = flags->chat_template_kwargs,
         .raw = flags->raw,
         .print_stats = flags->stats,
+        .trace = flags->trace,
     };
     struct buf prompt = {0};
     if (texts && check_flags(call, err) && gather_lists(&r, texts, call, err) &&

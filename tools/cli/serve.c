@@ -10,9 +10,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+enum { DEFAULT_MAX_QUEUE = 1024, DEFAULT_QUEUE_TIMEOUT_S = 300 };
+
 struct serve_flags {
     const char *host, *served_model_name, *fallback_model;
     int port;
+    bool trace;
 };
 
 /* clang-format off */
@@ -22,6 +25,7 @@ static const struct field serve_fields[] = {
     {FLAG(port),              FIELD_INT,    8000, 0, 65535, "the TCP port; 0 picks a free one"},
     {FLAG(served_model_name), FIELD_STRING, 0,    0, 0,     "the name in replies and in /v1/models (default: MODEL)"},
     {FLAG(fallback_model),    FIELD_STRING, 0,    0, 0,     "what to serve if the hub refuses MODEL or is out of reach"},
+    {FLAG(trace),             FIELD_BOOL,   0,    0, 1,     CLI_TRACE_HELP},
     {0},
 };
 /* clang-format on */
@@ -54,17 +58,26 @@ static void raise_descriptor_limit(void) {
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+static bool is_given(const struct cli_call *call, const char *name) {
+    for (int i = 0; i < call->n_given; i++)
+        if (strcmp(call->given[i].field->name, name) == 0) return true;
+    return false;
+}
+
 /* Sets *name to the model that was loaded. */
 static struct pawl_engine *load(const char **name, const struct cli_call *call,
                                 struct pawl_error *err) {
     const struct serve_flags *flags = call->flags;
+    struct pawl_options options = call->options;
+    if (!is_given(call, "max_queue")) options.max_queue = DEFAULT_MAX_QUEUE;
+    if (!is_given(call, "queue_timeout")) options.queue_timeout = DEFAULT_QUEUE_TIMEOUT_S;
     *name = call->arguments[0];
-    struct pawl_engine *engine = cli_load(*name, &call->options, err);
+    struct pawl_engine *engine = cli_load(*name, &options, err);
     if (engine || err->status != PAWL_UNAVAILABLE || !flags->fallback_model) return engine;
     *name = flags->fallback_model;
     log_warning("%s", err->message);
     log_warning("serving %s instead", *name);
-    return cli_load(*name, &call->options, err);
+    return cli_load(*name, &options, err);
 }
 
 static bool run(const struct cli_call *call, struct pawl_error *err) {
@@ -74,7 +87,7 @@ static bool run(const struct cli_call *call, struct pawl_error *err) {
     raise_descriptor_limit();
 
     /* Listen first: a port in use is reported at once, and /health answers during the load. */
-    struct api api = {.model = NULL};
+    struct api api = {.model = NULL, .trace = flags->trace};
     const struct http_handler handler = api_handler(&api);
     struct http_server *server =
         http_server_create(host, flags->port, &http_default_limits, &handler, err);

@@ -43,6 +43,11 @@ class Reply:
         return choice
 
 
+def totals(usage: Json) -> Json:
+    """Without the count of cached tokens, which depends on earlier requests."""
+    return {name: n for name, n in usage.items() if name != "prompt_tokens_details"}
+
+
 @dataclass
 class Route:
     server: Server
@@ -69,7 +74,7 @@ class Route:
         for piece in (piece for part in parts for piece in part["choices"]):
             choices[piece["index"]].add(piece)
         assert all(choice.finish_reason for choice in choices)
-        return Reply(choices, parts[-1]["usage"])
+        return Reply(choices, totals(parts[-1]["usage"]))
 
 
 @pytest.fixture(params=[CHAT, COMPLETIONS], ids=["chat", "completions"])
@@ -103,7 +108,7 @@ def test_usage_comes_last_and_only_when_asked(route):
     assert finish["choices"][0]["finish_reason"] == "length"
     assert all(len(chunk["choices"]) == 1 and chunk["usage"] is None for chunk in [*text, finish])
     assert usage["choices"] == []
-    assert usage["usage"] == route().usage
+    assert totals(usage["usage"]) == route().usage
     assert all(len(chunk["choices"]) == 1 and "usage" not in chunk for chunk in unasked)
     for chunks in asked, unasked:
         assert ["timings" in chunk for chunk in chunks] == [False] * (len(chunks) - 1) + [True]
@@ -114,12 +119,13 @@ def test_usage_comes_last_and_only_when_asked(route):
 def test_usage_and_timings_count_the_prompt_once_and_every_choice(route):
     n_prompt = route.server.post("/tokenize", route.body())["count"]
 
-    reply = route.server.post(route.path, route.body(n=3, max_tokens=100))
+    reply = route.server.post(route.path, route.body(n=3, max_tokens=100, cache_salt=route.path))
 
     assert reply["usage"] == {
         "prompt_tokens": n_prompt,
         "completion_tokens": 300,
         "total_tokens": n_prompt + 300,
+        "prompt_tokens_details": {"cached_tokens": 0},
     }
     timings = reply["timings"]
     assert (timings["prompt_n"], timings["predicted_n"]) == (n_prompt, 300)

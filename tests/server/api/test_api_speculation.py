@@ -38,7 +38,8 @@ def test_replies_in_one_batch_are_the_same_with_and_without_drafts(ask):
         replies = list(pool.map(lambda fields: ask(**fields), requests))
 
     for drafted, plain in zip(replies[::2], replies[1::2], strict=True):
-        assert (drafted.choices, drafted.usage) == (plain.choices, plain.usage)
+        assert drafted.choices == plain.choices
+        assert drafted.usage.completion_tokens == plain.usage.completion_tokens
         assert all(drafted.timings[name] > 0 for name in DRAFT_FIELDS)
         assert all(plain.timings[name] == 0 for name in DRAFT_FIELDS)
 

@@ -41,7 +41,8 @@ def test_the_start_up_report_goes_to_stderr(pawl, model):
 def test_stats_has_every_time(pawl, model):
     stats = call(pawl, "run", model, "hi", *GREEDY, "--stats", "--device", "reference").stderr
 
-    for label in ("tokenise", "queue", "prefill", "decode", "sampling", "callback", "first token"):
+    phases = ("tokenise", "queue", "restore", "prefill", "decode")
+    for label in (*phases, "sampling", "callback", "first token"):
         assert re.search(rf"^{label} +\d+\.\d+ ms", stats, re.MULTILINE)
     assert re.search(r"token gap +mean .* ms, p50 .* ms, p95 .* ms", stats)
     assert "device       reference\nstop reason  length\n" in stats
