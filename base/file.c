@@ -1,5 +1,8 @@
 #include "base/file.h"
 
+#include "base/checksum.h"
+#include "base/util.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -61,4 +64,14 @@ void file_unmap(struct file_map *map) {
 void file_drop_pages(const void *data, size_t n_bytes) {
     const size_t n_before = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
     madvise((char *)data - n_before, n_before + n_bytes, MADV_DONTNEED);
+}
+
+uint64_t file_checksum(uint64_t seed, const struct file_map *map) {
+    const size_t piece_bytes = 4 << 20;
+    for (size_t at = 0; at < map->n_bytes; at += piece_bytes) {
+        const size_t n_bytes = min_size(piece_bytes, map->n_bytes - at);
+        seed = checksum(seed, map->data + at, n_bytes);
+        file_drop_pages(map->data + at, n_bytes);
+    }
+    return seed;
 }

@@ -24,4 +24,7 @@ void file_unmap(struct file_map *map);
 /* Takes a range of a mapped file out of resident memory. It stays readable. */
 void file_drop_pages(const void *data, size_t n_bytes);
 
+/* As checksum(), leaving none of the file resident. */
+uint64_t file_checksum(uint64_t seed, const struct file_map *map);
+
 #endif

@@ -148,9 +148,10 @@ struct backend_ops {
     void (*write)(struct backend *be, struct tensor *y, const float *values);
     void (*read)(struct backend *be, float *values, const struct tensor *x);
 
-    /* Copy n_bytes at `offset` in the pool from and to the host, between steps. */
+    /* Copy n_bytes at `offset` in the pool from and to the host, between steps. A read returns
+     * false if the device has failed. */
     void (*write_pool)(struct backend *be, size_t offset, const void *bytes, size_t n_bytes);
-    void (*read_pool)(struct backend *be, void *bytes, size_t offset, size_t n_bytes);
+    bool (*read_pool)(struct backend *be, void *bytes, size_t offset, size_t n_bytes);
 
     /* y = the table's row for each token. The table has one segment. */
     void (*embed)(struct backend *be, struct tensor *y, const struct matrix *table);

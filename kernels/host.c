@@ -61,8 +61,9 @@ void host_write_pool(struct backend *be, size_t offset, const void *bytes, size_
     memcpy(((struct host_backend *)be)->pool.base + offset, bytes, n_bytes);
 }
 
-void host_read_pool(struct backend *be, void *bytes, size_t offset, size_t n_bytes) {
+bool host_read_pool(struct backend *be, void *bytes, size_t offset, size_t n_bytes) {
     memcpy(bytes, ((struct host_backend *)be)->pool.base + offset, n_bytes);
+    return true;
 }
 
 void host_rope_angles(float *angles, int position, const struct vector *frequency) {

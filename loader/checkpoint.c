@@ -1,5 +1,6 @@
 #include "loader/checkpoint.h"
 
+#include "base/checksum.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "loader/safetensors.h"
@@ -97,6 +98,18 @@ struct checkpoint *checkpoint_open_synthetic(const struct synthetic_model *model
     o->checkpoint = (struct checkpoint){.path = model->name, .synthetic = model};
     o->config = synthetic_describe(&o->catalog, model, err);
     return finish(o, o->config != NULL);
+}
+
+bool checkpoint_checksum(uint64_t *sum, const struct checkpoint *c, struct pawl_error *err) {
+    struct buf settings = {0};
+    if (c->config) json_write(&settings, c->config);
+    if (c->synthetic) buf_add_string(&settings, c->synthetic->name);
+    *sum = checksum(0, buf_text(&settings), settings.n_bytes);
+    const struct catalog *catalog = &((const struct opened *)c)->catalog;
+    for (size_t i = 0; i < catalog->n_files; i++) *sum = file_checksum(*sum, &catalog->files[i]);
+    const bool ok = buf_check(&settings, err);
+    buf_free(&settings);
+    return ok;
 }
 
 const struct checkpoint_tensor *checkpoint_find(const struct checkpoint *c, const char *name) {

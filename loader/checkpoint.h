@@ -37,6 +37,9 @@ void checkpoint_close(struct checkpoint *c);
 struct checkpoint *checkpoint_open_synthetic(const struct synthetic_model *model,
                                              struct pawl_error *err);
 
+/* A checksum of the weights and settings, wherever they are stored. Reads the files whole. */
+bool checkpoint_checksum(uint64_t *sum, const struct checkpoint *c, struct pawl_error *err);
+
 /* NULL if there is no such tensor. */
 const struct checkpoint_tensor *checkpoint_find(const struct checkpoint *c, const char *name);
 

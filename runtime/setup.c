@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "loader/synthetic.h"
 #include "runtime/cache/budget.h"
+#include "runtime/cache/tiers/identity.h"
 #include "runtime/settings.h"
 
 #include <string.h>
@@ -202,13 +203,13 @@ static bool open_checkpoint(struct setup *s, const struct pawl_options *opt,
 }
 
 static bool open_all(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
-    enum weights_quant quant;
-    if (!read_quant(&quant, opt->quant, err) || !open_backend(s, opt, err) ||
+    if (!read_quant(&s->quant, opt->quant, err) || !open_backend(s, opt, err) ||
         !open_checkpoint(s, opt, err))
         return false;
-    s->model = model_create(s->backend, s->checkpoint, quant, err);
+    s->model = model_create(s->backend, s->checkpoint, s->quant, err);
     if (!s->model || !open_text(s, opt, err)) return false;
-    const struct draft_target target = {s->backend, s->checkpoint, s->model, s->tokenizer, quant};
+    const struct draft_target target = {s->backend, s->checkpoint, s->model, s->tokenizer,
+                                        s->quant};
     if (!draft_source_open(&s->draft, opt, &target, err)) return false;
     lay_out_blocks(s);
     return divide_memory(s, opt, err) && size_tiers(s, opt, err);
@@ -232,7 +233,12 @@ bool setup_open(struct setup *s, const struct pawl_options *options, struct pawl
 
 bool setup_load(struct setup *s, struct pawl_error *err) {
     mem_trim(); /* reading the tokenizer leaves much behind */
-    if (!backend_load(s->backend, s->pool, err)) return false;
+    struct identity identity;
+    identity_start(&identity, s);
+    const bool is_loaded = backend_load(s->backend, s->pool, err);
+    struct pawl_error unreported;
+    if (!identity_finish(&identity, s->cache_identity, is_loaded ? err : &unreported) || !is_loaded)
+        return false;
     checkpoint_close(s->checkpoint);
     checkpoint_close(s->draft.checkpoint);
     s->checkpoint = s->draft.checkpoint = NULL;

@@ -18,7 +18,9 @@ struct setup {
     struct pawl_sampling sampling; /* the model's defaults */
     struct pool_shape pool;
     struct sequence_table table;
-    char *cache_dir; /* or NULL */
+    enum weights_quant quant;
+    char *cache_dir;            /* or NULL */
+    uint64_t cache_identity[2]; /* with a cache_dir, once loaded: see cache/tiers/identity.h */
 
     struct checkpoint *checkpoint; /* until the weights are loaded */
     struct tokenizer *tokenizer;

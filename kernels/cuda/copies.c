@@ -1,5 +1,5 @@
-/* Copying tensors and the pool from and to the host. Each copy waits: these serve tests and probes,
- * never a forward pass. */
+/* Copying tensors and the pool from and to the host. Each copy waits, so none has a place in a
+ * forward pass. */
 #include "base/half.h"
 #include "base/mem.h"
 #include "kernels/cuda/internal.h"
@@ -74,8 +74,8 @@ static void write_pool(struct backend *be, size_t offset, const void *bytes, siz
     copy_in(&cuda_of(be)->gpu, cuda_of(be)->pool.base + offset, bytes, n_bytes);
 }
 
-static void read_pool(struct backend *be, void *bytes, size_t offset, size_t n_bytes) {
-    copy_out(&cuda_of(be)->gpu, bytes, cuda_of(be)->pool.base + offset, n_bytes);
+static bool read_pool(struct backend *be, void *bytes, size_t offset, size_t n_bytes) {
+    return copy_out(&cuda_of(be)->gpu, bytes, cuda_of(be)->pool.base + offset, n_bytes);
 }
 
 void cuda_add_copy_ops(struct backend_ops *ops) {

@@ -1,6 +1,6 @@
 #include "loader/hub/api.h"
 
-#include "loader/hub/digest.h"
+#include "base/digest.h"
 #include "loader/hub/listing.h"
 
 #include <ctype.h>

@@ -1,7 +1,7 @@
 #include "loader/hub/cache.h"
 
+#include "base/digest.h"
 #include "base/file.h"
-#include "loader/hub/digest.h"
 
 #include <dirent.h>
 #include <errno.h>

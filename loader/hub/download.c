@@ -1,9 +1,9 @@
 #include "loader/hub/download.h"
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/file.h"
 #include "base/util.h"
-#include "loader/hub/digest.h"
 
 #include <errno.h>
 #include <inttypes.h>

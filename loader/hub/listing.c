@@ -1,8 +1,8 @@
 #include "loader/hub/listing.h"
 
+#include "base/digest.h"
 #include "base/text.h"
 #include "base/util.h"
-#include "loader/hub/digest.h"
 #include "loader/safetensors.h"
 
 #include <fnmatch.h>

@@ -1,4 +1,4 @@
-#include "loader/hub/digest.h"
+#include "base/digest.h"
 
 #include "base/util.h"
 
@@ -86,14 +86,22 @@ void digest_add(struct digest *d, const void *data, size_t n_bytes) {
     }
 }
 
-struct digest_text digest_result(struct digest d) {
-    /* A one bit, zeros, and the length in bits fill up the last block. */
+/* A one bit, zeros, and the length in bits fill up the last block. */
+static void finish(struct digest *d) {
+    static const uint8_t padding[sizeof d->block] = {0x80};
     uint8_t length[8];
-    for (int i = 0; i < 8; i++) length[i] = (uint8_t)(d.n_bytes * 8 >> (56 - 8 * i));
-    digest_add(&d, "\x80", 1);
-    while ((d.n_bytes + sizeof length) % sizeof d.block != 0) digest_add(&d, "", 1);
-    digest_add(&d, length, sizeof length);
+    for (int i = 0; i < 8; i++) length[i] = (uint8_t)(d->n_bytes * 8 >> (56 - 8 * i));
+    digest_add(d, padding, sizeof padding - (d->n_bytes + sizeof length) % sizeof padding);
+    digest_add(d, length, sizeof length);
+}
 
+void digest_words(uint64_t words[2], struct digest d) {
+    finish(&d);
+    for (size_t i = 0; i < 2; i++) words[i] = (uint64_t)d.state[2 * i] << 32 | d.state[2 * i + 1];
+}
+
+struct digest_text digest_result(struct digest d) {
+    finish(&d);
     struct digest_text out = {0};
     for (size_t i = 0; i < d.kind / 8; i++) snprintf(out.text + 8 * i, 9, "%08" PRIx32, d.state[i]);
     return out;

@@ -1,6 +1,6 @@
-/* digest.h: SHA-256 and SHA-1 (FIPS 180-4), by which the hub names a file's contents. */
-#ifndef LOADER_HUB_DIGEST_H
-#define LOADER_HUB_DIGEST_H
+/* digest.h: SHA-256 and SHA-1 (FIPS 180-4), for names that stand for contents. */
+#ifndef BASE_DIGEST_H
+#define BASE_DIGEST_H
 
 #include <stddef.h>
 #include <stdint.h>
@@ -22,7 +22,8 @@ struct digest_text {
 struct digest digest_start(enum digest_kind kind);
 void digest_add(struct digest *d, const void *data, size_t n_bytes);
 
-/* The digest of what has been added so far, in lower case. */
+/* The digest of what has been added so far: its first 128 bits, or all of it in lower case. */
+void digest_words(uint64_t words[2], struct digest d);
 struct digest_text digest_result(struct digest d);
 
 #endif
