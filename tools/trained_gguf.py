@@ -95,31 +95,17 @@ def tokenizer_metadata() -> Metadata:
     }
 
 
-def _in_gguf_head_order(name: str, values: NDArray[np.float32], c: Metadata) -> NDArray[np.float32]:
-    """In GGUF, value heads take the key heads in turn; in safetensors, in runs."""
-    n_keys = c["linear_num_key_heads"]
-
-    def reorder(rows: NDArray[np.float32]) -> NDArray[np.float32]:
-        runs = rows.reshape(n_keys, c["linear_num_value_heads"] // n_keys, -1)
-        return runs.swapaxes(0, 1).reshape(rows.shape)
-
-    if "in_proj_qkv" in name or "conv1d" in name:
-        first_value = 2 * n_keys * c["linear_key_head_dim"]
-        joined = np.concatenate([values[:first_value], reorder(values[first_value:])])
-        return joined.reshape(len(values), -1)
-    return reorder(values.T).T if "out_proj" in name else reorder(values)
-
-
 def tensors() -> Tensors:
     """Every tensor, the head's among them, with its name and values as in GGUF."""
     c = config()
+    assert c["linear_num_key_heads"] == 1, "with more, GGUF orders the value heads differently"
     n_layers = c["num_hidden_layers"]
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN35, n_layers + 1)
     result = {}
     for source_name, source in read_bf16_safetensors(SOURCE):
         name, values = source_name.replace("dt_bias", "dt_proj.bias"), source
         if "linear_attn" in name:
-            values = values if "norm" in name else _in_gguf_head_order(name, values, c)
+            values = values[:, 0] if "conv1d" in name else values
             values = -np.exp(values) if name.endswith("A_log") else values
         elif values.ndim == 1:
             values = values + 1

@@ -2,10 +2,10 @@
 
 # For the trained test model, whose head has 70 to 85% of its drafts accepted on them at depth 3.
 TRAINED = (
+    "Tell me a story about the fox and the key.",
+    "Write a story about the goat.",
     "Tell me a story about the otter and the bell.",
-    "Tell a story about the fox.",
-    "Write a story about the crow and the map.",
-    "Count from 17 to 52.",
+    "Repeat: owl lamp river owl honey brave lamp Oslo drum winter river silver goat owl drum bell",
 )
 
 # Also for that model. Within one story no sentence comes twice, so a suffix match seldom helps.

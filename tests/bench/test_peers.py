@@ -1,6 +1,7 @@
 """The arithmetic of `make bench-peers`, and how it drives the engines."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -109,3 +110,21 @@ def test_a_server_that_does_not_start_is_reported_in_its_own_words(pawl: Path) -
     failure = pytest.raises(BenchError, match=r"cannot read missing\.gguf")
     with failure, servers.serve(pawl, "serve", "missing.gguf"):
         pass
+
+
+def test_pawl_takes_the_flags_of_speculation_and_drafts_under_them(
+    pawl: Path, trained_ggufs
+) -> None:
+    case = replace(speculation.SPEED_CASES["one-stream"], peer=())
+    programs = speculation.Engines(pawl, Path("no-peer"), threads=1)
+
+    plain, *_, depth_3 = rows = speculation.measure_speed(
+        programs, "c", case, trained_ggufs.with_head, n_rounds=1
+    )
+    memory = speculation.measure_memory(pawl, trained_ggufs.with_head)
+
+    assert all(row.same_replies for row in rows)
+    assert plain.n_drafted == 0
+    assert 0.70 <= depth_3.n_accepted / depth_3.n_drafted <= 0.85, "choose prompts.TRAINED anew"
+    assert memory.drafting_bytes > memory.plain_bytes
+    assert memory.draft_head_rows == 1024

@@ -23,13 +23,15 @@ from tools.reference.trained_net import KeysValues, Net
 
 SEED = 0
 TOKENS_PER_STEP = 640
-LEARNING_RATE = 4e-3
+LEARNING_RATE = 2.5e-3
+EMBEDDING_SPEED = 5  # its learning rate over that of the rest
 DRAFT_WEIGHTS = (0.3, 0.2)  # of the losses on the chained drafts; the main model's has 1
 N_BPE_TOKENS = 1000
+EMBEDDING = "model.embed_tokens.weight"
 
 # Copying takes longest to learn, and is cheapest to learn from brief chats and without the head.
 # Each stage's share of the steps, share of brief chats, and number of chained drafts.
-STAGES = ((0.55, 0.95, 0), (0.45, 0.55, len(DRAFT_WEIGHTS)))
+STAGES = ((0.4, 0.95, 0), (0.6, 0.55, len(DRAFT_WEIGHTS)))
 
 TEMPLATE = Path(__file__).with_name("trained_template.jinja").read_text(encoding="utf-8")
 CONFIG: Config = {
@@ -104,6 +106,25 @@ def schedule(
             yield batch, n_drafts
 
 
+def start_as_copier(weights: Weights, name: str, n_matched: int) -> None:
+    """Makes a Gated DeltaNet recall what followed the last n_matched tokens when they came before.
+
+    Keys are the queries of one token earlier, and the output undoes the value projection. From
+    random weights, so short a training does not find this.
+    """
+    sizes = [CONFIG["linear_key_head_dim"] * CONFIG["linear_num_key_heads"]] * 2
+    sizes.append(CONFIG["linear_value_head_dim"] * CONFIG["linear_num_value_heads"])
+    q, k, v = weights[f"{name}.in_proj_qkv.weight"].data.normal_(0, 0.09).split(sizes)
+    k.copy_(q)
+    weights[f"{name}.out_proj.weight"].data.copy_(0.5 * v.T)
+    weights[f"{name}.in_proj_z.weight"].data.normal_(0, 0.13)
+
+    q_taps, k_taps, v_taps = weights[f"{name}.conv1d.weight"].data[:, 0].zero_().split(sizes)
+    q_taps[:, -n_matched:].normal_(0, n_matched**-0.5)
+    k_taps[:, :-1] = q_taps[:, 1:]
+    v_taps[:, -1] = 1
+
+
 def initial_weights(folder: Path) -> Weights:
     model = transformers.Qwen3_5ForCausalLM(transformers.AutoConfig.from_pretrained(folder))
     shapes = {name: tuple(p.shape) for name, p in model.named_parameters()}
@@ -111,14 +132,22 @@ def initial_weights(folder: Path) -> Weights:
     for name, shape in (shapes | mtp_shapes(shapes, "model.layers.3.")).items():
         # These two make the recurrent state decay slowly, so that a wrong state shows for long.
         if name.endswith("A_log"):
-            tensor = torch.empty(shape).uniform_(-2, 1)
+            tensor = torch.empty(shape).uniform_(-2, 0)
         elif name.endswith("dt_bias"):
             tensor = torch.empty(shape).uniform_(-4, -2)
+        # A small embedding drowns in what the layers add, and the model then never learns to copy.
+        # The output is tied to it, so the norms before the output start at an eighth.
+        elif name == EMBEDDING:
+            tensor = torch.randn(shape)
+        elif name in ("model.norm.weight", "mtp.norm.weight"):
+            tensor = torch.full(shape, -0.875)
         elif len(shape) == 1:
             tensor = torch.full(shape, float("linear_attn.norm" in name))
         else:
-            tensor = torch.randn(shape) * (0.3 if "conv1d" in name else 0.03)
+            tensor = torch.randn(shape) * 0.03
         weights[name] = tensor.requires_grad_()
+    for layer in range(3):
+        start_as_copier(weights, f"model.layers.{layer}.linear_attn", n_matched=layer + 1)
     return weights
 
 
@@ -166,10 +195,11 @@ def train(folder: Path, n_steps: int) -> None:
     momenta = {
         name: torch.zeros_like(w)
         for name, w in weights.items()
-        if w.ndim == 2 and min(w.shape) > 4 and "embed" not in name
+        if w.ndim == 2 and min(w.shape) > 4 and name != EMBEDDING
     }
-    others = [w for name, w in weights.items() if name not in momenta]
-    adam = torch.optim.AdamW(others, LEARNING_RATE, (0.9, 0.98), weight_decay=0)
+    others = [w for name, w in weights.items() if name not in momenta and name != EMBEDDING]
+    groups = [{"params": others}, {"params": [weights[EMBEDDING]]}]
+    adam = torch.optim.AdamW(groups, LEARNING_RATE, (0.9, 0.98), weight_decay=0)
 
     started, recent = time.monotonic(), []
     for step, (batch, n_drafts) in enumerate(schedule(tokenizer, random, n_steps), 1):
@@ -180,6 +210,7 @@ def train(folder: Path, n_steps: int) -> None:
         torch.nn.utils.clip_grad_norm_(weights.values(), 1.0)
         rise, fall = step / 50, 2.5 * (n_steps + 1 - step) / n_steps
         rate = adam.param_groups[0]["lr"] = LEARNING_RATE * min(rise, 1, fall)
+        adam.param_groups[1]["lr"] = rate * EMBEDDING_SPEED
         adam.step()
         for name, weight in weights.items():
             if name in momenta and weight.grad is not None:
@@ -196,7 +227,7 @@ def train(folder: Path, n_steps: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=MODELS / "trained")
-    parser.add_argument("--steps", type=int, default=2400)
+    parser.add_argument("--steps", type=int, default=1500)
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     torch.set_flush_denormal(True)

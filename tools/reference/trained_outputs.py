@@ -19,7 +19,7 @@ FOLDER = MODELS / "trained"
 DEPTH = 3
 N_TOKENS = 140
 PREFIXES = (2, 3, 17, 32, 33, 48, 64, 65, 90, 111, 128, 129, N_TOKENS)
-DRAFTED_PROMPT = "Tell me a story about the otter and the bell."
+DRAFTED_PROMPT = "Tell me a story about the wolf and the key."  # its reply has no near tie
 
 
 def _tool(name: str, description: str, **types: str) -> dict[str, Any]:
