@@ -126,7 +126,7 @@ bool backend_load(struct backend *be, struct pool_shape pool, struct pawl_error 
 void backend_submit(struct backend *be, const struct batch *batch, forward_fn *forward,
                     const void *model) {
     assert(batch->n_rows <= be->options.max_rows && batch->n_samples <= be->options.max_rows);
-    assert(batch->n_seqs <= be->options.max_seqs && batch->n_blocks <= be->pool.n_blocks);
+    assert(batch->n_seqs <= be->options.max_seqs && batch->n_blocks <= pool_most_listed(&be->pool));
     assert(batch->n_blocks > 0 || batch->n_seqs == 0);
     be->batch = batch;
     be->sampling_ms = 0;

@@ -153,6 +153,9 @@ struct backend_ops {
     void (*write_pool)(struct backend *be, size_t offset, const void *bytes, size_t n_bytes);
     bool (*read_pool)(struct backend *be, void *bytes, size_t offset, size_t n_bytes);
 
+    /* Between steps: block to[i] of the pool becomes a copy of block from[i]. */
+    void (*copy_blocks)(struct backend *be, const int32_t *to, const int32_t *from, int n_blocks);
+
     /* y = the table's row for each token. The table has one segment. */
     void (*embed)(struct backend *be, struct tensor *y, const struct matrix *table);
 

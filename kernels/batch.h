@@ -69,7 +69,7 @@ struct batch_result {
 
 struct batch {
     int n_rows, n_seqs, n_samples;
-    int n_blocks;                      /* at most as many as the pool has */
+    int n_blocks;                      /* at most pool_most_listed */
     const int32_t *tokens, *positions; /* [n_rows] */
     const struct batch_seq *seqs;      /* in order of their rows */
     const int32_t *blocks;

@@ -66,6 +66,12 @@ bool host_read_pool(struct backend *be, void *bytes, size_t offset, size_t n_byt
     return true;
 }
 
+void host_copy_block(struct backend *be, int32_t to, int32_t from) {
+    const size_t n_bytes = be->pool.block_bytes;
+    char *base = (char *)((struct host_backend *)be)->pool.base;
+    memcpy(base + (size_t)to * n_bytes, base + (size_t)from * n_bytes, n_bytes);
+}
+
 void host_rope_angles(float *angles, int position, const struct vector *frequency) {
     for (int i = 0; i < frequency->n_values; i++) {
         const float angle = (float)position * frequency->values[i];

@@ -30,6 +30,7 @@ void host_submit(struct backend *be, forward_fn *forward, const void *model);
 bool host_wait(struct backend *be, struct pawl_error *err);
 void host_write_pool(struct backend *be, size_t offset, const void *bytes, size_t n_bytes);
 bool host_read_pool(struct backend *be, void *bytes, size_t offset, size_t n_bytes);
+void host_copy_block(struct backend *be, int32_t to, int32_t from);
 
 /* Item `i` of the table of blocks that starts at table_at. */
 static inline float *host_piece(const struct host_backend *host, const struct pieces *p,

@@ -8,7 +8,10 @@ struct pool_shape {
     size_t block_bytes;
     int n_blocks;
     int page_tokens; /* a block holds the keys and values of so many tokens, for all layers */
+    int n_repeated;  /* the most entries of a step's tables that list a block again */
 };
+
+PORTABLE int pool_most_listed(const struct pool_shape *p) { return p->n_blocks + p->n_repeated; }
 
 /* Where a layer keeps its items (heads, a window, log rows) in a table of blocks. Equal pieces
  * fill the table from first_block on, and none straddles two blocks. Item i lies `offset` bytes

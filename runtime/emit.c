@@ -66,6 +66,7 @@ static void emit_token(struct pawl_request *r, const struct batch_result *result
     r->tokens[r->n_tokens++] = token;
     edits_add(&r->edits, r->tokens, r->n_tokens);
     const int n_reply = ++r->stats.n_reply_tokens;
+    atomic_store(&r->n_emitted, n_reply);
 
     const bool ends = ends_reply(r, token), may_stop = n_reply >= r->sampling.min_tokens;
     const bool loops = loops_add(&r->loops, reply, n_reply) && may_stop;
@@ -111,6 +112,7 @@ void emit_rewind(struct pawl_request *r, int n_reply_tokens, int32_t banned_toke
     if (n_reply_tokens > r->stats.n_reply_tokens) return; /* another rewind came first */
     r->n_tokens = r->stats.n_prompt_tokens + n_reply_tokens;
     r->stats.n_reply_tokens = n_reply_tokens;
+    atomic_store(&r->n_emitted, n_reply_tokens);
     r->stats.n_rewinds++;
     edits_rewind(&r->edits, r->tokens, r->n_tokens);
     loops_rewind(&r->loops, r->tokens + r->stats.n_prompt_tokens, n_reply_tokens);

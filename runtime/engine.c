@@ -13,7 +13,8 @@
 /* ---- The engine thread ---- */
 
 static double deadline_ms(const struct pawl_request *r) {
-    return r->sampling.max_time > 0 ? r->submitted_ms + 1e3 * r->sampling.max_time : INFINITY;
+    return r->sampling.max_time > 0 ? r->sched.place.arrived_ms + 1e3 * r->sampling.max_time
+                                    : INFINITY;
 }
 
 /* Call with the lock held. A paused request's time runs out too, so its deadline ends the wait. */
@@ -51,7 +52,7 @@ static void retire(struct pawl_engine *e, struct pawl_request *r) {
     e->n_unfinished--;
     e->n_running -= r->table.n_blocks > 0;
     pthread_mutex_unlock(&e->lock);
-    step_release(e->step, r);
+    scheduler_release(&e->step->plan, r);
     emit_end(r);
 
     pthread_mutex_lock(&e->lock);
@@ -96,12 +97,12 @@ static void *engine_main(void *engine) {
     struct pawl_engine *e = engine;
     for (bool busy = false; take_arrivals(e, !busy);) {
         retire_finished(e);
-        int n_running;
-        busy = step_plan(e->step, e->live.oldest, &n_running);
+        busy = scheduler_plan(&e->step->plan, e->live.oldest);
         pthread_mutex_lock(&e->lock);
-        e->n_running = n_running;
+        e->n_running = e->step->plan.n_running;
         pthread_mutex_unlock(&e->lock);
         if (busy) run_step(e);
+        if (e->failure.status == PAWL_OK) busy |= step_pump(e->step);
     }
     return NULL;
 }
@@ -112,6 +113,13 @@ static void *engine_main(void *engine) {
 static void announce(struct pawl_engine *e) {
     e->has_news = true;
     pthread_cond_signal(&e->wake);
+}
+
+static void wake(void *engine) {
+    struct pawl_engine *e = engine;
+    pthread_mutex_lock(&e->lock);
+    announce(e);
+    pthread_mutex_unlock(&e->lock);
 }
 
 void pawl_engine_destroy(struct pawl_engine *e) {
@@ -134,7 +142,7 @@ void pawl_engine_destroy(struct pawl_engine *e) {
 static bool start(struct pawl_engine *e, const struct pawl_options *options,
                   struct pawl_error *err) {
     if (!setup_open(&e->setup, options, err) || !setup_load(&e->setup, err)) return false;
-    e->step = step_create(&e->setup, err);
+    e->step = step_create(&e->setup, (struct tiers_wake){wake, e}, err);
     if (!e->step) return false;
     const int fault = pthread_create(&e->thread, NULL, engine_main, e);
     e->has_thread = !fault;
@@ -213,6 +221,20 @@ static void set_flag(struct pawl_request *r, atomic_bool *flag, bool value) {
 void pawl_request_cancel(struct pawl_request *r) { set_flag(r, &r->cancelled, true); }
 
 void pawl_request_pause(struct pawl_request *r, bool paused) { set_flag(r, &r->paused, paused); }
+
+bool pawl_request_rewind(struct pawl_request *r, int n_reply_tokens, int32_t banned_token,
+                         struct pawl_error *err) {
+    const int n_emitted = atomic_load(&r->n_emitted);
+    if (n_reply_tokens < 0 || n_reply_tokens > n_emitted)
+        return error_field(err, "n_reply_tokens",
+                           "n_reply_tokens must be from 0 to the reply's %d, not %d", n_emitted,
+                           n_reply_tokens);
+    if (banned_token != -1 && !setup_check_tokens(r->setup, &banned_token, 1, "banned_token", err))
+        return false;
+    request_ask_rewind(r, (struct rewind){n_reply_tokens, banned_token});
+    wake(r->engine);
+    return true;
+}
 
 const struct pawl_stats *pawl_request_wait(struct pawl_request *r, struct pawl_error *err) {
     pthread_mutex_lock(&r->engine->lock);

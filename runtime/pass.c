@@ -10,9 +10,9 @@ bool pass_init(struct pass *p, const struct setup *setup, struct pawl_error *err
     const size_t n_rows = (size_t)setup->backend->options.max_rows;
     p->setup = setup;
 #define TAKE(array, n) ((array) = arena_array(&p->memory, n, sizeof *(array), err))
-    if (!TAKE(p->seqs, n_seqs) || !TAKE(p->stores, n_seqs) || !TAKE(p->tokens, n_rows) ||
+    if (!TAKE(p->seqs, n_seqs) || !TAKE(p->stores, n_rows) || !TAKE(p->tokens, n_rows) ||
         !TAKE(p->positions, n_rows) || !TAKE(p->sources, n_rows) || !TAKE(p->samples, n_rows) ||
-        !TAKE(p->batch.results, n_rows) || !TAKE(p->blocks, (size_t)setup->pool.n_blocks))
+        !TAKE(p->batch.results, n_rows) || !TAKE(p->blocks, (size_t)pool_most_listed(&setup->pool)))
         return false;
 #undef TAKE
     p->edit_bytes = n_seqs * (size_t)batch_edits_per_seq(setup->info.vocab_size) * sizeof *p->edits;
@@ -37,6 +37,18 @@ void pass_begin(struct pass *p) {
                               .results = p->batch.results};
 }
 
+static void add_blocks(struct pass *p, const int32_t *blocks, int n_blocks) {
+    memcpy(p->blocks + p->batch.n_blocks, blocks, (size_t)n_blocks * sizeof *blocks);
+    p->batch.n_blocks += n_blocks;
+}
+
+void pass_add_store(struct pass *p, struct batch_seq *seq, int n_rows, const int32_t *blocks,
+                    int n_blocks) {
+    if (!seq->n_stores++) seq->first_store = p->n_stores;
+    p->stores[p->n_stores++] = (struct batch_store){n_rows, p->batch.n_blocks};
+    add_blocks(p, blocks, n_blocks);
+}
+
 struct batch_seq *pass_add_seq(struct pass *p, const struct pawl_request *r, const int32_t *tokens,
                                int position, int n_rows) {
     struct batch *b = &p->batch;
@@ -49,8 +61,7 @@ struct batch_seq *pass_add_seq(struct pass *p, const struct pawl_request *r, con
         .log_at = b->n_blocks + p->setup->table.log_at,
         .pages_at = b->n_blocks + p->setup->table.pages_at,
     };
-    memcpy(p->blocks + b->n_blocks, r->table.blocks, (size_t)r->table.n_blocks * sizeof *p->blocks);
-    b->n_blocks += r->table.n_blocks;
+    add_blocks(p, r->table.blocks, r->table.n_blocks);
     for (int i = 0; i < n_rows; i++) {
         p->tokens[b->n_rows] = tokens[i];
         p->positions[b->n_rows++] = position + i;
@@ -82,6 +93,10 @@ struct batch_sample *pass_add_pick(struct pass *p, const struct pawl_request *r,
 void pass_add_score(struct pass *p, const struct pawl_request *r, int row, int position) {
     p->samples[p->batch.n_samples++] = (struct batch_sample){
         .row = row, .given = r->tokens[position], .n_top = r->prompt_logprobs};
+}
+
+void pass_add_check(struct pass *p, int row) {
+    p->samples[p->batch.n_samples++] = (struct batch_sample){.row = row, .n_top = -1};
 }
 
 bool pass_run(struct pass *p, forward_fn *forward, const void *model, struct pawl_error *err) {

@@ -42,6 +42,13 @@ struct batch_sample *pass_add_pick(struct pass *p, const struct pawl_request *r,
 /* Has `row` score a token of the prompt. */
 void pass_add_score(struct pass *p, const struct pawl_request *r, int row, int position);
 
+/* Has `row` show only whether its logits are finite. */
+void pass_add_check(struct pass *p, int row);
+
+/* Has the last sequence store its state in `blocks` after n_rows. */
+void pass_add_store(struct pass *p, struct batch_seq *seq, int n_rows, const int32_t *blocks,
+                    int n_blocks);
+
 bool pass_run(struct pass *p, forward_fn *forward, const void *model, struct pawl_error *err);
 
 #endif

@@ -4,13 +4,14 @@
 #include "base/mem.h"
 #include "base/utf8.h"
 #include "base/util.h"
+#include "loader/hub/digest.h"
 #include "runtime/sample/breakers.h"
 #include "runtime/settings.h"
 
 #include <string.h>
 #include <sys/random.h>
 
-enum { MAX_STOPS = 256, MAX_STOP_BYTES = 1 << 16 };
+enum { MAX_STOPS = 256, MAX_STOP_BYTES = 1 << 16, RING_INTERVAL = 32, LOOP_RING_SNAPSHOTS = 4 };
 
 /* Dividing logits by less than this would overflow, and the pick is as good as greedy anyway. */
 #define LEAST_TEMPERATURE 1e-5f
@@ -67,6 +68,10 @@ static bool check_logprobs(int n, const char *field, struct pawl_error *err) {
                        n);
 }
 
+static bool check_not_negative(double value, const char *field, struct pawl_error *err) {
+    return value >= 0 || error_field(err, field, "%s must be 0 or more, not %g", field, value);
+}
+
 /* Checks the caller's structs, and copies them in this library's sizes. */
 static bool adopt(struct pawl_request_options *opt, struct pawl_sampling *sampling,
                   const struct setup *s, const struct pawl_request_options *theirs,
@@ -79,6 +84,9 @@ static bool adopt(struct pawl_request_options *opt, struct pawl_sampling *sampli
     return settings_check_sampling(sampling, err) && breakers_check(opt, err) &&
            check_prompt(s, opt->prompt, sampling->max_tokens != 0, err) &&
            (!opt->n_stop || check_stops(opt, err)) && check_bias(s, opt, sampling, err) &&
+           check_not_negative(opt->age_ms, "age_ms", err) &&
+           check_not_negative(opt->rewind_snapshots, "rewind_snapshots", err) &&
+           check_not_negative(opt->rewind_interval, "rewind_interval", err) &&
            check_logprobs(opt->logprobs, "logprobs", err) &&
            check_logprobs(opt->prompt_logprobs, "prompt_logprobs", err);
 }
@@ -112,6 +120,8 @@ static bool allocate(struct pawl_request *r, const struct pawl_request_options *
 
     _Static_assert((int)PAWL_MAX_DRAFTS <= (int)EDITS_MAX_DRAFTS, "each draft has its edits");
     r->draft.is_on = s->draft.max_depth && r->sampling.speculate && max_reply > 1;
+    r->draft.is_followed =
+        draft_source_network(&s->draft) && (r->draft.is_on || s->info.has_prefix_cache);
     r->draft.samples = r->sampling.temperature > 0;
     if (r->draft.is_on && s->draft.matches_suffixes &&
         !suffix_init(&r->draft.suffixes, &r->memory, max_length, err))
@@ -129,6 +139,23 @@ static bool allocate(struct pawl_request *r, const struct pawl_request_options *
            reply_text_init(&r->text, &r->memory, opt->stop, opt->n_stop, err);
 }
 
+static struct cache_sequence cache_sequence_of(const struct setup *s,
+                                               const struct pawl_request_options *opt) {
+    struct cache_sequence c = {
+        .marks = marks_of_prompt(&s->landmarks, opt->prompt->ids, (int)opt->prompt->n_ids),
+        .n_ring_snapshots = opt->rewind_snapshots,
+        .ring_interval = opt->rewind_interval ? opt->rewind_interval : RING_INTERVAL};
+    if (!opt->cache_salt.n_bytes) return c;
+    struct digest d = digest_start(DIGEST_SHA256);
+    digest_add(&d, opt->cache_salt.data, opt->cache_salt.n_bytes);
+    const struct digest_text hex = digest_result(d);
+    for (int i = 0; i < 32; i++) {
+        const int digit = hex.text[i] <= '9' ? hex.text[i] - '0' : hex.text[i] - 'a' + 10;
+        c.salt.words[i / 16] = c.salt.words[i / 16] << 4 | (uint64_t)digit;
+    }
+    return c;
+}
+
 void request_free(struct pawl_request *r) {
     if (!r) return;
     reply_text_free(&r->text);
@@ -144,6 +171,8 @@ struct pawl_request *request_create(const struct setup *s,
     if (!adopt(&opt, &sampling, s, options, err)) return NULL;
     const int n_prompt = (int)opt.prompt->n_ids;
     settle_sampling(&sampling, s->info.context - n_prompt);
+    if (!opt.rewind_snapshots && sampling.repetition_rewinds)
+        opt.rewind_snapshots = LOOP_RING_SNAPSHOTS;
 
     struct pawl_request *r = mem_alloc(sizeof *r, err);
     if (!r) return NULL;
@@ -157,7 +186,10 @@ struct pawl_request *request_create(const struct setup *s,
         .user = opt.user,
         .n_tokens = n_prompt,
         .n_scored = opt.prompt_logprobs < 0 ? n_prompt : 1,
+        .cache = cache_sequence_of(s, &opt),
+        .sched.place = {.priority = sampling.priority, .arrived_ms = clock_ms() - opt.age_ms},
         .stats = {.device = s->info.device,
+                  .cache_tier = "none",
                   .n_prompt_tokens = n_prompt,
                   .tokenize_ms = opt.prompt->tokenize_ms},
         .submitted_ms = clock_ms(),

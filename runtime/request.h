@@ -7,11 +7,12 @@
 #ifndef RUNTIME_REQUEST_H
 #define RUNTIME_REQUEST_H
 
-#include "runtime/cache/pool.h"
+#include "runtime/cache/sequence.h"
 #include "runtime/draft/sequence.h"
 #include "runtime/sample/edits.h"
 #include "runtime/sample/loops.h"
 #include "runtime/sample/reply_text.h"
+#include "runtime/sched/sequence.h"
 #include "runtime/setup.h"
 
 #include <stdatomic.h>
@@ -25,7 +26,7 @@ struct pawl_request {
 
     int32_t *tokens; /* the prompt, the reply so far, and room for drafts */
     int n_tokens;
-    int n_computed; /* tokens in the cache; back to 0 after an eviction */
+    int n_computed; /* tokens in the cache; 0 while it holds no blocks */
     int n_unfolded; /* the last of those, which the recurrent state has yet to take from its log */
     int n_scored;   /* prompt tokens that need no more logprob event */
     struct block_table table; /* see struct sequence_table */
@@ -33,15 +34,19 @@ struct pawl_request {
     struct loops loops;
     struct reply_text text;
     struct draft_sequence draft;
+    struct cache_sequence cache;
+    struct sched_sequence sched;
 
     struct pawl_stats stats; /* stats.stop is 0 while there is more to do */
     struct pawl_error error;
     double submitted_ms, started_ms, last_token_ms; /* started_ms is 0 before the first step */
+    double admitted_ms;                             /* 0 until it first has blocks */
     float *gaps_ms;
 
     /* Asked for by the caller or by repetition_detection, and done before the next step. It packs
      * a struct rewind, so that any thread can set it; 0 for none. */
     _Atomic uint64_t rewind;
+    atomic_int n_emitted; /* stats.n_reply_tokens, for any thread */
 
     struct pawl_engine *engine;
     struct pawl_request *next;

@@ -101,7 +101,7 @@ static bool open_text(struct setup *s, const struct pawl_options *opt, struct pa
     }
     read_sampling_defaults(s);
     s->chat = chat_create(s->tokenizer, &s->generation, opt->chat_template, err);
-    return s->chat != NULL;
+    return s->chat && landmarks_find(&s->landmarks, s->chat, s->tokenizer, err);
 }
 
 static void lay_out_blocks(struct setup *s) {
@@ -150,7 +150,13 @@ static bool divide_memory(struct setup *s, const struct pawl_options *opt, struc
         log_warning("the context is %d tokens, but the model was trained on %d", budget.context,
                     m->trained_context);
 
-    s->pool = (struct pool_shape){f->block_bytes, budget.n_blocks, f->page_tokens};
+    const size_t n_pages = (size_t)ceil_div(budget.context, f->page_tokens);
+    const size_t n_repeated = opt->no_prefix_cache ? 0 : (size_t)opt->max_batch * n_pages;
+    s->pool = (struct pool_shape){f->block_bytes, budget.n_blocks, f->page_tokens,
+                                  .n_repeated =
+                                      (int)n_repeated +
+                                      opt->max_batch * (s->table.log_at - s->table.spare_state_at)};
+    s->limits = (struct engine_limits){opt->chunk_ms, opt->queue_timeout, opt->max_queue};
     s->info = (struct pawl_info){
         .family = m->family,
         .device = s->backend->name,

@@ -3,7 +3,7 @@
 #ifndef RUNTIME_SETUP_H
 #define RUNTIME_SETUP_H
 
-#include "runtime/chat/chat.h"
+#include "runtime/cache/marks.h"
 #include "runtime/draft/source.h"
 
 /* Where the parts of a sequence's table of blocks start. The model's recurrent state is first. */
@@ -11,6 +11,12 @@ struct sequence_table {
     int drafter_state_at, spare_state_at; /* for a draft model that has one too */
     int log_at;                           /* of drafts that wait to be accepted */
     int pages_at;
+};
+
+/* The options that pawl_info does not show. 0 is the default, or no limit. */
+struct engine_limits {
+    double chunk_ms, queue_timeout_s;
+    int max_queue;
 };
 
 struct setup {
@@ -21,11 +27,13 @@ struct setup {
     enum weights_quant quant;
     char *cache_dir;            /* or NULL */
     uint64_t cache_identity[2]; /* with a cache_dir, once loaded: see cache/tiers/identity.h */
+    struct engine_limits limits;
 
     struct checkpoint *checkpoint; /* until the weights are loaded */
     struct tokenizer *tokenizer;
     struct generation generation;
     struct chat *chat;
+    struct landmarks landmarks;
     struct backend *backend;
     struct model *model;
     struct draft_source draft;

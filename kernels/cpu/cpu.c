@@ -151,6 +151,21 @@ static void copy_weights(struct backend *be, const struct segment *to, const str
     }
 }
 
+struct copy_job {
+    struct backend *be;
+    const int32_t *to, *from;
+};
+
+static void copy_task(const void *arg, int task, int thread) {
+    const struct copy_job *job = arg;
+    (void)thread;
+    host_copy_block(job->be, job->to[task], job->from[task]);
+}
+
+static void copy_blocks(struct backend *be, const int32_t *to, const int32_t *from, int n_blocks) {
+    threads_run(((struct cpu *)be)->threads, copy_task, &(struct copy_job){be, to, from}, n_blocks);
+}
+
 /* ---- Choosing kernels ---- */
 
 /* The best instruction set that this processor has, among those called `name` if given. */
@@ -204,6 +219,7 @@ struct backend *cpu_create(const struct backend_options *options, const char *is
         .wait = host_wait,
         .write_pool = host_write_pool,
         .read_pool = host_read_pool,
+        .copy_blocks = copy_blocks,
         .embed = embed,
         .rope_angles = rope_angles,
         .copy_weights = copy_weights,

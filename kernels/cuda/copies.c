@@ -78,9 +78,21 @@ static bool read_pool(struct backend *be, void *bytes, size_t offset, size_t n_b
     return copy_out(&cuda_of(be)->gpu, bytes, cuda_of(be)->pool.base + offset, n_bytes);
 }
 
+/* On the stream, so that the next step comes after them, and nothing waits. */
+static void copy_blocks(struct backend *be, const int32_t *to, const int32_t *from, int n_blocks) {
+    struct cuda *c = cuda_of(be);
+    const size_t n_bytes = be->pool.block_bytes;
+    gpu_enter(&c->gpu);
+    for (int i = 0; i < n_blocks; i++)
+        (void)GPU_CALL(
+            &c->gpu, cuMemcpyDtoDAsync, gpu_address(c->pool.base + (size_t)to[i] * n_bytes),
+            gpu_address(c->pool.base + (size_t)from[i] * n_bytes), n_bytes, c->gpu.stream);
+}
+
 void cuda_add_copy_ops(struct backend_ops *ops) {
     ops->write = write_tensor;
     ops->read = read_tensor;
     ops->write_pool = write_pool;
     ops->read_pool = read_pool;
+    ops->copy_blocks = copy_blocks;
 }

@@ -14,7 +14,8 @@ size_t cuda_step_bytes(const struct cuda *c, size_t n_edits) {
     const int n_items = c->limits.max_spread + plan_max_walked(c->limits.group, max_rows, max_seqs);
     const size_t row_bytes =
         4 * sizeof(int32_t) + sizeof(struct batch_store) + sizeof(struct batch_sample);
-    const size_t n_ids = (size_t)c->be.pool.n_blocks + (size_t)backend_most_outputs(&c->be);
+    const size_t n_ids =
+        (size_t)pool_most_listed(&c->be.pool) + (size_t)backend_most_outputs(&c->be);
 
     return sizeof(struct step_view) + (size_t)N_ARRAYS * ARRAY_ALIGNMENT +
            (size_t)max_rows * row_bytes + (size_t)max_seqs * sizeof(struct batch_seq) +

@@ -60,6 +60,10 @@ static void read_tensor(struct backend *be, float *values, const struct tensor *
     memcpy(values, x->data, (size_t)be->batch->n_rows * (size_t)x->width * sizeof *values);
 }
 
+static void copy_blocks(struct backend *be, const int32_t *to, const int32_t *from, int n_blocks) {
+    for (int i = 0; i < n_blocks; i++) host_copy_block(be, to[i], from[i]);
+}
+
 static const struct backend_ops reference_ops = {
     .destroy = destroy,
     .measure = host_measure,
@@ -70,6 +74,7 @@ static const struct backend_ops reference_ops = {
     .read = read_tensor,
     .write_pool = host_write_pool,
     .read_pool = host_read_pool,
+    .copy_blocks = copy_blocks,
     .embed = reference_embed,
     .rmsnorm = reference_rmsnorm,
     .join = reference_join,

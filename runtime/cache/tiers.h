@@ -4,31 +4,15 @@
  * lets it go or the process dies. They hold whole pages, and snapshots, each with the part of a
  * page that leads up to it. Nothing here is needed for a right answer: any failure is a miss.
  *
- * What is stored for the first n positions of a sequence depends on its first n + 1 tokens, since
- * an MTP head's row takes the next token. So that is what it is found by.
- *
  * Threads: the engine thread only. Files are read and written on a thread of their own. */
 #ifndef RUNTIME_CACHE_TIERS_H
 #define RUNTIME_CACHE_TIERS_H
 
+#include "runtime/cache/text.h"
 #include "runtime/setup.h"
 
 struct tiers;
 struct tiers_load;
-
-enum cache_tier { TIER_NONE, TIER_POOL, TIER_HOST, TIER_DISK };
-
-/* A digest of a request's cache_salt; zeros without one. */
-struct cache_salt {
-    uint64_t words[2];
-};
-
-/* The start of a sequence. */
-struct cache_text {
-    struct cache_salt salt;
-    const int32_t *tokens; /* [n_positions + 1] */
-    int n_positions;
-};
 
 struct tiers_wake {
     void (*call)(void *user); /* from the file thread, when tiers_pump has something to do */

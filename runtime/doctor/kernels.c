@@ -61,7 +61,9 @@ static bool open_side(struct side *side, doctor_create_fn *create, struct backen
     const int n_blocks = f->state_blocks + ceil_div(options.max_rows, f->page_tokens);
     backend_measure(side->be);
     return backend_load(
-        side->be, (struct pool_shape){f->block_bytes, TRIAL_SEQS * n_blocks, f->page_tokens}, err);
+        side->be,
+        (struct pool_shape){f->block_bytes, TRIAL_SEQS * n_blocks, .page_tokens = f->page_tokens},
+        err);
 }
 
 static void close_side(struct side *side) {

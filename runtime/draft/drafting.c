@@ -113,7 +113,8 @@ void drafting_run(struct drafting *d, struct pawl_request *const requests[], int
         struct draft_sequence *s = &requests[i]->draft;
         s->n_drafts = s->n_first = s->n_verified = 0;
         s->reach[0] = 1;
-        if (s->is_on && requests[i]->table.n_blocks) d->all[n_seqs++] = s;
+        const bool is_ready = requests[i]->table.n_blocks && !requests[i]->cache.load;
+        if ((s->is_on || s->is_followed) && is_ready) d->all[n_seqs++] = s;
     }
     if (!n_seqs) return;
     d->depth.n_seqs = max_int(n_decoding, 1);
@@ -130,8 +131,11 @@ void drafting_release(struct drafting *d, struct pawl_request *r) {
     s->n_drafts = 0;
     if (s->is_held && d->first.release) d->first.release(d->first.user, show(s, 0));
     s->is_held = false;
+    s->n_followed = s->n_noted = 0;
     s->shown.state = NULL;
 }
+
+void drafting_rewind(struct pawl_request *r) { suffix_clear(&r->draft.suffixes); }
 
 /* ---- Memory ---- */
 

@@ -29,4 +29,7 @@ void drafting_run(struct drafting *d, struct pawl_request *const requests[], int
 /* The request is losing its blocks. */
 void drafting_release(struct drafting *d, struct pawl_request *r);
 
+/* Its last tokens have been taken back, after a release. */
+void drafting_rewind(struct pawl_request *r);
+
 #endif

@@ -76,22 +76,28 @@ static void follow(void *pass, struct pawl_draft *const drafts[], int n_seqs) {
     run(p, mtp_cache);
 }
 
+void network_settle(struct pass *p, struct pawl_request *r, int n_positions) {
+    while (r->draft.is_followed && r->draft.n_followed < n_positions) {
+        begin(p);
+        add_emitted(p, r, min_int(n_positions - r->draft.n_followed, pass_room(p)));
+        run(p, mtp_cache);
+    }
+}
+
 /* ---- Drafting ---- */
 
 /* A draft model's recurrent state stays with the emitted tokens. Drafts advance a copy of it. */
-static void store_spare_state(struct pass *p, struct batch_seq *seq) {
+static void store_spare_state(struct pass *p, const struct pawl_request *r, struct batch_seq *seq) {
     const struct sequence_table *table = &p->setup->table;
-    if (table->spare_state_at == table->drafter_state_at) return;
-    const int spare_at = seq->state_at - table->drafter_state_at + table->spare_state_at;
-    seq->first_store = p->n_stores;
-    seq->n_stores = 1;
-    p->stores[p->n_stores++] = (struct batch_store){seq->n_rows, spare_at};
+    const int n_blocks = table->log_at - table->spare_state_at;
+    if (n_blocks)
+        pass_add_store(p, seq, seq->n_rows, r->table.blocks + table->spare_state_at, n_blocks);
 }
 
 static bool add_first(struct pass *p, struct pawl_request *r) {
     const int n_behind = rows_behind(p, r);
     if (n_behind < 1 || n_behind > most_tail_rows(p)) return false;
-    store_spare_state(p, add_emitted(p, r, n_behind));
+    store_spare_state(p, r, add_emitted(p, r, n_behind));
     return true;
 }
 
@@ -131,13 +137,7 @@ static bool propose(void *pass, struct pawl_draft *const drafts[], int n_seqs) {
     return true;
 }
 
-static void release(void *pass, struct pawl_draft *draft) {
-    struct draft_sequence *s = &request_of_draft(draft)->draft;
-    (void)pass;
-    s->n_followed = s->n_noted = 0;
-}
-
 struct pawl_drafter network_drafter(struct pass *p) {
     return (struct pawl_drafter){
-        .size = sizeof(struct pawl_drafter), .user = p, follow, propose, release};
+        .size = sizeof(struct pawl_drafter), .user = p, follow, .propose = propose};
 }

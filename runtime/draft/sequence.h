@@ -24,10 +24,11 @@ struct draft_sequence {
     float reach[1 + PAWL_MAX_DRAFTS]; /* the chance that at least so many are accepted */
 
     /* For an MTP head or a draft model. */
-    int n_followed; /* positions in its cache */
-    int n_noted;    /* tokens that its output head has been told of */
-    int model_row;  /* the row of the model's last pass that holds position n_followed */
-    int own_row;    /* the row of its own last pass that made the last draft */
+    bool is_followed; /* also if it does not speculate, since others may get its pages */
+    int n_followed;   /* positions in its cache */
+    int n_noted;      /* tokens that its output head has been told of */
+    int model_row;    /* the row of the model's last pass that holds position n_followed */
+    int own_row;      /* the row of its own last pass that made the last draft */
 };
 
 #endif

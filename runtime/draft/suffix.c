@@ -2,6 +2,8 @@
 
 #include "base/util.h"
 
+#include <string.h>
+
 enum { LEAST_MATCH = 2, MOST_MATCH = 32, MOST_CANDIDATES = 32, MOST_HASHES = 1 << 15 };
 
 bool suffix_init(struct suffix_index *x, struct arena *arena, int max_tokens,
@@ -12,6 +14,11 @@ bool suffix_init(struct suffix_index *x, struct arena *arena, int max_tokens,
     x->latest = arena_array(arena, n_hashes, sizeof *x->latest, err);
     x->earlier = arena_array(arena, (size_t)max_tokens, sizeof *x->earlier, err);
     return x->latest && x->earlier;
+}
+
+void suffix_clear(struct suffix_index *x) {
+    if (x->latest) memset(x->latest, 0, (x->hash_mask + (size_t)1) * sizeof *x->latest);
+    x->n_indexed = LEAST_MATCH;
 }
 
 /* The chain for the pair before `position`. */

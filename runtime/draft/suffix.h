@@ -16,6 +16,9 @@ struct suffix_index {
 bool suffix_init(struct suffix_index *x, struct arena *arena, int max_tokens,
                  struct pawl_error *err);
 
+/* Forgets the tokens so far. Accepts a zeroed struct. */
+void suffix_clear(struct suffix_index *x);
+
 /* Adds drafts up to n_wanted, after any that are there, if the last two tokens have come before. */
 void suffix_extend(struct suffix_index *x, struct pawl_draft *d);
 

@@ -55,6 +55,16 @@ void model_forward(struct backend *be, const void *model) {
     decode(be, m);
 }
 
+void model_fold(struct backend *be, const void *model) {
+    const struct model *m = model;
+    const struct activations *a = &m->act;
+    for (const struct layer *w = m->layers; w < m->layers + m->n_layers; w++) {
+        if (w->mixer != MIXER_DELTA_NET) continue;
+        op_conv(be, a->convolved, a->projected, &w->delta_net.conv);
+        op_delta_net(be, a->recalled, a->convolved, a->projected, &w->delta_net.delta_net);
+    }
+}
+
 /* x = Wmix (norm(embedding) | norm(hidden)), with `from`'s hidden states after its final norm */
 static void mtp_input(struct backend *be, const struct mtp *m, const struct model *from) {
     struct join join = m->join;

@@ -109,6 +109,9 @@ int footprint_log_blocks(const struct model *m, int n_rows);
 
 forward_fn model_forward;
 
+/* For sequences without rows: folds their logs into their states, and reads no matrix. */
+forward_fn model_fold;
+
 /* Passes of a struct mtp, whose rows continue the batch's sources. mtp_cache only writes keys and
  * values, and mtp_draft samples too: their sources are rows of the model's last pass. The sources
  * of mtp_chain are rows of the head's own last pass. */

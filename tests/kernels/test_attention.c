@@ -48,7 +48,8 @@ static struct run prepare(struct rig *rig, const struct problem *p, int max_rows
         .output = rig_array(rig, (size_t)max_rows * (size_t)(p->n_heads * n), sizeof(float)),
     };
     backend_attention(rig->be, &r.a);
-    rig_load(rig, (struct pool_shape){2 * layer_bytes, N_SEQS * MAX_PAGES, p->page_tokens});
+    rig_load(rig, (struct pool_shape){2 * layer_bytes, N_SEQS * MAX_PAGES,
+                                      .page_tokens = p->page_tokens});
     return r;
 }
 

@@ -65,7 +65,8 @@ static void bench_open(struct bench *b, const char *device, const struct shape *
     b->outputs = rig_array(rig, (size_t)LENGTH * (size_t)b->y->width, sizeof(float));
     for (int i = 0; i < N_TABLES * TABLE_BLOCKS; i++)
         b->blocks[i] = i * 7 % (N_TABLES * TABLE_BLOCKS);
-    rig_load(rig, (struct pool_shape){2 * max_size(head, log_row), N_TABLES * TABLE_BLOCKS, 32});
+    rig_load(rig, (struct pool_shape){2 * max_size(head, log_row), N_TABLES * TABLE_BLOCKS,
+                                      .page_tokens = 32});
 }
 
 /* Runs `seq`, of whose rows only the first n_right hold the sequence's true inputs. */

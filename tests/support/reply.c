@@ -30,8 +30,23 @@ uint64_t memory_for(struct pawl_options options, int n_tokens, int n_states) {
     return n_bytes;
 }
 
+static void take_back(struct reply *r, const struct pawl_event *event) {
+    const int n_dropped = r->n_reply_tokens - (event->position - (int)r->prompt.n_ids);
+    r->n_tokens -= n_dropped;
+    r->n_reply_tokens -= n_dropped;
+    memset(r->tokens + r->n_tokens, 0, (size_t)n_dropped * sizeof *r->tokens);
+    memset(r->top_tokens + r->n_tokens, 0, (size_t)n_dropped * sizeof *r->top_tokens);
+    memset(r->logprobs + r->n_tokens, 0, (size_t)n_dropped * sizeof *r->logprobs);
+    memset(r->text + event->n_kept_bytes, 0, sizeof r->text - event->n_kept_bytes);
+    r->n_text_bytes = event->n_kept_bytes;
+}
+
 static void record(void *user, const struct pawl_event *event) {
     struct reply *r = user;
+    if (event->kind == PAWL_EVENT_REWIND) {
+        take_back(r, event);
+        return;
+    }
     if (r->n_text_bytes + event->n_text_bytes >= sizeof r->text) abort();
     memcpy(r->text + r->n_text_bytes, event->text, event->n_text_bytes);
     r->n_text_bytes += event->n_text_bytes;

@@ -3,20 +3,29 @@
 #include "runtime/emit.h"
 #include "tests/support/rig.h"
 
+static void ignore_wake(void *user) { (void)user; }
+
 void stepper_open(struct stepper *s, struct pawl_options options) {
     struct pawl_error err;
     *s = (struct stepper){0};
     options.size = sizeof options;
+    if (!options.chunk_ms) options.chunk_ms = 1e9f; /* so that no plan depends on the clock */
     if (!options.device) options.device = "cpu";
-    cr_assert(setup_open(&s->setup, &options, &err) && setup_load(&s->setup, &err) &&
-                  (s->step = step_create(&s->setup, &err)),
-              "%s", err.message);
+    cr_assert(
+        setup_open(&s->setup, &options, &err) && setup_load(&s->setup, &err) &&
+            (s->step = step_create(&s->setup, (struct tiers_wake){.call = ignore_wake}, &err)),
+        "%s", err.message);
     s->ops = *s->setup.backend->ops;
     s->setup.backend->ops = &s->ops;
 }
 
 void stepper_close(struct stepper *s) {
     cr_expect_null(s->live);
+    struct cache *c = &s->step->cache;
+    cr_expect_eq(c->pool.n_held, 0);
+    if (!s->setup.info.has_prefix_cache) cr_expect_eq(c->pool.n_free, c->pool.n_blocks);
+    while (c->tree.root.children) tree_remove_page(&c->tree, c->tree.root.children);
+    cr_expect_eq(c->pool.n_free, c->pool.n_blocks, "no block has leaked");
     step_destroy(s->step);
     setup_close(&s->setup);
 }
@@ -29,22 +38,47 @@ void stepper_submit(struct stepper *s, struct reply *r) {
     cr_assert(*end, "%s", err.message);
 }
 
-bool stepper_step(struct stepper *s) {
-    struct pawl_error err;
-    int n_running;
-    if (!step_plan(s->step, s->live, &n_running)) return false;
-    if (!step_run(s->step, &err)) cr_assert_fail("%s", err.message);
+static void retire_finished(struct stepper *s) {
     for (struct pawl_request **link = &s->live, *r; (r = *link);) {
+        if (!r->stats.stop && atomic_load(&r->cancelled)) r->stats.stop = PAWL_STOP_CANCELLED;
         if (!r->stats.stop) {
             link = &r->next;
             continue;
         }
         *link = r->next;
-        step_release(s->step, r);
+        scheduler_release(&s->step->plan, r);
         emit_end(r);
         request_free(r);
     }
-    return true;
+}
+
+static void check_invariants(const struct stepper *s) {
+    struct block_table tables[STEPPER_MOST_RUNNING];
+    int n_tables = 0;
+    for (const struct pawl_request *r = s->live; r; r = r->next)
+        if (r->table.n_blocks) tables[n_tables++] = r->table;
+    struct pawl_error err;
+    if (!pool_check(&s->step->cache.pool, tables, n_tables, &err) ||
+        !tree_check(&s->step->cache.tree, &err))
+        cr_assert_fail("%s", err.message);
+}
+
+bool stepper_step(struct stepper *s) {
+    struct pawl_error err;
+    retire_finished(s);
+    bool busy = scheduler_plan(&s->step->plan, s->live);
+    check_invariants(s);
+    if (busy && !step_run(s->step, &err)) cr_assert_fail("%s", err.message);
+    busy |= step_pump(s->step);
+    for (const struct pawl_request *r = s->live; r; r = r->next) busy |= r->cache.load != NULL;
+    retire_finished(s);
+    check_invariants(s);
+    return busy;
+}
+
+void stepper_run(struct stepper *s, struct reply *r) {
+    stepper_submit(s, r);
+    while (stepper_step(s)) continue;
 }
 
 static uint64_t hash_piece(uint64_t hash, const struct stepper *s, const struct pawl_request *r,

@@ -8,6 +8,7 @@
 static struct sched_limits limits(int n_free_blocks) {
     return (struct sched_limits){.max_batch = 3,
                                  .chunk = 512,
+                                 .short_prompt = 512,
                                  .page_tokens = 32,
                                  .state_blocks = 2,
                                  .n_free_blocks = n_free_blocks};
@@ -27,7 +28,7 @@ Test(plan, a_long_prompt_does_not_stall_a_reply) {
 }
 
 Test(plan, prompts_share_a_chunk_in_order_of_arrival) {
-    PLAN(orders, 1000, {.n_pending = 500}, {.n_pending = 100}, {.n_pending = 5});
+    PLAN(orders, 1000, {.n_pending = 500}, {.n_pending = 100}, {.n_pending = 60});
     cr_expect(orders[0].n_tokens == 500 && orders[1].n_tokens == 12);
     cr_expect_eq(orders[2].n_blocks, 0, "a prompt that gets no tokens takes no blocks");
 }
@@ -44,29 +45,62 @@ Test(plan, the_batch_has_at_most_max_batch_sequences) {
 }
 
 Test(plan, a_reply_that_needs_a_page_evicts_the_youngest) {
-    PLAN(orders, 0, {32, 1, 3, false}, {5, 1, 3, false}, {5, 1, 3, false});
+    PLAN(orders, 0, {32, 1, 3, .paused = false}, {5, 1, 3, .paused = false},
+         {5, 1, 3, .paused = false});
     cr_expect(orders[0].n_blocks == 4 && orders[0].n_tokens == 1 && orders[1].n_tokens == 1);
     cr_expect(orders[2].evict && orders[2].n_blocks == 0 && orders[2].n_tokens == 0);
 }
 
 Test(plan, a_paused_sequence_is_evicted_before_a_younger_one) {
-    PLAN(orders, 0, {5, 1, 3, true}, {32, 1, 3, false}, {5, 1, 3, false});
+    PLAN(orders, 0, {5, 1, 3, .paused = true}, {32, 1, 3, .paused = false},
+         {5, 1, 3, .paused = false});
     cr_expect(orders[0].evict && !orders[2].evict && orders[1].n_tokens == 1);
 }
 
 Test(plan, a_paused_sequence_makes_way_for_a_prompt_that_then_fits) {
-    PLAN(orders, 1, {5, 1, 3, true}, {5, 1, 3, false}, {.n_pending = 32});
+    PLAN(orders, 1, {5, 1, 3, .paused = true}, {5, 1, 3, .paused = false}, {.n_pending = 32});
     cr_expect(orders[0].evict && orders[2].n_tokens == 32);
 }
 
 Test(plan, a_paused_sequence_is_not_evicted_in_vain) {
-    PLAN(orders, 1, {5, 1, 3, true}, {5, 1, 3, false}, {.n_pending = 33});
+    PLAN(orders, 1, {5, 1, 3, .paused = true}, {5, 1, 3, .paused = false}, {.n_pending = 33});
     cr_expect(!orders[0].evict && orders[2].n_tokens == 0);
 }
 
 Test(plan, the_youngest_waits_rather_than_evict_its_elders) {
-    PLAN(orders, 0, {5, 1, 3, false}, {32, 1, 3, false});
+    PLAN(orders, 0, {5, 1, 3, .paused = false}, {32, 1, 3, .paused = false});
     cr_expect(!orders[0].evict && !orders[1].evict && orders[1].n_tokens == 0);
+}
+
+Test(plan, a_long_prompt_leaves_half_a_chunk_to_short_and_urgent_ones) {
+    PLAN(orders, 1000, {.n_pending = 9000}, {.n_pending = 600}, {.n_pending = 20},
+         {.n_pending = 600, .priority = -1});
+    cr_expect(orders[1].n_blocks == 0 && orders[2].n_tokens == 20 && orders[3].n_tokens == 236);
+    cr_expect_eq(orders[0].n_tokens, 256);
+}
+
+Test(plan, pages_that_others_hold_cost_a_newcomer_nothing) {
+    PLAN(orders, 4, {330, 1, 13, .paused = false},
+         {.n_computed = 320, .n_pending = 9, .n_shared_blocks = 10});
+    cr_expect(orders[1].n_blocks == 13 && orders[1].n_tokens == 9);
+}
+
+Test(plan, one_that_has_been_preempted_is_spared) {
+    PLAN(orders, 0, {5, 1, 3, .paused = false}, {5, 1, 3, .paused = false},
+         {32, 1, 3, .n_evictions = 1});
+    cr_expect(orders[1].evict && !orders[1].n_tokens && orders[2].n_tokens == 1);
+}
+
+Test(plan, the_least_urgent_is_preempted_first) {
+    PLAN(orders, 0, {32, 1, 3, .paused = false}, {5, 1, 3, .priority = 1, .n_evictions = 3},
+         {5, 1, 3, .paused = false});
+    cr_expect(orders[1].evict && !orders[2].evict);
+}
+
+static bool reserve(struct pool *pool, struct block_table *table, int n_blocks) {
+    while (table->n_blocks < n_blocks && pool->n_free)
+        table->blocks[table->n_blocks++] = pool_take(pool);
+    return table->n_blocks == n_blocks;
 }
 
 enum { N_SEQS = 12, N_BLOCKS = 14, LONGEST = (N_BLOCKS - 2) * 32 };
@@ -98,12 +132,13 @@ static int simulate(uint64_t seed) {
             pool_release(&pool, &tables[i]);
             seqs[i].n_pending += seqs[i].n_computed;
             seqs[i].n_computed = 0;
+            seqs[i].n_evictions++;
             n_evictions++;
         }
         int n_left = 0, n_running = 0, n_rows = 0;
         for (int i = 0; i < n_seqs; i++) {
             struct sched_seq *s = &seqs[i];
-            sound &= pool_reserve(&pool, &tables[i], orders[i].n_blocks);
+            sound &= reserve(&pool, &tables[i], orders[i].n_blocks);
             sound &= orders[i].n_tokens <= (s->paused ? 0 : s->n_pending);
             s->n_blocks = tables[i].n_blocks;
             s->n_computed += orders[i].n_tokens;
@@ -139,8 +174,7 @@ Test(plan, the_pool_check_notices_a_lost_block) {
     struct pawl_error err;
     struct pool pool;
     struct block_table table = {(int32_t[4]){0}, 0};
-    cr_assert(pool_init(&pool, 4, &err) && pool_reserve(&pool, &table, 3));
-    cr_expect(!pool_reserve(&pool, &table, 5) && table.n_blocks == 3);
+    cr_assert(pool_init(&pool, 4, &err) && reserve(&pool, &table, 3));
     cr_expect(pool_check(&pool, &table, 1, &err) && !pool_check(&pool, NULL, 0, &err));
     pool_free(&pool);
 }

@@ -1,0 +1,44 @@
+#include "runtime/sched/rates.h"
+
+#include <math.h>
+
+/* At three, replies keep a third of their speed and prompts two thirds of theirs. */
+#define TARGET_STEPS 3.0
+#define LEAST_TARGET_MS 10.0 /* nobody notices a shorter gap */
+#define LEAST_CHUNK 8.0
+
+/* A short memory, since a token costs more the further it is into its prompt. */
+void rates_note_prompts(struct rates *r, int n_tokens, double ms) {
+    r->prompt_ms = 0.7 * r->prompt_ms + fmax(ms, 0);
+    r->n_prompt_tokens = 0.7 * r->n_prompt_tokens + n_tokens;
+}
+
+void rates_note_stay(struct rates *r, double ms) {
+    r->stay_ms = 0.95 * r->stay_ms + ms;
+    r->n_stays = 0.95 * r->n_stays + 1;
+}
+
+double rates_token_ms(const struct rates *r) {
+    return r->n_prompt_tokens > 0 ? r->prompt_ms / r->n_prompt_tokens : 0;
+}
+
+int rates_chunk(const struct rates *r, struct chunk_target t) {
+    if (!t.n_decoding) return t.most_tokens;
+    const double token_ms = rates_token_ms(r);
+    const double decode_ms = t.decode_ms > 0 ? t.decode_ms : (t.n_decoding + 10) * token_ms;
+    const double step_ms =
+        t.step_ms > 0 ? t.step_ms : fmax(TARGET_STEPS * decode_ms, LEAST_TARGET_MS);
+
+    /* Small chunks ride on the replies' pass over the weights, and look almost free, so the
+     * default grows no faster than what has been measured. */
+    const double n_known = fmax(r->n_prompt_tokens, 32);
+    const double n_fitting = token_ms > 0 ? (step_ms - decode_ms) / token_ms : INFINITY;
+    const double n = t.step_ms > 0 ? n_fitting : fmin(n_fitting, n_known);
+    return (int)fmin(fmax(n, LEAST_CHUNK), t.most_tokens);
+}
+
+double rates_wait_ms(const struct rates *r, struct backlog b) {
+    const double place_ms =
+        r->n_stays > 0 && b.n_running ? r->stay_ms / r->n_stays / b.n_running : 0;
+    return fmax(b.n_prompt_tokens * rates_token_ms(r), b.n_places_short * place_ms);
+}
