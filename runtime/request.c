@@ -1,10 +1,10 @@
 #include "runtime/request.h"
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/mem.h"
 #include "base/utf8.h"
 #include "base/util.h"
-#include "loader/hub/digest.h"
 #include "runtime/sample/breakers.h"
 #include "runtime/settings.h"
 
