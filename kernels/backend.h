@@ -15,6 +15,7 @@
 
 #include "base/arena.h"
 #include "kernels/batch.h"
+#include "kernels/kv_type.h"
 #include "kernels/layout.h"
 #include "kernels/pieces.h"
 
@@ -25,8 +26,6 @@ enum {
     BACKEND_MAX_SEGMENTS = 4,
     BACKEND_FAST_PREFILL_ROWS = 512, /* fewer do not repay expanding the weights for cuBLAS */
 };
-
-enum kv_type { KV_F16, KV_F32 };
 
 /* ---- What a model declares. Above the seam these are only handles. ---- */
 
@@ -255,8 +254,6 @@ bool backend_load(struct backend *be, struct pool_shape pool, struct pawl_error 
 void backend_submit(struct backend *be, const struct batch *batch, forward_fn *forward,
                     const void *model);
 bool backend_wait(struct backend *be, struct pawl_error *err);
-
-static inline size_t kv_type_bytes(enum kv_type type) { return type == KV_F32 ? 4 : 2; }
 
 /* How a forward pass calls the table. */
 #define op_write(be, ...) (be)->ops->write(be, __VA_ARGS__)

@@ -45,7 +45,7 @@ static inline void *host_kv_head(const struct host_backend *host, const struct a
     const struct pool_shape *pool = &host->be.pool;
     const int32_t block = host->be.batch->blocks[seq->pages_at + position / pool->page_tokens];
     const size_t head_bytes =
-        (size_t)pool->page_tokens * (size_t)a->head_size * kv_type_bytes(host->be.options.kv_type);
+        (size_t)pool->page_tokens * (size_t)KV_BYTES(host->be.options.kv_type, a->head_size);
     return host->pool.base + (size_t)block * pool->block_bytes + a->page_offset +
            2 * head_bytes * (size_t)kv_head;
 }

@@ -85,7 +85,7 @@ struct pawl_options {
     const char *model;         /* a GGUF file or a safetensors folder */
     const char *device;        /* "auto", "cuda", "cuda:N", "cpu" or "reference" */
     const char *quant;         /* quantise at load: "q8_0" or "q4_k" */
-    const char *kv_type;       /* "f16"; or "f32", on reference */
+    const char *kv_type;       /* "f16" or "q8_0"; or "f32", on reference */
     const char *chat_template; /* a file that replaces the model's template */
     uint64_t memory;           /* bytes for weights, scratch and the pool together */
     int threads;

@@ -16,7 +16,7 @@ const struct field settings_engine[] = {
     {ENGINE(chunk),         FIELD_INT,    512,    0,  16384,  "prompt tokens per step"},
     {ENGINE(memory),        FIELD_SIZE,   0,      0,  0x1p50, "budget for weights, scratch and pool, such as 6G"},
     {ENGINE(quant),         FIELD_STRING, 0,      0,  0,      "quantise at load: q8_0 or q4_k (default: as stored)"},
-    {ENGINE(kv_type),       FIELD_STRING, 0,      0,  0,      "the KV cache's type: f16 (default), or f32 on reference"},
+    {ENGINE(kv_type),       FIELD_STRING, 0,      0,  0,      "the KV cache's type: f16 (default), q8_0, or f32 on reference"},
     {ENGINE(chat_template), FIELD_STRING, 0,      0,  0,      "a Jinja file that replaces the model's chat template"},
     {ENGINE(fast_prefill),  FIELD_BOOL,   0,      0,  1,      "use cuBLAS for long steps; results then depend on the batch"},
     {ENGINE(draft),         FIELD_STRING, 0,      0,  0,      "auto (default), none, mtp, suffix, or a draft model or MTP file"},

@@ -61,14 +61,13 @@ static int most_rows(const struct pawl_options *opt, const struct draft_source *
 }
 
 static bool open_backend(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
-    const bool f32 = opt->kv_type && strcasecmp(opt->kv_type, "f32") == 0;
-    if (opt->kv_type && !f32 && strcasecmp(opt->kv_type, "f16") != 0)
-        return error_field(err, "kv_type", "kv_type must be f16 or f32, not %s", opt->kv_type);
+    enum kv_type kv_type;
+    if (!kv_type_read(&kv_type, opt->kv_type, err)) return false;
     if (!draft_source_check(&s->draft, opt, err)) return false;
     const struct backend_options options = {.device = opt->device,
                                             .n_threads = opt->threads,
                                             .max_rows = most_rows(opt, &s->draft),
-                                            .kv_type = f32 ? KV_F32 : KV_F16,
+                                            .kv_type = kv_type,
                                             .max_seqs = opt->max_batch,
                                             .replay = true,
                                             .fast_prefill = opt->fast_prefill};
@@ -162,7 +161,7 @@ static bool divide_memory(struct setup *s, const struct pawl_options *opt, struc
         .device = s->backend->name,
         .device_detail = s->backend->detail,
         .device_reason = s->backend->reason,
-        .kv_type = s->backend->options.kv_type == KV_F32 ? "f32" : "f16",
+        .kv_type = kv_type_name(s->backend->options.kv_type),
         .n_parameters = m->n_parameters,
         .n_layers = m->n_layers,
         .n_recurrent_layers = m->n_recurrent_layers,

@@ -201,8 +201,9 @@ static bool check_options(const struct backend_options *options, const char *isa
     if (!find_isa(isa))
         return error_field(err, "device", "this processor runs cpu:%s%s, but not cpu:%s",
                            best->name, best == find_isa("avx2") ? "" : " and cpu:avx2", isa);
-    if (options->kv_type != KV_F16)
-        return error_field(err, "kv_type", "kv_type f32 needs the reference device; cpu has f16");
+    if (options->kv_type == KV_F32)
+        return error_field(err, "kv_type",
+                           "kv_type f32 needs the reference device; cpu has f16 and q8_0");
     return true;
 }
 

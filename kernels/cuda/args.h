@@ -7,6 +7,7 @@
 
 #include "kernels/batch.h"
 #include "kernels/cuda/packed.h"
+#include "kernels/kv_type.h"
 #include "kernels/pieces.h"
 
 /* The last two are for kernels that give each warp a job of its own. */
@@ -138,8 +139,14 @@ enum { KV_TILE = 32, SPREAD_QUERIES = 16, WALKED_QUERIES = 64, SLOT_EXTRA_FLOATS
 /* `size` is 64, 128 or 256: the head size, rounded up. */
 #define ATTENTION_THREADS(size, queries) ((size) == 256 && (queries) == WALKED_QUERIES ? 256 : 128)
 #define ATTENTION_STAGES(size) ((size) == 256 ? 2 : (size) == 128 ? 3 : 4)
-#define ATTENTION_SHARED_BYTES(size, queries)                                                      \
-    (((queries) + ATTENTION_STAGES(size) * 2 * KV_TILE) * 2 * (size))
+#define SPREAD_BLOCKS_PER_SM(size) ((size) == 256 ? 3 : 4)
+
+/* In shared memory, rows of F16 come first: the queries, and under KV_Q8_0 the tile in use. */
+#define ATTENTION_F16_ROWS(queries, type) ((queries) + ((type) == KV_Q8_0 ? 2 * KV_TILE : 0))
+#define ATTENTION_STAGE_BYTES(size, type) (2 * KV_TILE * KV_BYTES(type, size))
+#define ATTENTION_SHARED_BYTES(size, queries, type)                                                \
+    (ATTENTION_F16_ROWS(queries, type) * 2 * (size) +                                              \
+     ATTENTION_STAGES(size) * ATTENTION_STAGE_BYTES(size, type))
 
 /* Positions fall into spans: 32 of 4 tiles, and then 16 for each doubling of the context. */
 PORTABLE int span_first_tile(int span) {
@@ -164,6 +171,7 @@ struct rope_args {
     struct heads heads;
     struct floats qkv, angles;
     const float *q_gain, *k_gain;
+    enum kv_type kv_type;
     int n_rotary;
     float eps;
 };

@@ -18,8 +18,9 @@ static size_t less_headroom(size_t n_free) { return n_free - min_size(n_free / 1
 
 struct backend *cuda_create(const struct backend_options *options, const char *number,
                             struct pawl_error *err) {
-    if (options->kv_type != KV_F16) {
-        error_field(err, "kv_type", "kv_type f32 needs the reference device; cuda has f16");
+    if (options->kv_type == KV_F32) {
+        error_field(err, "kv_type",
+                    "kv_type f32 needs the reference device; cuda has f16 and q8_0");
         return NULL;
     }
     struct cuda *c = mem_zalloc(sizeof *c, err);

@@ -18,12 +18,18 @@
     X(matmul, matmul_64, MATMUL_SHARED_BYTES(64, 16)) \
     X(matmul, matmul_128, MATMUL_SHARED_BYTES(128, 16)) \
     X(rope, rope_angles, 0) X(rope, rope_and_cache, 0) \
-    X(attention, attention_spread_64, ATTENTION_SHARED_BYTES(64, SPREAD_QUERIES)) \
-    X(attention, attention_spread_128, ATTENTION_SHARED_BYTES(128, SPREAD_QUERIES)) \
-    X(attention, attention_spread_256, ATTENTION_SHARED_BYTES(256, SPREAD_QUERIES)) \
-    X(attention, attention_walked_64, ATTENTION_SHARED_BYTES(64, WALKED_QUERIES)) \
-    X(attention, attention_walked_128, ATTENTION_SHARED_BYTES(128, WALKED_QUERIES)) \
-    X(attention, attention_walked_256, ATTENTION_SHARED_BYTES(256, WALKED_QUERIES)) \
+    X(attention, attention_spread_64, ATTENTION_SHARED_BYTES(64, SPREAD_QUERIES, KV_F16)) \
+    X(attention, attention_spread_128, ATTENTION_SHARED_BYTES(128, SPREAD_QUERIES, KV_F16)) \
+    X(attention, attention_spread_256, ATTENTION_SHARED_BYTES(256, SPREAD_QUERIES, KV_F16)) \
+    X(attention, attention_walked_64, ATTENTION_SHARED_BYTES(64, WALKED_QUERIES, KV_F16)) \
+    X(attention, attention_walked_128, ATTENTION_SHARED_BYTES(128, WALKED_QUERIES, KV_F16)) \
+    X(attention, attention_walked_256, ATTENTION_SHARED_BYTES(256, WALKED_QUERIES, KV_F16)) \
+    X(attention, attention_spread_q8_64, ATTENTION_SHARED_BYTES(64, SPREAD_QUERIES, KV_Q8_0)) \
+    X(attention, attention_spread_q8_128, ATTENTION_SHARED_BYTES(128, SPREAD_QUERIES, KV_Q8_0)) \
+    X(attention, attention_spread_q8_256, ATTENTION_SHARED_BYTES(256, SPREAD_QUERIES, KV_Q8_0)) \
+    X(attention, attention_walked_q8_64, ATTENTION_SHARED_BYTES(64, WALKED_QUERIES, KV_Q8_0)) \
+    X(attention, attention_walked_q8_128, ATTENTION_SHARED_BYTES(128, WALKED_QUERIES, KV_Q8_0)) \
+    X(attention, attention_walked_q8_256, ATTENTION_SHARED_BYTES(256, WALKED_QUERIES, KV_Q8_0)) \
     X(recurrent, conv, 0) X(recurrent, delta_output, 0) \
     X(recurrent, delta_rule_64, 0) X(recurrent, delta_rule_128, 0) \
     X(recurrent, delta_rule_192, 0) X(recurrent, delta_rule_256, 0) \

@@ -76,6 +76,7 @@ static void rope_and_cache(struct backend *be, struct tensor *qkv, const struct 
                                 .angles = floats_of(angles),
                                 .q_gain = values_of(of->q_gain),
                                 .k_gain = values_of(of->k_gain),
+                                .kv_type = be->options.kv_type,
                                 .n_rotary = of->n_rotary,
                                 .eps = of->eps};
     cuda_launch(c, KERNEL_rope_and_cache, warp_for_each(c, of->n_heads + 2 * of->n_kv_heads), &a);
@@ -86,7 +87,7 @@ static void launch_attention(struct cuda *c, enum kernel smallest, int n_queries
     const int size = attention_size(a->heads.head_size);
     const struct launch how = {{n_blocks, a->heads.n_kv_heads},
                                {ATTENTION_THREADS(size, n_queries)},
-                               ATTENTION_SHARED_BYTES(size, n_queries)};
+                               ATTENTION_SHARED_BYTES(size, n_queries, c->be.options.kv_type)};
     cuda_launch(c, smallest + size / 128, how, a);
 }
 
@@ -104,15 +105,17 @@ static void attention(struct backend *be, struct tensor *y, const struct tensor 
                                      .scale = (float)(M_LOG2E / sqrt(of->head_size)),
                                      .slots = c->slots,
                                      .arrivals = c->slot_arrivals};
+    const bool q8 = be->options.kv_type == KV_Q8_0;
     if (c->shape.has_walked)
-        launch_attention(c, KERNEL_attention_walked_64, WALKED_QUERIES,
-                         plan_max_walked(group, c->shape.n_rows, c->shape.n_seqs), &a);
+        launch_attention(c, q8 ? KERNEL_attention_walked_q8_64 : KERNEL_attention_walked_64,
+                         WALKED_QUERIES, plan_max_walked(group, c->shape.n_rows, c->shape.n_seqs),
+                         &a);
     /* The number of items grows with the context, so a fixed grid takes them in turn. It has as
      * many blocks as the shared memory of a large GPU lets run at once. */
-    const int per_sm = attention_size(of->head_size) == 256 ? 3 : 4;
+    const int per_sm = SPREAD_BLOCKS_PER_SM(attention_size(of->head_size));
     if (c->shape.has_spread)
-        launch_attention(c, KERNEL_attention_spread_64, SPREAD_QUERIES,
-                         max_int(per_sm * cuda_sms(c) / of->n_kv_heads, 1), &a);
+        launch_attention(c, q8 ? KERNEL_attention_spread_q8_64 : KERNEL_attention_spread_64,
+                         SPREAD_QUERIES, max_int(per_sm * cuda_sms(c) / of->n_kv_heads, 1), &a);
 }
 
 /* ---- Recurrent ---- */

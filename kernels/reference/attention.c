@@ -4,16 +4,36 @@
 
 enum half_of_page { KEYS, VALUES };
 
+struct q8_group {
+    uint16_t scale;
+    int8_t q[KV_GROUP];
+};
+
 static void *cached_at(struct backend *be, const struct attention *a, const struct batch_seq *seq,
                        int position, int kv_head, enum half_of_page which) {
     char *head = host_kv_head((struct host_backend *)be, a, seq, position, kv_head);
     const int slot = (int)which * be->pool.page_tokens + position % be->pool.page_tokens;
-    return head + (size_t)slot * (size_t)a->head_size * kv_type_bytes(be->options.kv_type);
+    return head + (size_t)slot * (size_t)KV_BYTES(be->options.kv_type, a->head_size);
+}
+
+static void round_group(struct q8_group *out, const float *x) {
+    float largest = 0;
+    bool finite = true;
+    for (int i = 0; i < KV_GROUP; i++) {
+        largest = fmaxf(largest, fabsf(x[i]));
+        finite = finite && isfinite(x[i]);
+    }
+    out->scale = f16_from_float(finite ? fminf(largest / 127, KV_MAX_SCALE) : NAN);
+    const float scale = float_from_f16(out->scale), inverse = scale > 0 ? 1 / scale : 0;
+    for (int i = 0; i < KV_GROUP; i++)
+        out->q[i] = (int8_t)rintf(fminf(fmaxf(x[i] * inverse, -127), 127));
 }
 
 static void cache_store(void *cached, enum kv_type type, const float *x, int n) {
-    for (int i = 0; i < n; i++) {
-        if (type == KV_F32)
+    for (int i = 0; i < n; i += type == KV_Q8_0 ? KV_GROUP : 1) {
+        if (type == KV_Q8_0)
+            round_group((struct q8_group *)cached + i / KV_GROUP, x + i);
+        else if (type == KV_F32)
             ((float *)cached)[i] = x[i];
         else
             ((uint16_t *)cached)[i] =
@@ -22,9 +42,15 @@ static void cache_store(void *cached, enum kv_type type, const float *x, int n) 
 }
 
 static void cache_load(float *x, const void *cached, enum kv_type type, int n) {
-    for (int i = 0; i < n; i++)
-        x[i] = type == KV_F32 ? ((const float *)cached)[i]
-                              : float_from_f16(((const uint16_t *)cached)[i]);
+    for (int i = 0; i < n; i++) {
+        if (type == KV_Q8_0) {
+            const struct q8_group *group = (const struct q8_group *)cached + i / KV_GROUP;
+            x[i] = (float)group->q[i % KV_GROUP] * float_from_f16(group->scale);
+        } else {
+            x[i] = type == KV_F32 ? ((const float *)cached)[i]
+                                  : float_from_f16(((const uint16_t *)cached)[i]);
+        }
+    }
 }
 
 static int query_stride(const struct attention *a) { return a->head_size * (a->gated ? 2 : 1); }

@@ -76,7 +76,8 @@ static bool run_check(struct doctor_result *result, const struct check *c, docto
     /* No sequence gets longer than the first step. */
     const int steps[][TRIAL_SEQS] = {{c->n_prompt_tokens, SECOND_PROMPT}, {1, 2}, {1, 0}};
     options.max_rows = c->n_prompt_tokens + SECOND_PROMPT;
-    const struct backend_options plain = {.device = "reference", .max_rows = options.max_rows};
+    const struct backend_options plain = {
+        .device = "reference", .max_rows = options.max_rows, .kv_type = options.kv_type};
 
     struct side device = {0}, reference = {0};
     struct checkpoint *checkpoint = checkpoint_open_synthetic(&c->model, err);
@@ -99,11 +100,12 @@ static bool run_check(struct doctor_result *result, const struct check *c, docto
 
 bool doctor_check_kernels(struct doctor_result *out, doctor_create_fn *create,
                           const struct pawl_options *opt, struct pawl_error *err) {
-    const struct backend_options options = {.device = opt->device,
-                                            .n_threads = opt->threads,
-                                            .max_seqs = TRIAL_SEQS,
-                                            .fast_prefill = opt->fast_prefill};
+    struct backend_options options = {.device = opt->device,
+                                      .n_threads = opt->threads,
+                                      .max_seqs = TRIAL_SEQS,
+                                      .fast_prefill = opt->fast_prefill};
     *out = (struct doctor_result){0};
+    if (!kv_type_read(&options.kv_type, opt->kv_type, err)) return false;
 
     /* A GPU is slow to start, and stays started for as long as any back end has it. */
     struct backend *keeper = create(&options, err);

@@ -52,7 +52,7 @@ static void place_recurrent(struct delta_net_block *w, struct footprint *f, int 
 }
 
 static size_t token_bytes(const struct attention *a, enum kv_type kv_type) {
-    return 2 * (size_t)a->n_kv_heads * (size_t)a->head_size * kv_type_bytes(kv_type);
+    return 2 * (size_t)a->n_kv_heads * (size_t)KV_BYTES(kv_type, a->head_size);
 }
 
 static void measure(const struct model *m, enum kv_type kv_type, size_t *bytes_per_token,

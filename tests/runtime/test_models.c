@@ -97,3 +97,47 @@ TEST_ON_KERNELS(models, int8_activations_cost_no_more_than_int8_weights) {
         cr_expect_lt(both, 2 * weights_only, "%s: %g and %g", models[i][0], both, weights_only);
     }
 }
+
+/* A group's largest value is about 2.3 standard deviations, so steps of 1/127 of it leave an error
+ * of 0.5%. That is 25 times F16's. Int8 weights are as coarse, but touch far more numbers. */
+Test(models, a_q8_0_cache_costs_more_than_f16_and_less_than_int8_weights) {
+    for (size_t i = 0; i + 1 < COUNT_OF(models); i += 2) {
+        struct pawl_options options = {.device = "reference"};
+        const double f16 = compare(models[i], options, 1e-2);
+        options.kv_type = "q8_0";
+        const double q8 = compare(models[i], options, 25 * 1e-2);
+        options.kv_type = "f16", options.quant = "q8_0";
+        const double weights = compare(models[i], options, 0.5);
+
+        cr_expect(q8 > 10 * f16 && q8 < 50 * f16, "%s: %g and %g", models[i][0], q8, f16);
+        cr_expect_lt(q8, weights, "%s: %g and %g", models[i][0], q8, weights);
+    }
+}
+
+/* The kernels round other numbers up or down, but by as much. cuda adds its own error of F16. */
+TEST_ON_KERNELS(models, a_q8_0_cache_costs_the_kernels_what_it_costs_the_reference) {
+    for (size_t i = 0; i + 1 < COUNT_OF(models); i += 2) {
+        struct pawl_options options = {.device = "reference", .kv_type = "q8_0"};
+        const double wanted = compare(models[i], options, 25 * 1e-2);
+        options.device = device;
+        const double got = compare(models[i], options, 25 * 1e-2);
+
+        cr_expect_float_eq(got, wanted, 0.2 * wanted + (is_cuda(device) ? 1.5e-3 : 0),
+                           "%s: %g and %g", models[i][0], got, wanted);
+    }
+}
+
+Test(models, a_q8_0_cache_takes_17_bytes_for_each_32_of_f16) {
+    struct pawl_options options = {.size = sizeof options, .model = TINY("qwen3_5")};
+    struct pawl_error err;
+    struct pawl_info *f16 = pawl_inspect(&options, &err);
+    options.kv_type = "q8_0";
+    struct pawl_info *q8 = pawl_inspect(&options, &err);
+
+    cr_assert(f16 && q8, "%s", err.message);
+    cr_expect_str_eq(f16->kv_type, "f16");
+    cr_expect_str_eq(q8->kv_type, "q8_0");
+    cr_expect_eq(32 * q8->kv_bytes_per_token, 17 * f16->kv_bytes_per_token);
+    pawl_free(f16);
+    pawl_free(q8);
+}

@@ -81,6 +81,24 @@ TEST_ON_KERNELS(promise, so_does_each_other_family) {
     check_all_ways(device, TINY("qwen3.gguf"), "q8_0");
 }
 
+/* The MTP head is random, so most drafts are rejected and their places written again. */
+TEST_ON_KERNELS(promise, so_does_a_q8_0_cache_with_drafts_or_without) {
+    struct pawl_options options = {.model = TINY("qwen3_5"), .device = device, .kv_type = "q8_0"};
+    struct reply *alone[N_REQUESTS];
+    run_alone(alone, options, is_cuda(device) ? 40 : 530);
+
+    options.threads = 2;
+    options.chunk = 7;
+    options.draft = "mtp";
+    options.draft_depth = 3;
+    expect_same_together(alone, options);
+    options.chunk = 512;
+    options.draft = "none";
+    options.draft_depth = 0;
+    expect_same_together(alone, options);
+    for (int i = 0; i < N_REQUESTS; i++) free(alone[i]);
+}
+
 TEST_ON_KERNELS(promise, replies_that_outgrow_the_pool_are_evicted_and_still_the_same) {
     static const char *const models[] = {TINY("llama"), TINY("qwen3_5")};
     /* A simulated GPU takes a minute over the hybrid. The next test evicts one too. */

@@ -1,14 +1,15 @@
 /* Causal attention over the paged cache, for ragged batches.
  *
- * Shapes   Queries: f32, in qkv. Keys and values: F16, as in kv.h. y: a matmul's input.
+ * Shapes   Queries: f32, in qkv. Keys and values: as in kv.h. y: a matmul's input.
  * Threads  A group is up to GROUP_QUERIES queries that share a sequence and a KV head, taken row by
  *          row. A task is one group; when groups are too few for the threads, it is one span of
  *          one group. Lanes are positions for the scores, and dimensions for the output.
- * Bytes    4 * head_size for each position, once for each group.
+ * Bytes    Each position's key and value, once for each group.
  * Order    Positions fall into spans of SPAN, counted from the start of the sequence. Within a
  *          span: scores by FMAs over the dimensions in order, a softmax, and FMAs over the
  *          positions in order. Then the spans are merged, first to last, whichever threads computed
- *          them. A position beyond a query's own adds an exact zero. */
+ *          them. A position beyond a query's own adds an exact zero. kv_q8.c says where the
+ *          scales of KV_Q8_0 come in. */
 #include "kernels/cpu/simd/kv.h"
 
 #include <assert.h>
@@ -17,7 +18,7 @@ enum {
     SPAN = 256,
     GROUP_QUERIES = 32,
     HELD_FLOATS = HELD_TILES * LANES,
-    STRIDE = BACKEND_MAX_HEAD + 16, /* an odd number of cache lines */
+    STRIDE = KV_STRIDE,
 };
 
 /* One query's attention over some spans. */
@@ -94,15 +95,16 @@ static void gather_queries(struct scratch *s, const struct attention_job *job,
     }
 }
 
-/* The scores of all the queries for one tile. Meanwhile the values and the next keys arrive. */
+/* The scores of all the queries for one F16 tile. Meanwhile the values and the next keys arrive. */
 static void score_tile(float *scores, const struct scratch *s, int n_queries, struct kv_tile tile,
                        const uint16_t *next_keys, int head_size) {
+    const uint16_t *keys = tile.keys, *values = tile.values;
     for (int i = 0; i < n_queries; i++) memset(scores + i * STRIDE, 0, KV_TILE * sizeof *scores);
     for (int d = 0; d < head_size; d += HELD_STEPS) {
         UNROLL
         for (int k = 0; k < HELD_STEPS; k++) {
             __builtin_prefetch(next_keys + (d + k) * KV_TILE, 0, 2);
-            __builtin_prefetch(tile.values + (d + k) * KV_TILE, 0, 2);
+            __builtin_prefetch(values + (d + k) * KV_TILE, 0, 2);
         }
         for (int slot = 0; slot < KV_TILE; slot += HELD_FLOATS) {
             vfloat held[HELD_STEPS][HELD_TILES];
@@ -110,7 +112,7 @@ static void score_tile(float *scores, const struct scratch *s, int n_queries, st
             for (int k = 0; k < HELD_STEPS; k++) {
                 UNROLL
                 for (int t = 0; t < HELD_TILES; t++)
-                    held[k][t] = vload_f16(tile.keys + (d + k) * KV_TILE + slot + t * LANES);
+                    held[k][t] = vload_f16(keys + (d + k) * KV_TILE + slot + t * LANES);
             }
             multiply_rows(scores + slot, STRIDE, held, s->queries[0] + d, STRIDE, n_queries);
         }
@@ -133,7 +135,8 @@ static void softmax(struct partial *p, float *scores, int n, int n_computed) {
     p->total = vsum(total);
 }
 
-/* Adds HELD_STEPS positions' values. Only the first n were written: the rest could hold NaNs. */
+/* Adds HELD_STEPS positions' F16 values. Only the first n were written: the rest could hold NaNs.
+ */
 KERNEL void add_values(struct partial *out, const float *weights, int n_queries,
                        const uint16_t *values, int n, int head_size) {
     for (int d = 0; d < head_size; d += HELD_FLOATS) {
@@ -148,6 +151,27 @@ KERNEL void add_values(struct partial *out, const float *weights, int n_queries,
     }
 }
 
+static void add_span_f16(struct partial *out, const float *weights, int n_queries,
+                         const struct kv_tile *tiles, int n, int head_size) {
+    for (int at = 0; at < n; at += HELD_STEPS) {
+        const uint16_t *values = (uint16_t *)tiles[at / KV_TILE].values + at % KV_TILE * head_size;
+        if (n - at >= HELD_STEPS)
+            add_values(out, weights + at, n_queries, values, HELD_STEPS, head_size);
+        else
+            add_values(out, weights + at, n_queries, values, n - at, head_size);
+    }
+}
+
+static void add_span_q8(struct partial *out, const float *weights, int n_queries,
+                        const struct kv_tile *tiles, int n, int head_size) {
+    for (int at = 0; at < n; at += KV_TILE, tiles++) {
+        const int n_here = min_int(KV_TILE, n - at);
+        const void *next = at + KV_TILE < n ? tiles[1].values : tiles[1].keys;
+        ISA(kv_q8_add)
+        ((float *)out, weights + at, n_queries, tiles->values, n_here, next, head_size);
+    }
+}
+
 static void attend_span(struct partial *out, struct scratch *s, const struct attention_job *job,
                         const struct group *g, int start) {
     const int head_size = job->a->head_size, end = n_visible(job, g, g->n_queries - 1);
@@ -158,20 +182,23 @@ static void attend_span(struct partial *out, struct scratch *s, const struct att
         tiles[t] =
             kv_tile_at(job->cpu, job->a, g->seq, min_int(start + t * KV_TILE, end - 1), g->kv_head);
 
-    for (int t = 0; t < n_tiles; t++)
-        score_tile(s->scores[0] + t * KV_TILE, s, g->n_queries, tiles[t], tiles[t + 1].keys,
-                   head_size);
+    const bool q8 = job->cpu->host.be.options.kv_type == KV_Q8_0;
+    for (int t = 0; t < n_tiles; t++) {
+        float *scores = s->scores[0] + t * KV_TILE;
+        const void *next = t + 1 < n_tiles ? tiles[t + 1].keys : tiles[0].values;
+        if (q8)
+            ISA(kv_q8_score)(scores, s->queries[0], g->n_queries, tiles[t].keys, next, head_size);
+        else
+            score_tile(scores, s, g->n_queries, tiles[t], tiles[t + 1].keys, head_size);
+    }
     for (int i = 0; i < g->n_queries; i++) {
         softmax(&out[i], s->scores[i], min_int(n, n_visible(job, g, i) - start), n_tiles * KV_TILE);
         memset(out[i].out, 0, (size_t)head_size * sizeof(float));
     }
-    for (int at = 0; at < n; at += HELD_STEPS) {
-        const uint16_t *values = tiles[at / KV_TILE].values + at % KV_TILE * head_size;
-        if (n - at >= HELD_STEPS)
-            add_values(out, s->scores[0] + at, g->n_queries, values, HELD_STEPS, head_size);
-        else
-            add_values(out, s->scores[0] + at, g->n_queries, values, n - at, head_size);
-    }
+    if (q8)
+        add_span_q8(out, s->scores[0], g->n_queries, tiles, n, head_size);
+    else
+        add_span_f16(out, s->scores[0], g->n_queries, tiles, n, head_size);
 }
 
 static void merge(struct partial *sum, const struct partial *next, int head_size) {

@@ -1,25 +1,44 @@
-/* kv.h: how the CPU back end lays out a KV head within a page, in F16.
+/* kv.h: how the CPU back end lays out a KV head within a page.
  *
- * Keys are stored transposed, [head_size, KV_TILE] for each KV_TILE positions, so that a lane is a
- * position and a score needs no sum across lanes. Values are [positions, head_size]. */
+ * A tile is KV_TILE positions. Its keys are stored transposed, [head_size, KV_TILE], so that a lane
+ * is a position and a score needs no sum across lanes. Its values are [KV_TILE, head_size]. Under
+ * KV_Q8_0, each of the two is followed by its scales, [head_size / KV_GROUP, KV_TILE]. */
 #ifndef KERNELS_CPU_SIMD_KV_H
 #define KERNELS_CPU_SIMD_KV_H
 
 #include "kernels/cpu/simd/kernels.h"
 
-enum { KV_TILE = BACKEND_WIDTH_STEP };
+enum {
+    KV_TILE = BACKEND_WIDTH_STEP,
+    KV_STRIDE = BACKEND_MAX_HEAD + 16, /* floats: an odd number of cache lines */
+};
 
 struct kv_tile {
-    uint16_t *keys, *values;
+    void *keys, *values;
 };
 
 /* The tile that holds `position`. */
 static inline struct kv_tile kv_tile_at(const struct cpu *cpu, const struct attention *a,
                                         const struct batch_seq *seq, int position, int kv_head) {
     const int page_tokens = cpu->host.be.pool.page_tokens;
-    uint16_t *keys = host_kv_head(&cpu->host, a, seq, position, kv_head);
-    keys += position % page_tokens / KV_TILE * KV_TILE * a->head_size;
-    return (struct kv_tile){keys, keys + page_tokens * a->head_size};
+    const int row_bytes = KV_BYTES(cpu->host.be.options.kv_type, a->head_size);
+    char *keys = host_kv_head(&cpu->host, a, seq, position, kv_head);
+    keys += position % page_tokens / KV_TILE * KV_TILE * row_bytes;
+    return (struct kv_tile){keys, keys + page_tokens * row_bytes};
 }
+
+/* ---- KV_Q8_0. The rows of the floats are KV_STRIDE apart, one for each query. Each product also
+ * fetches `next`, the keys or values of another tile. ---- */
+
+void ISA(kv_q8_write)(struct kv_tile tile, int slot, const float *key, const float *value,
+                      int head_size);
+
+/* scores = each query times each of a tile's keys, whether written or not. */
+void ISA(kv_q8_score)(float *scores, const float *queries, int n_queries, void *keys,
+                      const char *next, int head_size);
+
+/* out += the weights times a tile's first n_positions values. */
+void ISA(kv_q8_add)(float *out, const float *weights, int n_queries, void *values, int n_positions,
+                    const char *next, int head_size);
 
 #endif

@@ -2,7 +2,7 @@
  *
  * Shapes   qkv: f32 [T, *] as at struct attention. angles: f32 [T, n_rotary]. Any even n_rotary.
  * Threads  A task is TASK_ROWS rows; lanes are neighbouring dimensions.
- * Bytes    Reads qkv, writes the queries back, and writes 4*T*n_kv_heads*head_size to the cache.
+ * Bytes    Reads qkv, writes the queries back, and writes the keys and values to the cache.
  * Order    Each head by itself. */
 #include "base/half.h"
 #include "kernels/cpu/simd/kv.h"
@@ -55,9 +55,13 @@ static void rope_task(const void *arg, int task, int thread) {
         for (int h = 0; h < a->n_kv_heads; h++, x += n) {
             const struct kv_tile tile = kv_tile_at(job->cpu, a, seq, position, h);
             norm_and_rotate(x, a->k_gain, angles, a);
+            if (job->cpu->host.be.options.kv_type == KV_Q8_0) {
+                ISA(kv_q8_write)(tile, slot, x, x + a->n_kv_heads * n, n);
+                continue;
+            }
             store_halves(key, x, n);
-            for (int i = 0; i < n; i++) tile.keys[i * KV_TILE + slot] = key[i];
-            store_halves(tile.values + slot * n, x + a->n_kv_heads * n, n);
+            for (int i = 0; i < n; i++) ((uint16_t *)tile.keys)[i * KV_TILE + slot] = key[i];
+            store_halves((uint16_t *)tile.values + slot * n, x + a->n_kv_heads * n, n);
         }
     }
 }

@@ -6,11 +6,13 @@
  *          are all the heads of a group for one row after another, and a slice of the output's
  *          columns. A walked item is 64 queries and all their spans. A spread item is 16 queries
  *          and one span, and the last of their blocks to arrive merges the spans.
- * Bytes    The keys and values once for each item's queries, so once for a decoded row.
+ * Bytes    The keys and values once for each item's queries, so once for a decoded row. Under
+ *          KV_Q8_0, the block widens each tile to F16 in shared memory before it is used.
  * Order    Within a span, the online softmax over tiles of 32 positions, in turn. Spans start at
  *          fixed positions and are merged in turn. A tile or span beyond a query changes
  *          nothing. */
 #include "kernels/cuda/device/pages.cuh"
+#include "kernels/cuda/device/unpack.cuh"
 
 /* What a sum taken against the largest score `from` is worth against `to`. */
 DEVICE float fade(float from, float to) { return from == to ? 1 : exp_2(from - to); }
@@ -32,11 +34,12 @@ struct denominator {
     }
 };
 
-template <int SIZE, int QUERIES> struct attender {
+template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
     static constexpr int THREADS = ATTENTION_THREADS(SIZE, QUERIES),
                          STAGES = ATTENTION_STAGES(SIZE);
     static constexpr int SLICES = THREADS / WARP / (QUERIES / 16), OCTETS = SIZE / SLICES / 8;
     static constexpr int ROW_BYTES = 2 * SIZE, CHUNKS = SIZE / 8, TILE_BYTES = KV_TILE * ROW_BYTES;
+    static constexpr int STAGE_BYTES = ATTENTION_STAGE_BYTES(SIZE, TYPE);
     static constexpr int SLOT_FLOATS = SIZE + SLOT_EXTRA_FLOATS;
 
     const attention_args &a;
@@ -82,9 +85,15 @@ template <int SIZE, int QUERIES> struct attender {
         }
     }
 
-    /* Shared memory holds the queries, and then a tile of keys and one of values for each stage. */
+    /* A stage is a tile of keys and one of values, in the cache's type. */
+    DEVICE int stage_offset(int stage) {
+        return ATTENTION_F16_ROWS(QUERIES, TYPE) * ROW_BYTES + stage * STAGE_BYTES;
+    }
+
+    /* The same as F16, which the tensor cores read. */
     DEVICE uint32_t keys_in(int stage) {
-        return shared_address(dynamic_shared) + QUERIES * ROW_BYTES + stage * 2 * TILE_BYTES;
+        return shared_address(dynamic_shared) +
+               (TYPE == KV_F16 ? stage_offset(stage) : QUERIES * ROW_BYTES);
     }
 
     DEVICE int block_of(int tile) {
@@ -92,17 +101,66 @@ template <int SIZE, int QUERIES> struct attender {
     }
 
     /* Positions that nobody has written may hold anything, so they come as zeros. */
-    DEVICE void fetch(int stage, int tile, int block) {
-        const uint16_t *keys = key_at(a.pool, a.heads, block, blockIdx.y, tile * KV_TILE);
+    DEVICE void fetch_f16(int stage, int tile, const uint8_t *keys) {
         UNROLL
         for (int i = 0; i < KV_TILE * CHUNKS; i += THREADS) {
             const int r = i / CHUNKS + threadIdx.x / CHUNKS, chunk = threadIdx.x % CHUNKS;
             const bool real = tile * KV_TILE + r < n_positions && 8 * chunk < a.heads.head_size;
-            const uint16_t *from = keys + (real ? r * a.heads.head_size + 8 * chunk : 0);
+            const uint8_t *from = keys + (real ? 2 * r * a.heads.head_size + 16 * chunk : 0);
             const uint32_t to = keys_in(stage) + swizzled<ROW_BYTES>(r, chunk);
             copy_async(to, from, real);
-            copy_async(to + TILE_BYTES, from + value_distance(a.pool, a.heads), real);
+            copy_async(to + TILE_BYTES, from + value_distance(a.pool, a.heads, TYPE), real);
         }
+    }
+
+    /* The tiles come whole, and as they lie. */
+    DEVICE void fetch_q8(int stage, const uint8_t *keys) {
+        UNROLL
+        for (int i = 0; i < STAGE_BYTES / 2; i += 16 * THREADS) {
+            const int at = i + 16 * threadIdx.x;
+            if (at >= KV_TILE * KV_BYTES(TYPE, a.heads.head_size)) break;
+            const uint32_t to = shared_address(dynamic_shared) + stage_offset(stage) + at;
+            copy_async(to, keys + at);
+            copy_async(to + STAGE_BYTES / 2, keys + at + value_distance(a.pool, a.heads, TYPE));
+        }
+    }
+
+    DEVICE void fetch(int stage, int tile, int block) {
+        const uint8_t *keys = keys_at(a.pool, a.heads, TYPE, block, blockIdx.y, tile);
+        if constexpr (TYPE == KV_F16)
+            fetch_f16(stage, tile, keys);
+        else
+            fetch_q8(stage, keys);
+    }
+
+    /* Eight of a tile's integers from number i on, times their scale. */
+    DEVICE uint4 widen_chunk(const uint8_t *tile, int i) {
+        const uint2 bytes = *reinterpret_cast<const uint2 *>(tile + i);
+        const __half2 scale =
+            __half2half2(*reinterpret_cast<const __half *>(tile + scale_offset(a.heads, i)));
+        const auto pair = [&](uint32_t word, int half) {
+            const __half2 zero = as_half2(PAIR_1024 + 128 * PAIR_OF_ONES);
+            return as_bits(__hmul2_rn(__hsub2(widen_bytes(word, half), zero), scale));
+        };
+        return {pair(bytes.x, 0), pair(bytes.x, 1), pair(bytes.y, 0), pair(bytes.y, 1)};
+    }
+
+    /* Makes of a stage what fetch_f16 would have brought. */
+    DEVICE void widen(int stage, int tile) {
+        const uint8_t *from = dynamic_shared + stage_offset(stage);
+        UNROLL
+        for (int i = 0; i < KV_TILE * CHUNKS; i += THREADS) {
+            const int r = i / CHUNKS + threadIdx.x / CHUNKS, chunk = threadIdx.x % CHUNKS;
+            uint4 keys = {}, values = {};
+            if (tile * KV_TILE + r < n_positions && 8 * chunk < a.heads.head_size) {
+                keys = widen_chunk(from, r * a.heads.head_size + 8 * chunk);
+                values = widen_chunk(from + STAGE_BYTES / 2, r * a.heads.head_size + 8 * chunk);
+            }
+            uint8_t *to = dynamic_shared + QUERIES * ROW_BYTES + swizzled<ROW_BYTES>(r, chunk);
+            *reinterpret_cast<uint4 *>(to) = keys;
+            *reinterpret_cast<uint4 *>(to + TILE_BYTES) = values;
+        }
+        __syncthreads();
     }
 
     DEVICE void score(float (&scores)[4][4], int stage) {
@@ -199,6 +257,7 @@ template <int SIZE, int QUERIES> struct attender {
                 commit_copies();
                 next_block = block_of(tile + STAGES);
 
+                if constexpr (TYPE == KV_Q8_0) widen(stage, tile);
                 float scores[4][4] = {};
                 uint32_t weights[2][4];
                 score(scores, stage);
@@ -288,22 +347,28 @@ template <int SIZE, int QUERIES> struct attender {
     }
 };
 
-template <int SIZE> DEVICE void spread(const attention_args &a) {
+template <int SIZE, kv_type TYPE> DEVICE void spread(const attention_args &a) {
     for (int i = blockIdx.x; i < a.step->n_spread; i += gridDim.x)
-        attender<SIZE, SPREAD_QUERIES>{a, a.step->spread[i]}.run_spread();
+        attender<SIZE, SPREAD_QUERIES, TYPE>{a, a.step->spread[i]}.run_spread();
 }
 
-template <int SIZE> DEVICE void walked(const attention_args &a) {
+template <int SIZE, kv_type TYPE> DEVICE void walked(const attention_args &a) {
     if (blockIdx.x < a.step->n_walked)
-        attender<SIZE, WALKED_QUERIES>{a, a.step->walked[blockIdx.x]}.run_walked();
+        attender<SIZE, WALKED_QUERIES, TYPE>{a, a.step->walked[blockIdx.x]}.run_walked();
 }
 
-#define DEFINE_KERNELS(size)                                                                       \
-    KERNEL(ATTENTION_THREADS(size, SPREAD_QUERIES))                                                \
-    attention_spread_##size(const attention_args a) { spread<size>(a); }                           \
+/* Left to guess how many blocks share an SM, ptxas spills registers under KV_Q8_0. 0 says nothing.
+ */
+#define DEFINE_KERNELS(suffix, size, type)                                                         \
+    KERNEL(ATTENTION_THREADS(size, SPREAD_QUERIES),                                                \
+           type == KV_Q8_0 ? SPREAD_BLOCKS_PER_SM(size) : 0)                                       \
+    attention_spread_##suffix(const attention_args a) { spread<size, type>(a); }                   \
     KERNEL(ATTENTION_THREADS(size, WALKED_QUERIES))                                                \
-    attention_walked_##size(const attention_args a) { walked<size>(a); }
+    attention_walked_##suffix(const attention_args a) { walked<size, type>(a); }
 
-DEFINE_KERNELS(64)
-DEFINE_KERNELS(128)
-DEFINE_KERNELS(256)
+DEFINE_KERNELS(64, 64, KV_F16)
+DEFINE_KERNELS(128, 128, KV_F16)
+DEFINE_KERNELS(256, 256, KV_F16)
+DEFINE_KERNELS(q8_64, 64, KV_Q8_0)
+DEFINE_KERNELS(q8_128, 128, KV_Q8_0)
+DEFINE_KERNELS(q8_256, 256, KV_Q8_0)

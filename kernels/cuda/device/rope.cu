@@ -18,10 +18,28 @@ KERNEL(WARP) rope_angles(const angle_args a) {
     }
 }
 
+/* By a whole warp: writes x as position `slot` of a tile, as kv_type.h describes. */
+DEVICE void cache_q8(uint8_t *tile, int slot, const float *x, const heads &h) {
+    static_assert(KV_GROUP == WARP);
+    for (int i = lane_id(); i < h.head_size; i += WARP) {
+        const float value = x[i];
+        /* As integers, magnitudes keep their order, and infinity and NaN come last. */
+        const float largest =
+            __uint_as_float(__reduce_max_sync(ALL_LANES, __float_as_uint(fabsf(value))));
+        const __half scale =
+            __float2half_rn(largest < INFINITY ? fminf(largest / 127, KV_MAX_SCALE) : NAN);
+        const float inverse = __half2float(scale) > 0 ? 1 / __half2float(scale) : 0;
+        const int at = slot * h.head_size + i;
+        tile[at] = 128 + __float2int_rn(fminf(fmaxf(value * inverse, -127), 127));
+        if (lane_id() == 0) *reinterpret_cast<__half *>(tile + scale_offset(h, at)) = scale;
+    }
+}
+
 /* Norms and rotates queries in place, and writes keys and values to their pages.
  *
  * Shapes   qkv: f32 [T, heads], as at struct attention.
- * Threads  A warp for each row and head. A lane takes both ends of a rotated pair.
+ * Threads  A warp for each row and head. A lane takes both ends of a rotated pair. A head that is
+ *          to be KV_Q8_0 is finished in place first, since a scale needs its whole group.
  * Bytes    Each head once in, and once out.
  * Order    That of warp_sum_of_squares. */
 KERNEL(ROW_THREADS) rope_and_cache(const rope_args a) {
@@ -32,13 +50,14 @@ KERNEL(ROW_THREADS) rope_and_cache(const rope_args a) {
     float *x =
         row_of(a.qkv, row) + min(head, h.n_heads) * h.query_stride + max(kv, 0) * h.head_size;
 
-    uint16_t *cached = nullptr;
+    const int position = a.step->positions[row], slot = position % KV_TILE;
+    uint8_t *tile = nullptr;
     if (!is_query) {
-        const int position = a.step->positions[row];
         const int pages_at = a.step->seqs[a.step->row_seqs[row]].pages_at;
         const int block = a.step->blocks[pages_at + page_of(a.pool, position)];
-        cached = key_at(a.pool, h, block, is_value ? kv - h.n_kv_heads : kv, position) +
-                 (is_value ? value_distance(a.pool, h) : 0);
+        tile = keys_at(a.pool, h, a.kv_type, block, is_value ? kv - h.n_kv_heads : kv,
+                       position / KV_TILE) +
+               (is_value ? value_distance(a.pool, h, a.kv_type) : 0);
     }
     const float *gain = is_value ? nullptr : is_query ? a.q_gain : a.k_gain;
     const float scale =
@@ -47,10 +66,10 @@ KERNEL(ROW_THREADS) rope_and_cache(const rope_args a) {
 
     const auto get = [&](int i) { return gain ? x[i] * scale * gain[i] : x[i]; };
     const auto put = [&](int i, float value) {
-        if (is_query)
+        if (is_query || a.kv_type == KV_Q8_0)
             x[i] = value;
         else
-            cached[i] = pack_clamped(value, 0);
+            reinterpret_cast<uint16_t *>(tile)[slot * h.head_size + i] = pack_clamped(value, 0);
     };
     const int half = is_value ? 0 : a.n_rotary / 2;
     const float *angles = row_of(a.angles, row);
@@ -60,4 +79,7 @@ KERNEL(ROW_THREADS) rope_and_cache(const rope_args a) {
         put(half + i, fmaf(second, cos, first * sin));
     }
     for (int i = 2 * half + lane_id(); i < h.head_size; i += WARP) put(i, get(i));
+    if (is_query || a.kv_type != KV_Q8_0) return;
+    __syncwarp();
+    cache_q8(tile, slot, x, h);
 }

@@ -143,7 +143,11 @@ def test_the_doctor_names_the_op_where_a_model_overflows_the_gpu(pawl, model, gp
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("flags", "wanted"),
-    [([], {"matmul_128", "attention_walked_256"}), (["--fast-prefill"], {"gemm", "gate"})],
+    [
+        ([], {"matmul_128", "attention_walked_256"}),
+        (["--fast-prefill"], {"gemm", "gate"}),
+        (["--kv-type", "q8_0"], {"attention_spread_q8_64", "attention_walked_q8_256"}),
+    ],
 )
 def test_the_doctor_checks_what_long_prompts_use(pawl, gpusim, tmp_path, flags, wanted):
     log = tmp_path / "log"

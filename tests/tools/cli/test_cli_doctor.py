@@ -23,6 +23,12 @@ def test_it_describes_the_machine_and_checks_every_op(pawl, tiny_models):
     assert [line.split()[0] for line in model.splitlines()[3:]] == [*OPS.split(), "sample"]
 
 
+def test_it_checks_a_q8_0_cache_when_asked(pawl, tiny_models):
+    result = call(pawl, "doctor", tiny_models / "qwen3_5", "--kv-type", "q8_0", "--device", "cpu")
+
+    assert re.search(r"^cpu +ok: \d+ calls of 11 ops", result.stdout, re.MULTILINE)
+
+
 def test_it_finds_the_layer_whose_weights_are_damaged(pawl, tiny_models, tmp_path):
     model = shutil.copytree(tiny_models / "qwen2", tmp_path / "model")
     tensors = load_file(model / "model.safetensors")
