@@ -148,11 +148,7 @@ static struct cache_sequence cache_sequence_of(const struct setup *s,
     if (!opt->cache_salt.n_bytes) return c;
     struct digest d = digest_start(DIGEST_SHA256);
     digest_add(&d, opt->cache_salt.data, opt->cache_salt.n_bytes);
-    const struct digest_text hex = digest_result(d);
-    for (int i = 0; i < 32; i++) {
-        const int digit = hex.text[i] <= '9' ? hex.text[i] - '0' : hex.text[i] - 'a' + 10;
-        c.salt.words[i / 16] = c.salt.words[i / 16] << 4 | (uint64_t)digit;
-    }
+    digest_words(c.salt.words, d);
     return c;
 }
 
