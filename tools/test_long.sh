@@ -34,7 +34,7 @@ stage_address_and_undefined() {
 # thread. So the second half leaves them unwatched.
 stage_threads() {
     sanitized tsan -fsanitize=thread PYTEST_ARGS='tests/server -k real_model' \
-        CRITERION_ARGS="--filter '@(engine|threads)/*'" &&
+        CRITERION_ARGS="--filter '@(engine|threads|tiers|tiers_folder)/*'" &&
         sanitized tsan -fsanitize=thread SIMD_CFLAGS='-O2 -fno-sanitize=thread' \
             PYTEST_ARGS="tests/server -k 'not real_model'" CRITERION_ARGS="--filter 'http_server/*'"
 }

@@ -40,12 +40,13 @@ void tiers_let_go(struct tiers *t, int32_t block);
 bool tiers_pump(struct tiers *t, double budget_ms);
 
 struct tiers_match {
-    int n_matched;    /* positions in whole pages that are here */
-    int n_restorable; /* as far as a snapshot, if the model needs one */
-    enum cache_tier tier;
+    int n_matched;        /* positions in whole pages that are here */
+    int n_restorable;     /* as far as a snapshot, if the model needs one */
+    enum cache_tier tier; /* the lowest that a load would read; TIER_NONE if n_restorable is 0 */
 };
 
-/* The first n_held_pages are in the pool, so they need not be here. */
+/* The first n_held_pages are in the pool, so they need not be here; n_matched counts them. A
+ * snapshot can lie within them, or in the page after n_matched. */
 struct tiers_match tiers_match(struct tiers *t, struct cache_text text, int n_held_pages);
 
 /* Starts to fill pages[n_held_pages ...] and `state` for all of the text, whose length tiers_match

@@ -83,7 +83,7 @@ void tiers_let_go(struct tiers *t, int32_t block) {
         struct item *item = s->of_source[block]->item;
         tiers_collect(t, false);
         bool ok = host_find_room(&t->host, item);
-        const struct item_block *b = item == first_queued(s) && s->next ? s->next : item->blocks;
+        const struct item_block *b = s->next && s->next->item == item ? s->next : item->blocks;
         for (; ok && b; b = b->next) ok = copy(t, b);
         dequeue(t, item, ok);
     }

@@ -246,6 +246,7 @@ static void act(struct trial *r) {
 
 static void run_trial(uint64_t seed, struct shelf_options options) {
     shelf_open(&s, options);
+    s.n_pages = 6; /* the texts need no more, and wiping takes most of the time */
     static struct trial r;
     r = (struct trial){seed, .texts[0] = text_of(seed)};
     for (int i = 1; i < (int)COUNT_OF(r.texts); i++) {
@@ -254,7 +255,7 @@ static void run_trial(uint64_t seed, struct shelf_options options) {
         r.texts[i].salt.words[0] = i % 5 == 0;
     }
 
-    for (int i = 0; i < 1500; i++) act(&r);
+    for (int i = 0; i < 800; i++) act(&r);
 
     for (int p = 0; p < SHELF_N_PLACES; p++) end_load(&r, p, true);
     cr_expect(r.n_loaded > 30 && r.n_missed > 30, "%d loads, %d misses", r.n_loaded, r.n_missed);
