@@ -57,7 +57,9 @@ static bool add_text(struct pawl_request *r, int32_t token, bool may_stop, bool 
 static void escape_loop(struct pawl_request *r, const int32_t *reply) {
     const int start = loops_start(&r->loops, r->stats.n_reply_tokens);
     r->loops.n_rewinds_left--;
-    request_ask_rewind(r, (struct rewind){start, reply[start]});
+    uint64_t none = 0; /* a rewind that the caller has asked for goes first */
+    atomic_compare_exchange_strong(&r->rewind, &none,
+                                   rewind_packed((struct rewind){start, reply[start]}));
 }
 
 static void emit_token(struct pawl_request *r, const struct batch_result *result) {

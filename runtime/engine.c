@@ -21,7 +21,7 @@ static double deadline_ms(const struct pawl_request *r) {
 static void await_news(struct pawl_engine *e) {
     double until_ms = INFINITY;
     for (const struct pawl_request *r = e->live.oldest; r; r = r->next)
-        until_ms = fmin(until_ms, deadline_ms(r));
+        until_ms = fmin(until_ms, fmin(deadline_ms(r), admission_deadline_ms(r)));
     while (!e->has_news && clock_ms() < until_ms) {
         if (isinf(until_ms)) {
             pthread_cond_wait(&e->wake, &e->lock);

@@ -67,8 +67,12 @@ struct rewind {
     int32_t banned_token;
 };
 
+static inline uint64_t rewind_packed(struct rewind to) {
+    return (uint64_t)(to.n_reply_tokens + 1) << 32 | (uint32_t)to.banned_token;
+}
+
 static inline void request_ask_rewind(struct pawl_request *r, struct rewind to) {
-    atomic_store(&r->rewind, (uint64_t)(to.n_reply_tokens + 1) << 32 | (uint32_t)to.banned_token);
+    atomic_store(&r->rewind, rewind_packed(to));
 }
 
 static inline bool request_take_rewind(struct pawl_request *r, struct rewind *to) {

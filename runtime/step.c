@@ -117,8 +117,9 @@ static void note_time(struct step *s, struct step_time time, int n_prompt_rows, 
         depth_note_step(depth, time);
         return;
     }
-    const double decode_ms = time.n_seqs ? cost_of_base(&depth->cost, time.n_seqs) : 0;
-    rates_note_prompts(&s->plan.rates, n_prompt_rows, total_ms - decode_ms);
+    /* Reading the weights is not the prompts' doing, even in a step without replies. */
+    const double base_ms = cost_of_base(&depth->cost, max_int(time.n_seqs, 1));
+    rates_note_prompts(&s->plan.rates, n_prompt_rows, total_ms - base_ms);
 }
 
 bool step_run(struct step *s, struct pawl_error *err) {

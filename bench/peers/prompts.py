@@ -1,5 +1,7 @@
 """The fixed prompts on which speculative decoding is measured."""
 
+WARM_UP = "Tell me a story."
+
 # For the trained test model, whose head has 70 to 85% of its drafts accepted on them at depth 3.
 TRAINED = (
     "Tell me a story about the fox and the key.",

@@ -26,11 +26,16 @@ class Load:
     max_tokens: int
     at_once: bool = False
 
+    def turns(self) -> list["Load"]:
+        """The smallest parts that can be timed alone."""
+        return [self] if self.at_once else [Load([one], self.max_tokens) for one in self.prompts]
+
 
 @dataclass(frozen=True)
 class Outcome:
     replies: list[str]
-    tokens_per_s: float
+    n_timed_tokens: int
+    seconds: float
     n_drafted: int
     n_accepted: int
 
@@ -98,8 +103,8 @@ def measure(port: int, load: Load) -> Outcome:
         return sum(answer["timings"].get(key, 0) for answer in answers)
 
     if load.at_once:
-        rate = total("predicted_n") / elapsed_s
+        timed = total("predicted_n"), elapsed_s
     else:  # the first token of a reply comes from the prefill
-        rate = (total("predicted_n") - len(answers)) / total("predicted_ms") * 1000
+        timed = total("predicted_n") - len(answers), total("predicted_ms") / 1000
     replies = [answer["choices"][0]["message"]["content"] for answer in answers]
-    return Outcome(replies, rate, total("draft_n"), total("draft_n_accepted"))
+    return Outcome(replies, *timed, total("draft_n"), total("draft_n_accepted"))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,7 +33,7 @@ class Case:
 
 
 def _streams(n_streams: int) -> Case:
-    load = Load(prompts.STORIES[:n_streams], 64, at_once=True)
+    load = Load(prompts.STORIES[:n_streams], 40, at_once=True)
     return Case("widened-0.8b", load, [PAWL_PLAIN, PAWL_AUTO])
 
 
@@ -46,7 +47,7 @@ SPEED_CASES = {
     "8-streams": _streams(8),
     "32-streams": _streams(32),
     "misses": Case(
-        "widened-0.8b-random-head", Load(prompts.STORIES[:2], 96), [PAWL_PLAIN, PAWL_AUTO]
+        "widened-0.8b-random-head", Load(prompts.STORIES[:4], 48), [PAWL_PLAIN, PAWL_AUTO]
     ),
     "copying": Case(
         "smollm2-360m", Load([prompts.COPYING], 160), [PAWL_PLAIN, ("--draft", "suffix")]
@@ -64,7 +65,7 @@ class Engines:
     def commands(self, file: Path, case: Case) -> dict[tuple[str, Flags], list[object]]:
         n_streams = len(case.load.prompts) if case.load.at_once else 1
         pawl: list[object] = [self.pawl, "serve", file, "--threads", self.threads]
-        pawl += ["--context", CONTEXT, "--max-batch", n_streams]
+        pawl += ["--context", CONTEXT, "--max-batch", n_streams, "--no-prefix-cache"]
         peer: list[object] = [self.peer_build / "bin" / "llama-server", "-m", file]
         peer += ["-t", self.threads, "-c", CONTEXT * n_streams, "-np", n_streams, "--cache-ram", 0]
         return {("pawl", flags): [*pawl, *flags] for flags in case.pawl} | {
@@ -72,24 +73,35 @@ class Engines:
         }
 
 
+def _add_round(
+    row: report.Speculation, own: list[servers.Outcome], plain: list[servers.Outcome]
+) -> None:
+    for rates, turns in ((row.rates, own), (row.plain_rates, plain)):
+        rates.append(sum(t.n_timed_tokens for t in turns) / sum(t.seconds for t in turns))
+    row.n_drafted += sum(turn.n_drafted for turn in own)
+    row.n_accepted += sum(turn.n_accepted for turn in own)
+    row.same_replies &= [turn.replies for turn in own] == [turn.replies for turn in plain]
+
+
 def measure_speed(
     engines: Engines, name: str, case: Case, file: Path, n_rounds: int
 ) -> list[report.Speculation]:
     commands = engines.commands(file, case)
     rows = [report.Speculation(name, engine, " ".join(flags)) for engine, flags in commands]
-    for _ in range(n_rounds):
-        plain_runs: dict[str, servers.Outcome] = {}
-        for row, command in zip(rows, commands.values(), strict=True):
-            # A fresh server has kept nothing of the same prompts from the round before.
-            with servers.serve(*command) as port:
-                servers.chat(port, "Hello", 8)
-                outcome = servers.measure(port, case.load)
-            plain = plain_runs.setdefault(row.engine, outcome)
-            row.rates.append(outcome.tokens_per_s)
-            row.plain_rates.append(plain.tokens_per_s)
-            row.n_drafted += outcome.n_drafted
-            row.n_accepted += outcome.n_accepted
-            row.same_replies &= outcome.replies == plain.replies
+    with ExitStack() as stack:
+        ports = [stack.enter_context(servers.serve(*command)) for command in commands.values()]
+        for port in ports:
+            servers.chat(port, prompts.WARM_UP, 24)
+        order = list(range(len(ports)))
+        for _ in range(n_rounds):
+            outcomes: list[list[servers.Outcome]] = [[] for _ in ports]
+            for turn in case.load.turns():
+                for i in order:
+                    outcomes[i].append(servers.measure(ports[i], turn))
+                order.reverse()  # so that a machine that drifts favours nobody
+            plain_runs: dict[str, list[servers.Outcome]] = {}
+            for row, own in zip(rows, outcomes, strict=True):
+                _add_round(row, own, plain_runs.setdefault(row.engine, own))
     return rows
 
 

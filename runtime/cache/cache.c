@@ -57,13 +57,13 @@ struct snapshot *cache_new_snapshot(struct cache *c, const struct pawl_request *
     return s;
 }
 
-/* The tree's snapshots of one kind that the request owns: how many, and the least recent. */
+/* The tree's snapshots of one kind that the request owns: how many, and the first taken. */
 static int find_own(struct cache *c, const struct pawl_request *r, enum snapshot_kind kind,
                     struct snapshot **oldest) {
     int n = 0;
     for (struct snapshot *s = c->tree.snapshots; s < c->tree.snapshots + c->tree.n_snapshots; s++)
         if (s->page && s->kind == kind && s->owner == r->cache.id)
-            if (!n++ || s->last_used < (*oldest)->last_used) *oldest = s;
+            if (!n++ || s->serial < (*oldest)->serial) *oldest = s;
     return n;
 }
 
@@ -117,7 +117,6 @@ static void publish(struct cache *c, struct pawl_request *r, int n_positions, st
     const struct cache_text text = cache_text_of(r, n_positions);
     const bool is_private = !c->setup->info.has_prefix_cache || (s && s->kind == SNAPSHOT_RING);
     r->cache.owns_entries |= is_private || (s && s->kind == SNAPSHOT_PARKED);
-    c->tree.now += is_private; /* a ring goes by age */
     struct cache_page *page = tree_add_pages(&c->tree, text, cache_pages_of(r));
     if (s) s = tree_add_snapshot(&c->tree, page, s);
     if (!c->tiers || is_private) return;

@@ -95,9 +95,11 @@ static void note_use(struct tree *t, const struct pawl_request *r, const struct 
     for (struct cache_page *page = m->page; page != &t->root; page = page->parent) {
         page->last_used = t->now;
         page->was_hit = true;
-        for (struct snapshot *s = page->snapshots; s; s = s->next)
-            if (s->position <= m->n_restorable && is_marked(&r->cache.marks, s->position))
-                s->last_used = t->now;
+    }
+    const struct marks *marks = &r->cache.marks;
+    for (int i = 0; m->snapshot && i < marks->n && marks->at[i].position < m->n_restorable; i++) {
+        struct snapshot *s = tree_match(t, cache_text_of(r, marks->at[i].position)).snapshot;
+        if (s && s->position == marks->at[i].position) s->last_used = t->now;
     }
     struct snapshot *s = m->snapshot;
     if (!s || s->kind >= SNAPSHOT_RING) return;
@@ -180,9 +182,10 @@ bool cache_admit(struct cache *c, struct pawl_request *r, int n_blocks) {
         start_from(r, s.offer.n_restorable);
         return true;
     }
-    fill_table(c, &r->table, n_blocks - n_pages);
+    /* The load comes first, so that what is evicted for it cannot push its items out. */
     r->cache.load = tiers_load_start(c->tiers, cache_text_of(r, s.offer.n_restorable), n_pages,
                                      cache_pages_of(r), r->table.blocks);
+    fill_table(c, &r->table, n_blocks - n_pages);
     return true;
 }
 

@@ -56,7 +56,7 @@ struct tree_match tree_match(struct tree *t, struct cache_text text) {
     for (struct cache_page *parent = &t->root; parent;) {
         m.last_full_page = parent;
         struct cache_page *page = parent->children;
-        for (parent = NULL; page && !parent; page = page->sibling) {
+        for (parent = NULL; page; page = page->sibling) {
             const int n = common_positions(t, page, text);
             if (n) consider(&m, t, page, page->position + n);
             if (n == t->page_tokens) parent = page;
@@ -121,7 +121,7 @@ struct snapshot *tree_add_snapshot(struct tree *t, struct cache_page *page, stru
         for (int i = 0; i < t->state_blocks; i++) pool_set_kept(t->pool, s->blocks[i], true);
         drop_blocks(t, s);
         hang(page, same = s);
-        t->version++;
+        s->serial = t->version++;
     }
     same->last_used = t->now;
     return same;

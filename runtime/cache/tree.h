@@ -32,7 +32,7 @@ struct snapshot {
     int32_t *blocks;
     int position; /* the state has been through so many tokens */
     enum snapshot_kind kind;
-    uint64_t owner, last_used;
+    uint64_t owner, serial, last_used;
     bool was_hit;
 };
 

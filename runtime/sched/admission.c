@@ -7,6 +7,11 @@ static bool is_queued(const struct pawl_request *r) {
     return !r->admitted_ms && !r->stats.stop && !atomic_load(&r->paused);
 }
 
+double admission_deadline_ms(const struct pawl_request *r) {
+    const double timeout_s = r->setup->limits.queue_timeout_s;
+    return timeout_s > 0 && is_queued(r) ? r->sched.place.arrived_ms + 1e3 * timeout_s : INFINITY;
+}
+
 static int tokens_to_compute(const struct pawl_request *r) {
     const int n_free = r->table.n_blocks && !r->cache.load ? r->n_computed
                        : r->sched.leader                   ? r->sched.n_common
@@ -66,8 +71,7 @@ static bool check_newcomer(const struct scheduler *s, const struct pawl_request 
 static bool check(const struct scheduler *s, const struct pawl_request *oldest,
                   struct pawl_request *r, double now_ms) {
     const double timeout_s = s->setup->limits.queue_timeout_s;
-    const double left_ms =
-        timeout_s > 0 ? r->sched.place.arrived_ms + 1e3 * timeout_s - now_ms : INFINITY;
+    const double left_ms = admission_deadline_ms(r) - now_ms;
     if (left_ms <= 0) {
         r->stats.retry_after_ms = outlook_of(s, oldest, r).turn_ms;
         return error_set(&r->error, PAWL_BUSY,

@@ -96,7 +96,9 @@ static void let_short_ones_by(struct planner *p, int first) {
         const struct sched_seq *s = &p->seqs[i], *long_one = &p->seqs[first];
         const bool is_short =
             s->n_pending <= p->limits->short_prompt && 2 * s->n_pending < long_one->n_pending;
-        if (!has_prompt(p, i) || !(is_short || s->priority < long_one->priority)) continue;
+        const bool goes = has_prompt(p, i) && (is_short || s->priority < long_one->priority);
+        if (!goes && s->is_overdue) return;
+        if (!goes) continue;
         const int n_taken = plan_prompt(p, i, budget);
         budget -= n_taken;
         p->orders[first].n_tokens -= n_taken;

@@ -29,6 +29,7 @@ struct sched_seq {
     bool loading;        /* it holds blocks, but cannot use them yet */
     int n_shared_blocks; /* of those that it holds or would: the ones that others hold too */
     int priority, n_evictions;
+    bool is_overdue; /* it has been overtaken often enough */
 };
 
 struct sched_order {

@@ -6,11 +6,17 @@
 #define TARGET_STEPS 3.0
 #define LEAST_TARGET_MS 10.0 /* nobody notices a shorter gap */
 #define LEAST_CHUNK 8.0
+#define MEMORY_TOKENS 4096.0
+#define LEAST_TRUSTED_TOKENS 256.0 /* before a request is refused on the strength of them */
 
-/* A short memory, since a token costs more the further it is into its prompt. */
+/* Chunks need a short memory, since a token costs more the further it is into its prompt. */
 void rates_note_prompts(struct rates *r, int n_tokens, double ms) {
     r->prompt_ms = 0.7 * r->prompt_ms + fmax(ms, 0);
     r->n_prompt_tokens = 0.7 * r->n_prompt_tokens + n_tokens;
+
+    const double kept = exp(-n_tokens / MEMORY_TOKENS);
+    r->all_ms = kept * r->all_ms + fmax(ms, 0);
+    r->n_all_tokens = kept * r->n_all_tokens + n_tokens;
 }
 
 void rates_note_stay(struct rates *r, double ms) {
@@ -19,12 +25,12 @@ void rates_note_stay(struct rates *r, double ms) {
 }
 
 double rates_token_ms(const struct rates *r) {
-    return r->n_prompt_tokens > 0 ? r->prompt_ms / r->n_prompt_tokens : 0;
+    return r->n_all_tokens > 0 ? r->all_ms / r->n_all_tokens : 0;
 }
 
 int rates_chunk(const struct rates *r, struct chunk_target t) {
     if (!t.n_decoding) return t.most_tokens;
-    const double token_ms = rates_token_ms(r);
+    const double token_ms = r->n_prompt_tokens > 0 ? r->prompt_ms / r->n_prompt_tokens : 0;
     const double decode_ms = t.decode_ms > 0 ? t.decode_ms : (t.n_decoding + 10) * token_ms;
     const double step_ms =
         t.step_ms > 0 ? t.step_ms : fmax(TARGET_STEPS * decode_ms, LEAST_TARGET_MS);
@@ -40,5 +46,6 @@ int rates_chunk(const struct rates *r, struct chunk_target t) {
 double rates_wait_ms(const struct rates *r, struct backlog b) {
     const double place_ms =
         r->n_stays > 0 && b.n_running ? r->stay_ms / r->n_stays / b.n_running : 0;
-    return fmax(b.n_prompt_tokens * rates_token_ms(r), b.n_places_short * place_ms);
+    const double token_ms = r->n_all_tokens >= LEAST_TRUSTED_TOKENS ? rates_token_ms(r) : 0;
+    return fmax(b.n_prompt_tokens * token_ms, b.n_places_short * place_ms);
 }

@@ -5,7 +5,8 @@
 
 struct rates {
     double prompt_ms, n_prompt_tokens; /* fading sums */
-    double stay_ms, n_stays;           /* of requests, from admission to their end */
+    double all_ms, n_all_tokens; /* the same, with a long memory that small steps hardly change */
+    double stay_ms, n_stays;     /* of requests, from admission to their end */
 };
 
 /* What a step's prompt rows added to its time. */

@@ -6,7 +6,8 @@
 #include <assert.h>
 
 void scheduler_release(struct scheduler *s, struct pawl_request *r) {
-    if (r->stats.stop && r->table.n_blocks) rates_note_stay(&s->rates, clock_ms() - r->admitted_ms);
+    if (r->stats.stop && r->table.n_blocks && !r->sched.was_paused)
+        rates_note_stay(&s->rates, clock_ms() - r->admitted_ms);
     leaders_resign(r);
     cache_release(s->cache, r);
     drafting_release(s->drafting, r);
@@ -26,6 +27,7 @@ static void note_restored(const struct scheduler *s, struct pawl_request *r) {
 
 static void catch_up(struct scheduler *s, struct pawl_request *r) {
     struct rewind to;
+    r->sched.was_paused |= atomic_load(&r->paused);
     if (request_take_rewind(r, &to) && to.n_reply_tokens <= r->stats.n_reply_tokens) {
         scheduler_release(s, r);
         emit_rewind(r, to.n_reply_tokens, to.banned_token);
@@ -71,7 +73,8 @@ static struct sched_seq view_of(struct scheduler *s, struct pawl_request *r) {
                           .n_blocks = r->table.n_blocks,
                           .loading = r->cache.load != NULL,
                           .priority = r->sampling.priority,
-                          .n_evictions = r->stats.n_evictions};
+                          .n_evictions = r->stats.n_evictions,
+                          .is_overdue = queue_is_overdue(&r->sched.place)};
     if (v.n_blocks) {
         v.paused = atomic_load(&r->paused);
         v.n_shared_blocks = shared_blocks(&s->cache->pool, r);

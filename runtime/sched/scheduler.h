@@ -48,6 +48,10 @@ void leaders_resign(struct pawl_request *r);
 
 /* ---- admission.c ---- */
 
+/* When a request's wait in the queue must end; infinite if it is not there, or there is no limit.
+ */
+double admission_deadline_ms(const struct pawl_request *r);
+
 /* Ends the requests that the queue has no room or no time for. Returns whether there were any. */
 bool admission_refuse(struct scheduler *s, struct pawl_request *oldest, double now_ms);
 

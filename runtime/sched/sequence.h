@@ -7,6 +7,7 @@
 struct sched_sequence {
     struct queue_place place;
     bool is_accepted; /* the queue's limits have been checked */
+    bool was_paused;  /* so the length of its stay says nothing about the engine */
 
     /* An earlier request that is about to compute the first n_common positions of this one. */
     struct pawl_request *leader;

@@ -57,6 +57,16 @@ Test(reuse, a_state_is_restored_at_the_prompts_end_the_replys_end_and_a_fork_onc
     stepper_close(&s);
 }
 
+Test(reuse, a_snapshot_is_still_found_after_its_page_has_been_copied) {
+    struct stepper s;
+    open_on(&s, (struct pawl_options){.model = TINY("qwen3_5")});
+    stats_of(&s, variant(0, 41, 0));
+
+    cr_expect_eq(stats_of(&s, variant(200, 200, 0)).n_cached_tokens, 40);
+    cr_expect_eq(stats_of(&s, variant(150, 200, 1)).n_cached_tokens, 40);
+    stepper_close(&s);
+}
+
 static struct backend_ops sound;
 static int n_passes;
 

@@ -79,6 +79,12 @@ Test(plan, a_long_prompt_leaves_half_a_chunk_to_short_and_urgent_ones) {
     cr_expect_eq(orders[0].n_tokens, 256);
 }
 
+Test(plan, but_not_past_one_that_is_overdue) {
+    PLAN(orders, 1000, {.n_pending = 9000}, {.n_pending = 600, .is_overdue = true},
+         {.n_pending = 20});
+    cr_expect(orders[0].n_tokens == 512 && orders[2].n_blocks == 0);
+}
+
 Test(plan, pages_that_others_hold_cost_a_newcomer_nothing) {
     PLAN(orders, 4, {330, 1, 13, .paused = false},
          {.n_computed = 320, .n_pending = 9, .n_shared_blocks = 10});

@@ -130,3 +130,15 @@ Test(scheduler, chunks_settle_at_the_time_target) {
     target.step_ms = 1, target.n_decoding = 0;
     cr_expect_eq(rates_chunk(&rates, target), 512, "no reply is waiting");
 }
+
+Test(scheduler, small_steps_do_not_make_long_prompts_look_slow) {
+    struct rates rates = {0};
+    const struct backlog backlog = {.n_prompt_tokens = 100000};
+    rates_note_prompts(&rates, 5, 20);
+    cr_expect_eq(rates_wait_ms(&rates, backlog), 0, "too little is known");
+
+    for (int i = 0; i < 8; i++) rates_note_prompts(&rates, 512, 512);
+    for (int i = 0; i < 20; i++) rates_note_prompts(&rates, 5, 20);
+
+    cr_expect_float_eq(rates_wait_ms(&rates, backlog), 100e3, 15e3);
+}
