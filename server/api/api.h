@@ -12,6 +12,7 @@ struct api_model {
     struct pawl_engine *engine;
     const char *name;
     struct pawl_sampling defaults; /* for what a request leaves out */
+    int max_queue;                 /* the engine's; 0 for no limit */
     time_t loaded_at;
 };
 

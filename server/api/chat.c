@@ -52,6 +52,7 @@ static const struct api_format format = {
     .object = "chat.completion",
     .chunk_object = "chat.completion.chunk",
     .opens_without_logprobs = true,
+    .opens_in_order = true,
     .add_logprobs = add_logprobs,
     .write_text = write_text,
     .write_logprobs = write_logprobs,

@@ -234,6 +234,10 @@ bool reply_add(struct reply *r, struct buf *out, int index, const struct pawl_ev
     const bool may_send =
         request->stream && (event->kind == PAWL_EVENT_TOKEN || event->kind == PAWL_EVENT_END);
 
+    if (may_send && !c->has_chunk && request->format->opens_in_order)
+        for (int earlier = 0; earlier < index; earlier++)
+            if (!r->choices[earlier].has_chunk) write_chunk(r, out, earlier);
+
     /* Load tools time the first chunk, so it goes out with the first token: never before it, and
      * even if that token has no text. */
     if (may_send && !c->has_chunk && request->options.logprobs >= 0 &&

@@ -28,6 +28,9 @@ struct api_format {
     /* OpenAI's client counts the logprobs in a chat's first chunk twice, so that must have none. */
     bool opens_without_logprobs;
 
+    /* That client also fails unless the choices of a chat first appear in order. */
+    bool opens_in_order;
+
     /* Gathers the logprobs of a prompt's or a reply's token. It is also called for the token at
      * position 0 of a scored prompt, which has none. */
     void (*add_logprobs)(struct api_choice *c, const struct pawl_engine *engine,

@@ -165,7 +165,18 @@ struct pawl_request_options api_request_choice(const struct api_request *r, int 
     return options;
 }
 
+/* Otherwise it would get a 429, however often it came back. */
+static bool fits_queue(const struct api_request *r, struct pawl_error *err) {
+    const int most = r->model->max_queue + pawl_engine_info(r->model->engine)->max_batch;
+    if (!r->model->max_queue || api_request_n_choices(r) <= most) return true;
+    return error_field(err, r->n > 1 ? "n" : r->prompt_field,
+                       "the request has %d choices, but the server's --max-batch and --max-queue "
+                       "together hold %d",
+                       api_request_n_choices(r), most);
+}
+
 bool api_request_check(const struct api_request *r, struct pawl_error *err) {
+    if (!fits_queue(r, err)) return false;
     for (int i = 0; i < r->n_prompts; i++) {
         const struct pawl_request_options options = api_request_choice(r, i * r->n);
         if (pawl_request_check(r->model->engine, &options, err)) continue;

@@ -64,20 +64,21 @@ static bool is_given(const struct cli_call *call, const char *name) {
     return false;
 }
 
-/* Sets *name to the model that was loaded. */
-static struct pawl_engine *load(const char **name, const struct cli_call *call,
+/* Fills in the name of the model that was loaded, and the queue's limit. */
+static struct pawl_engine *load(struct api_model *model, const struct cli_call *call,
                                 struct pawl_error *err) {
     const struct serve_flags *flags = call->flags;
     struct pawl_options options = call->options;
     if (!is_given(call, "max_queue")) options.max_queue = DEFAULT_MAX_QUEUE;
     if (!is_given(call, "queue_timeout")) options.queue_timeout = DEFAULT_QUEUE_TIMEOUT_S;
-    *name = call->arguments[0];
-    struct pawl_engine *engine = cli_load(*name, &options, err);
+    model->max_queue = options.max_queue;
+    model->name = call->arguments[0];
+    struct pawl_engine *engine = cli_load(model->name, &options, err);
     if (engine || err->status != PAWL_UNAVAILABLE || !flags->fallback_model) return engine;
-    *name = flags->fallback_model;
+    model->name = flags->fallback_model;
     log_warning("%s", err->message);
-    log_warning("serving %s instead", *name);
-    return cli_load(*name, &options, err);
+    log_warning("serving %s instead", model->name);
+    return cli_load(model->name, &options, err);
 }
 
 static bool run(const struct cli_call *call, struct pawl_error *err) {
@@ -98,7 +99,7 @@ static bool run(const struct cli_call *call, struct pawl_error *err) {
     log_info("listening on %s", url);
 
     struct api_model model = {0};
-    model.engine = load(&model.name, call, err);
+    model.engine = load(&model, call, err);
     if (model.engine) {
         if (flags->served_model_name) model.name = flags->served_model_name;
         model.loaded_at = time(NULL);
