@@ -26,6 +26,18 @@ def wait_until(condition: Callable[[], object], what: str, timeout_s: float = TI
         time.sleep(0.005)
 
 
+def trace_lines(log: str) -> list[Json]:
+    """The lines of --trace, with their numbers as numbers."""
+
+    def parse(value: str) -> float | str:
+        return float(value) if re.fullmatch(r"-?[\d.]+", value) else value
+
+    return [
+        {key: parse(value) for key, value in (pair.split("=") for pair in line.split())}
+        for line in re.findall(r"^pawl: trace: (.*)\n", log, re.MULTILINE)
+    ]
+
+
 @dataclass
 class Response:
     status: int
