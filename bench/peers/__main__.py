@@ -1,8 +1,8 @@
 """Measures pawl beside a native llama.cpp on the same GGUF files: speed, memory and perplexity.
 
 qwen3.5-0.8b is generated weights in that model's shapes, so its perplexity is only a check that
-the engines agree. Speculation has files of its own, which --models and --types do not change. The
-peer's build and the files are cached under ~/.cache/pawl.
+the engines agree. Speculation and caching have files of their own, which --models and --types do
+not change. The peer's build and the files are cached under ~/.cache/pawl.
 """
 
 import argparse
@@ -12,13 +12,13 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from bench.peers import files, report, speculation
+from bench.peers import caching, files, report, speculation
 from bench.peers.engines import WINDOW, Pawl, Peer, Test
 from bench.peers.process import BenchError, run, say
 from tools.downloads import LLAMA_CPP_PYTHON_VERSION, DownloadError
 
 FILE_PARTS = ("prefill", "decode", "perplexity")  # measured on each file
-PARTS = (*FILE_PARTS, "speculation")
+PARTS = (*FILE_PARTS, "speculation", "caching")
 
 
 def some_of(choices: Iterable[str]) -> Callable[[str], list[str]]:
@@ -59,6 +59,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", type=count, default=len(os.sched_getaffinity(0)), help="for every engine")
     add("--prompt-tokens", type=count, default=512, help="tokens to prefill")
     add("--reply-tokens", type=count, default=64, help="tokens to decode")
+    add("--prefix-tokens", type=count, default=4000, help="of the caching part's prompts")
     add("--no-search", action="store_true", help="do not search for the peers' best settings")
     add("--text", type=Path, help="the text to score, if not llama.cpp's CONTRIBUTING.md")
     add("--windows", type=count, default=3, help=f"windows of {WINDOW} tokens to score")
@@ -78,6 +79,7 @@ class Benchmark:
         version = run(args.pawl, "--version").stdout.strip()
         self.peers = [Peer(str(build), build.expanduser(), args.threads) for build in args.peer]
         self.peers.insert(0, Peer("llama.cpp", files.llama_cpp_build(), args.threads))
+        self.servers = speculation.Engines(args.pawl, files.llama_cpp_build(), args.threads)
         self.text: Path = args.text or files.default_text()
         self.results = report.Results(
             {
@@ -131,8 +133,7 @@ class Benchmark:
             self.results.memory.append(max(memory, key=lambda m: m.peak_bytes))
 
     def measure_speculation(self) -> None:
-        engines = speculation.Engines(self.args.pawl, files.llama_cpp_build(), self.args.threads)
-        speculation.measure(engines, self.args.cases, self.args.rounds, self.results)
+        speculation.measure(self.servers, self.args.cases, self.args.rounds, self.results)
         for row in self.results.speculation:
             if row.engine == "pawl" and not row.same_replies:
                 raise BenchError(f"{row.case}: pawl's replies change under {row.flags}")
@@ -149,6 +150,8 @@ def main() -> None:
             benchmark.measure(path, parts)
         if "speculation" in args.parts:
             benchmark.measure_speculation()
+        if "caching" in args.parts:
+            caching.measure(benchmark.servers, args.prefix_tokens, args.rounds, benchmark.results)
     finally:  # a run that is cut short still shows what it has measured
         print(report.as_text(benchmark.results))
         if args.json:

@@ -64,6 +64,32 @@ class DraftMemory:
 
 
 @dataclass
+class Prefix:
+    """Times to the first token after a prefix of n_tokens, and the tokens cached, in each round."""
+
+    engine: str
+    n_tokens: int
+    cold_ms: list[float] = field(default_factory=list)
+    cached_ms: list[float] = field(default_factory=list)
+    restarted_ms: list[float] = field(default_factory=list)
+    n_cached: list[int] = field(default_factory=list)
+    n_restarted: list[int] = field(default_factory=list)
+
+
+@dataclass
+class Stall:
+    """For each round: a stream's gaps before and while a prompt is read, and the prompt's time."""
+
+    engine: str
+    n_tokens: int
+    quiet_gap_ms: list[float] = field(default_factory=list)
+    median_gap_ms: list[float] = field(default_factory=list)
+    longest_gap_ms: list[float] = field(default_factory=list)
+    solo_ms: list[float] = field(default_factory=list)
+    beside_ms: list[float] = field(default_factory=list)
+
+
+@dataclass
 class Results:
     setup: dict[str, Any]
     speed: list[Speed] = field(default_factory=list)
@@ -71,6 +97,8 @@ class Results:
     perplexity: list[Perplexity] = field(default_factory=list)
     speculation: list[Speculation] = field(default_factory=list)
     draft_memory: list[DraftMemory] = field(default_factory=list)
+    prefix: list[Prefix] = field(default_factory=list)
+    stall: list[Stall] = field(default_factory=list)
 
 
 def _ratio_cells(rates: list[float], other_rates: list[float]) -> dict[str, str]:
@@ -137,6 +165,37 @@ def _draft_memory_row(m: DraftMemory) -> dict[str, str]:
     }
 
 
+def _ratio_text(values: list[float], others: list[float]) -> str:
+    return "{Ratio} ({Range})".format_map(_ratio_cells(values, others))
+
+
+def _prefix_row(p: Prefix) -> dict[str, str]:
+    return {
+        "Engine": p.engine,
+        "Prefix": str(p.n_tokens),
+        "Cold, ms": f"{median(p.cold_ms):.0f}",
+        "Cached, ms": f"{median(p.cached_ms):.0f}",
+        "Cold / cached": _ratio_text(p.cold_ms, p.cached_ms),
+        "Restarted, ms": f"{median(p.restarted_ms):.0f}",
+        "Cold / restarted": _ratio_text(p.cold_ms, p.restarted_ms),
+        "Fewest tokens restored": f"{min(p.n_cached)}, {min(p.n_restarted)}",
+    }
+
+
+def _stall_row(s: Stall) -> dict[str, str]:
+    return {
+        "Engine": s.engine,
+        "Prompt": str(s.n_tokens),
+        "Undisturbed gap, ms": f"{median(s.quiet_gap_ms):.0f}",
+        "Median gap, ms": f"{median(s.median_gap_ms):.0f}",
+        "Longest, ms": f"{median(s.longest_gap_ms):.0f}",
+        "Longest / median": _ratio_text(s.longest_gap_ms, s.median_gap_ms),
+        "Longest / undisturbed": _ratio_text(s.longest_gap_ms, s.quiet_gap_ms),
+        "Prompt solo, ms": f"{median(s.solo_ms):.0f}",
+        "Beside the stream / solo": _ratio_text(s.beside_ms, s.solo_ms),
+    }
+
+
 def _markdown_table(rows: list[dict[str, str]]) -> Iterator[str]:
     widths = {title: max(len(title), *(len(row[title]) for row in rows)) for title in rows[0]}
     titles = {title: title for title in widths}
@@ -152,6 +211,8 @@ def as_text(results: Results) -> str:
         [_perplexity_row(perplexity) for perplexity in results.perplexity],
         [_speculation_row(speculation) for speculation in results.speculation],
         [_draft_memory_row(memory) for memory in results.draft_memory],
+        [_prefix_row(prefix) for prefix in results.prefix],
+        [_stall_row(stall) for stall in results.stall],
     )
     setup = "\n".join(f"{key}: {value}" for key, value in results.setup.items())
     return "\n\n".join([setup, *("\n".join(_markdown_table(rows)) for rows in tables if rows)])

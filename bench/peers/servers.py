@@ -1,4 +1,4 @@
-"""Runs `pawl serve` or llama-server on loopback, and times greedy chats with it."""
+"""Runs `pawl serve` or llama-server on loopback, and times greedy replies from it."""
 
 import http.client
 import json
@@ -7,7 +7,7 @@ import shlex
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class Outcome:
     n_accepted: int
 
 
-def _request(port: int, path: str, body: object = None) -> Any:
+def request(port: int, path: str, body: object = None) -> Any:
     with closing(http.client.HTTPConnection(HOST, port, TIMEOUT_S)) as connection:
         method, data = ("POST", json.dumps(body)) if body else ("GET", None)
         connection.request(method, path, data, {"Content-Type": "application/json"})
@@ -51,6 +51,19 @@ def _request(port: int, path: str, body: object = None) -> Any:
     return json.loads(text)
 
 
+def chunk_times(port: int, path: str, body: dict[str, Any]) -> Generator[float, None, None]:
+    """Streams a reply, and yields the time at which each of its chunks arrives."""
+    with closing(http.client.HTTPConnection(HOST, port, TIMEOUT_S)) as connection:
+        data = json.dumps(body | {"stream": True})
+        connection.request("POST", path, data, {"Content-Type": "application/json"})
+        response = connection.getresponse()
+        if response.status != 200:
+            raise BenchError(f"{path} answered {response.status}: {response.read()[:500]!r}")
+        for line in response:
+            if line.startswith(b"data: {"):
+                yield time.monotonic()
+
+
 def _wait_until_ready(process: subprocess.Popen[bytes], log: Path, command: str) -> int:
     deadline = time.monotonic() + TIMEOUT_S
     while True:
@@ -59,7 +72,7 @@ def _wait_until_ready(process: subprocess.Popen[bytes], log: Path, command: str)
             raise BenchError(f"{command} did not start:\n{said[-2000:]}")
         if found := re.search(r"listening on http://[\d.]+:(\d+)\n", said):
             with suppress(BenchError):  # 503 while the model loads
-                _request(int(found[1]), "/health")
+                request(int(found[1]), "/health")
                 return int(found[1])
         time.sleep(0.05)
 
@@ -86,7 +99,7 @@ def chat(port: int, prompt: str, max_tokens: int) -> Any:
         "chat_template_kwargs": {"enable_thinking": False},
         "cache_prompt": False,
     }
-    return _request(port, "/v1/chat/completions", body)
+    return request(port, "/v1/chat/completions", body)
 
 
 def measure(port: int, load: Load) -> Outcome:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.peers import engines, report, servers, speculation
+from bench.peers import caching, engines, report, servers, speculation
 from bench.peers.process import BenchError
 
 
@@ -38,6 +38,30 @@ def test_draft_memory_is_shown_against_that_of_a_plain_sequence() -> None:
     assert row[1:] == ["1000", "25.0", "20.0", "1.25", "32768"]
 
 
+def test_a_cached_prefix_is_shown_against_the_cold_time_of_its_round() -> None:
+    prefix = report.Prefix("e", 40, [800, 900], [10, 30], [100, 100], [40, 32], [40, 0])
+
+    row = last_row(report.Results({}, prefix=[prefix]))
+
+    assert row[2:] == ["850", "20", "55.00 (30.00 to 80.00)", "100", "8.50 (8.00 to 9.00)", "32, 0"]
+
+
+def test_the_longest_gap_is_shown_against_both_medians() -> None:
+    stall = report.Stall("e", 40, [10], [30], [60], [1000], [1500])
+
+    row = last_row(report.Results({}, stall=[stall]))
+
+    assert [cell.split()[0] for cell in row[2:]] == [
+        "10",
+        "30",
+        "60",
+        "2.00",
+        "6.00",
+        "1000",
+        "1.50",
+    ]
+
+
 def test_a_result_file_of_version_1_keeps_its_keys() -> None:
     """Keys may be added. Removing or renaming one needs a new version."""
     keys = {
@@ -46,6 +70,8 @@ def test_a_result_file_of_version_1_keeps_its_keys() -> None:
         "perplexity": "file peer pawl_value peer_value",
         "speculation": "case engine flags rates plain_rates n_drafted n_accepted same_replies",
         "draft_memory": "flags n_tokens plain_bytes drafting_bytes draft_head_rows",
+        "prefix": "engine n_tokens cold_ms cached_ms restarted_ms n_cached n_restarted",
+        "stall": "engine n_tokens quiet_gap_ms median_gap_ms longest_gap_ms solo_ms beside_ms",
     }
     results = report.Results(
         {"threads": 2},
@@ -54,6 +80,8 @@ def test_a_result_file_of_version_1_keeps_its_keys() -> None:
         [report.Perplexity("f", "peer", 9.0, 9.1)],
         [report.Speculation("c", "e", "f")],
         [report.DraftMemory("f", 1, 2, 3, 4)],
+        [report.Prefix("e", 1)],
+        [report.Stall("e", 1)],
     )
 
     saved = json.loads(report.as_json(results))
@@ -104,6 +132,19 @@ def test_flags_that_change_a_reply_are_noticed(pawl: Path, trained_ggufs, at_onc
     assert [row.same_replies for row in rows] == [True, True, False]
     assert [len(row.rates) for row in rows] == [2, 2, 2]
     assert all(row.plain_rates == rows[0].rates for row in rows)
+
+
+def test_the_caching_part_restores_its_prefix_and_times_a_stream(pawl: Path, trained_ggufs) -> None:
+    programs = speculation.Engines(pawl, Path("no-peer"), threads=1)
+    engine, _ = caching.contenders(programs, trained_ggufs.with_head, n_tokens=600)
+    prefix, stall = report.Prefix("pawl", 600), report.Stall("pawl", 600)
+
+    caching.measure_prefix(engine, prefix)
+    caching.measure_stall(engine, stall)
+
+    assert prefix.n_cached == prefix.n_restarted
+    assert prefix.n_cached[0] >= 599, "a prompt's snapshot stands before its last token"
+    assert stall.longest_gap_ms[0] >= stall.median_gap_ms[0] > 0
 
 
 def test_a_server_that_does_not_start_is_reported_in_its_own_words(pawl: Path) -> None:

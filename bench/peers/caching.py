@@ -1,0 +1,139 @@
+"""The prefix cache, and a running stream beside a long prompt, over HTTP."""
+
+import random
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from bench.peers import files, report, servers
+from bench.peers.process import BenchError, say
+from bench.peers.speculation import Engines
+
+N_NEW_TOKENS = 8  # that follow the cached prefix
+N_QUIET_GAPS = 32
+STREAM_TOKENS = 4096  # more than a stream can make while a prompt is read
+LETTER = 64  # a token that is one letter, so that each of the stream's tokens makes a chunk
+SETTLED_S = 1.0
+
+
+def random_ids(n_tokens: int, seed: int) -> list[int]:
+    """Every vocabulary has these, and a token's id does not change what it costs."""
+    return random.Random(seed).choices(range(256), k=n_tokens)
+
+
+def first_token(port: int, prompt: list[int]) -> tuple[float, Any]:
+    """The client's wait for a reply of one token, in ms, and the server's timings."""
+    body = {"prompt": prompt, "max_tokens": 1, "temperature": 0, "id_slot": 0}
+    started = time.monotonic()
+    reply = servers.request(port, "/v1/completions", body)
+    return (time.monotonic() - started) * 1000, reply["timings"]
+
+
+def warm_up(port: int) -> None:
+    first_token(port, random_ids(16, seed=0))
+
+
+def wait_for_files(folder: Path) -> None:
+    """pawl writes them in the background, and tells nobody when it has finished."""
+
+    def names() -> set[Path]:
+        return set(folder.rglob("*"))
+
+    before = None
+    while (now := names()) != before:
+        before = now
+        time.sleep(SETTLED_S)
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    command: list[object]
+    folder_flag: str
+    saves_by_request: bool  # and restores so, where pawl does both by itself
+
+    def use_slot(self, port: int, action: str) -> float:
+        started = time.monotonic()
+        if self.saves_by_request:
+            servers.request(port, f"/slots/0?action={action}", {"filename": "prefix"})
+        return (time.monotonic() - started) * 1000
+
+
+def measure_prefix(engine: Contender, row: report.Prefix) -> None:
+    prefix = random_ids(row.n_tokens, seed=1)
+    prompt = prefix + random_ids(N_NEW_TOKENS, seed=2)
+    with tempfile.TemporaryDirectory() as folder:
+        command = (*engine.command, engine.folder_flag, folder)
+        with servers.serve(*command) as port:  # which ends with SIGKILL
+            warm_up(port)
+            row.cold_ms.append(first_token(port, prefix)[0])
+            engine.use_slot(port, "save")
+            wait_for_files(Path(folder))
+            ms, timings = first_token(port, prompt)
+            row.cached_ms.append(ms)
+            row.n_cached.append(timings["cache_n"])
+        with servers.serve(*command) as port:
+            warm_up(port)
+            restore_ms = engine.use_slot(port, "restore")
+            ms, timings = first_token(port, prefix + random_ids(N_NEW_TOKENS, seed=3))
+            row.restarted_ms.append(restore_ms + ms)
+            row.n_restarted.append(timings["cache_n"])
+
+
+def gaps_ms(times: list[float]) -> list[float]:
+    return [(later - earlier) * 1000 for earlier, later in pairwise(times)]
+
+
+def measure_stall(engine: Contender, row: report.Stall, solo_ms: float | None = None) -> None:
+    body = {"prompt": random_ids(16, seed=4), "max_tokens": STREAM_TOKENS, "temperature": 0}
+    body |= {"ignore_eos": True, "logit_bias": {str(LETTER): 100}, "id_slot": 1}
+    with servers.serve(*engine.command) as port, ThreadPoolExecutor(1) as pool:
+        warm_up(port)
+        row.solo_ms.append(solo_ms or first_token(port, random_ids(row.n_tokens, seed=5))[0])
+        with closing(servers.chunk_times(port, "/v1/completions", body)) as chunks:
+            quiet = list(islice(chunks, N_QUIET_GAPS + 1))
+            reading = pool.submit(first_token, port, random_ids(row.n_tokens, seed=6))
+            during = quiet[-1:]
+            for now in chunks:
+                during.append(now)
+                if reading.done():
+                    break
+            else:
+                raise BenchError(f"{engine.name}: the stream ended before the prompt was read")
+    row.beside_ms.append(reading.result()[0])
+    row.quiet_gap_ms.append(median(gaps_ms(quiet)))
+    row.median_gap_ms.append(median(gaps_ms(during)))
+    row.longest_gap_ms.append(max(gaps_ms(during)))
+
+
+def contenders(engines: Engines, file: Path, n_tokens: int) -> tuple[Contender, Contender]:
+    context = max(n_tokens, STREAM_TOKENS) + 64
+    pawl: list[object] = [engines.pawl, "serve", file, "--threads", engines.threads]
+    pawl += ["--context", context, "--draft", "none"]
+    peer: list[object] = [engines.peer_build / "bin" / "llama-server", "-m", file]
+    peer += ["-t", engines.threads, "-c", 2 * context, "-np", 2]
+    return (
+        Contender("pawl", pawl, "--cache-dir", saves_by_request=False),
+        Contender("llama.cpp", peer, "--slot-save-path", saves_by_request=True),
+    )
+
+
+def measure(engines: Engines, n_tokens: int, n_rounds: int, out: report.Results) -> None:
+    file = files.gguf_file("qwen3.5-0.8b", "Q8_0")
+    pawl, peer = contenders(engines, file, n_tokens)
+    for engine in pawl, peer:
+        say(f"{file.stem}: caching, {engine.name}")
+        prefix, stall = report.Prefix(engine.name, n_tokens), report.Stall(engine.name, n_tokens)
+        # The peer's prefill takes several times as long. It writes nothing while it reads a
+        # prompt, so its cold time serves as its solo time too.
+        for _ in range(n_rounds if engine is pawl else 1):
+            measure_prefix(engine, prefix)
+            measure_stall(engine, stall, prefix.cold_ms[-1] if engine is peer else None)
+        out.prefix.append(prefix)
+        out.stall.append(stall)
