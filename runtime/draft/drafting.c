@@ -42,8 +42,8 @@ static bool take_drafts(const struct drafting *d, struct draft_sequence *s) {
     return n > n_before && n == n_given;
 }
 
-float pawl_draft_noise(const struct pawl_draft *draft, int position, int32_t token) {
-    const struct pawl_request *r = request_of_draft(draft);
+float pawl_draft_noise(const struct pawl_draft *request, int position, int32_t token) {
+    const struct pawl_request *r = request_of_draft(request);
     return noise_gumbel(noise_bits(noise_key(r->sampling.seed, r->choice, position), token));
 }
 

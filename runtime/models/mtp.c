@@ -20,7 +20,10 @@ static void build(struct builder *b, struct mtp *mtp) {
     const struct model *main = mtp->main;
     if (!builder_start(b)) return;
     if (!has_head(b->checkpoint)) builder_fail(b, "there is no MTP head in it");
-    if (!main->build_mtp) builder_fail(b, "the %s family has no MTP head", main->family);
+    if (!main->build_mtp) {
+        builder_fail(b, "the %s family has no MTP head", main->family);
+        return;
+    }
     if (b->checkpoint->gguf)
         b->first_layer = main->n_layers;
     else
