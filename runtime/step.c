@@ -120,6 +120,7 @@ static void note_time(struct step *s, struct step_time time, int n_prompt_rows, 
     /* Reading the weights is not the prompts' doing, even in a step without replies. */
     const double base_ms = cost_of_base(&depth->cost, max_int(time.n_seqs, 1));
     rates_note_prompts(&s->plan.rates, n_prompt_rows, total_ms - base_ms);
+    depth->cost.prompt_row_ms = rates_token_ms(&s->plan.rates);
 }
 
 bool step_run(struct step *s, struct pawl_error *err) {

@@ -4,9 +4,6 @@
 
 #include <math.h>
 
-/* Until steps say otherwise, reading the weights takes as long as computing this many rows. */
-#define WEIGHT_ROWS 10.0
-
 #define ROW_MEMORY 0.995 /* the share of its weight that a measurement keeps at each step */
 #define MEAN_STEPS 12
 #define RATE_MEMORY 0.9
@@ -18,14 +15,21 @@ static int bucket_of(int n) {
     return bucket;
 }
 
+/* Until steps say otherwise, reading the weights takes as long as computing this many rows: 10, or
+ * fewer on a machine whose prompts show that it computes slowly. */
+static double weight_rows(const struct cost *c) {
+    if (c->prompt_row_ms <= 0 || c->least_base_ms <= 0) return 10;
+    return fmin(fmax(c->least_base_ms / c->prompt_row_ms - 1, 1), 10);
+}
+
 double cost_of_base(const struct cost *c, int n_seqs) {
-    return c->base_ms * (n_seqs + WEIGHT_ROWS) / (c->n_seqs + WEIGHT_ROWS);
+    return c->base_ms * (n_seqs + weight_rows(c)) / (c->n_seqs + weight_rows(c));
 }
 
 double cost_of_row(const struct cost *c, int n_seqs, int n) {
     /* A difference of d rows has weight d^2. Steps vary by some 5%, and the guess may be off by
      * half, which makes it worth this much. */
-    const double n_shares = n_seqs + WEIGHT_ROWS, weight = n_shares * n_shares / 80;
+    const double n_shares = n_seqs + weight_rows(c), weight = n_shares * n_shares / 80;
     const double share_ms = cost_of_base(c, n_seqs) / n_shares;
     double ms = share_ms;
     for (int b = bucket_of(n_seqs + 1), last = bucket_of(n_seqs + n); b <= last; b++) {
@@ -94,6 +98,7 @@ void cost_note_step(struct cost *c, struct step_time step) {
     c->mean_ms += (ms - c->mean_ms) / c->n_steps;
     c->n_seqs = step.n_seqs;
     c->base_ms = fmax(c->mean_ms - rows_ms, c->mean_ms * step.n_seqs / (step.n_seqs + n_rows));
+    if (!c->least_base_ms || c->base_ms < c->least_base_ms) c->least_base_ms = c->base_ms;
 
     const double saved_ms = c->base_ms * (step.n_seqs + step.n_accepted) / step.n_seqs;
     c->saved_ms = RATE_MEMORY * c->saved_ms + saved_ms;

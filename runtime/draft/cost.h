@@ -21,6 +21,8 @@ struct cost {
     int n_seqs, n_steps;
     double mean_ms, mean_rows[COST_BUCKETS];
     double base_ms; /* 0 until a step has been timed */
+    double least_base_ms;
+    double prompt_row_ms; /* for its user to set; 0 if it is not known */
 
     struct {
         double sum_ms, weight;

@@ -5,7 +5,7 @@
 /* At three, replies keep a third of their speed and prompts two thirds of theirs. */
 #define TARGET_STEPS 3.0
 #define LEAST_TARGET_MS 10.0 /* nobody notices a shorter gap */
-#define LEAST_CHUNK 8.0
+#define LEAST_CHUNK 12.0     /* with fewer, the replies' own rows take too much of the step */
 #define MEMORY_TOKENS 4096.0
 #define LEAST_TRUSTED_TOKENS 256.0 /* before a request is refused on the strength of them */
 

@@ -161,3 +161,13 @@ Test(depth, a_slow_drafter_that_finds_nothing_is_seldom_asked) {
 
     cr_expect_gt(run(w), 0.97 * at_fixed_depth(cpu, 1, 0, 0));
 }
+
+Test(depth, slow_prompts_warn_that_rows_are_dear_before_any_has_been_tried) {
+    struct cost cost = {0};
+    cost_note_step(&cost, (struct step_time){.n_seqs = 1, .ms = 50});
+    cr_expect_lt(cost_of_row(&cost, 32, 1), 0.8 * cost_of_token(&cost, 32));
+
+    cost.prompt_row_ms = 20;
+
+    cr_expect_gt(cost_of_row(&cost, 32, 1), 0.95 * cost_of_token(&cost, 32));
+}
