@@ -167,8 +167,11 @@ Test(drafting, invalid_ids_and_counts_from_an_outside_drafter_are_dropped) {
     struct oracle o = {0};
     const struct pawl_drafter drafter = {sizeof drafter, &o, count_follow, propose_badly,
                                          count_release};
-    struct pawl_engine *engine = engine_with((struct pawl_options){
-        .model = TINY("llama"), .device = "reference", .drafter = &drafter, .draft_depth = 5});
+    struct pawl_engine *engine = engine_with((struct pawl_options){.model = TINY("llama"),
+                                                                   .device = "reference",
+                                                                   .drafter = &drafter,
+                                                                   .draft_depth = 5,
+                                                                   .no_prefix_cache = true});
     struct reply *plain = reply_prepare(9, 150, 1), *drafted = reply_prepare(9, 150, 1);
     plain->sampling.speculate = false;
     plain->sampling.repetition_penalty = drafted->sampling.repetition_penalty = 1.1f;

@@ -35,6 +35,7 @@ static void compare_drafts(struct pawl_options options, int case_step, double to
         struct stepper s;
         options.model = TRAINED, options.draft = "mtp", options.draft_depth = DEPTH;
         options.chunk = (*known - 1) / (*known % 2 ? 2 : 1), options.context = 256;
+        options.no_prefix_cache = true; /* which would have the head take its rows before then */
         stepper_open(&s, options);
         sound = s.ops, s.ops.submit = submit_and_keep_logits, n_seen = 0;
         struct reply *r = reply_prepare(*known, DEPTH + 1, 0);
