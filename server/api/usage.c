@@ -46,7 +46,7 @@ static double span_cover(struct span *s, double start_ms, double ms) {
     return start_ms + ms;
 }
 
-struct usage usage_sum(const struct pawl_stats choices[], int n_choices, int n) {
+struct usage usage_sum(const struct pawl_stats *choices, int n_choices, int n) {
     struct usage u = {0};
     if (!n_choices) return u;
     for (int i = 0; i < n_choices; i += n) add_prompt(&u, choices + i, min_int(n, n_choices - i));

@@ -26,7 +26,7 @@ struct usage {
 };
 
 /* Sums choices that have ended, of which each n in a row share a prompt. */
-struct usage usage_sum(const struct pawl_stats choices[], int n_choices, int n);
+struct usage usage_sum(const struct pawl_stats *choices, int n_choices, int n);
 
 /* "none", "pool", "host" or "disk". */
 const char *usage_tier(const struct usage *u);

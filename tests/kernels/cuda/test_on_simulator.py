@@ -109,6 +109,7 @@ def test_a_decode_step_is_one_upload_one_graph_and_one_wait(
 ):
     log = tmp_path / "log"
     flags = ("--device", "cuda", "--raw", "--max-tokens", 4, "--ignore-eos", "--context", 64)
+    flags += ("--draft", "none")  # each of a drafter's passes is one more of the same
 
     run(pawl, "run", tiny_models / model, "Hi", *flags, env=gpusim | {"GPUSIM_LOG": str(log)})
 
