@@ -67,11 +67,13 @@ def chunk_times(port: int, path: str, body: dict[str, Any]) -> Generator[float, 
 def _wait_until_ready(process: subprocess.Popen[bytes], log: Path, command: str) -> int:
     deadline = time.monotonic() + TIMEOUT_S
     while True:
+        has_exited = process.poll() is not None  # first, or its last words could be missed
         said = log.read_text(errors="replace")
-        if process.poll() is not None or time.monotonic() > deadline:
+        if has_exited or time.monotonic() > deadline:
             raise BenchError(f"{command} did not start:\n{said[-2000:]}")
         if found := re.search(r"listening on http://[\d.]+:(\d+)\n", said):
-            with suppress(BenchError):  # 503 while the model loads
+            # 503 while the model loads, and a closed connection if it cannot.
+            with suppress(BenchError, OSError):
                 request(int(found[1]), "/health")
                 return int(found[1])
         time.sleep(0.05)
