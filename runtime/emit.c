@@ -169,6 +169,8 @@ const char *pawl_stop_name(enum pawl_stop stop) {
     case PAWL_STOP_CANCELLED: return "cancelled";
     case PAWL_STOP_REPETITION: return "repetition";
     case PAWL_STOP_MAX_TIME: return "max_time";
+    case PAWL_STOP_CALL_LENGTH: return "tool_call_length";
+    case PAWL_STOP_CALL_REPEATS: return "tool_call_repeats";
     case PAWL_STOP_ERROR: break;
     }
     return "error";

@@ -8,7 +8,7 @@
  * Growth    A struct that you fill starts with its size: pass `sizeof` to its _init function, then
  *           set what you need. Structs that pawl fills come by pointer. Both kinds may gain members
  *           at the end, and enums may gain values, so ignore events that you do not know.
- *           pawl_error, pawl_tokens, pawl_logprob, pawl_text and pawl_bias never change.
+ *           pawl_error, pawl_tokens, pawl_logprob, pawl_text, pawl_part and pawl_bias never change.
  * Pointers  An argument is borrowed for the call only, unless a comment says otherwise.
  * Threads   Any call from any thread, apart from the limits stated at pawl_callback. */
 #ifndef PAWL_H
@@ -260,6 +260,49 @@ const char *pawl_sampling_name(int index);
 bool pawl_sampling_set(struct pawl_sampling *sampling, const char *name, const char *value,
                        struct pawl_error *err);
 
+/* ---- Rules ---- */
+
+struct pawl_rules;
+
+enum pawl_tool_choice {
+    PAWL_TOOLS_AUTO = 0,     /* the model may call tools */
+    PAWL_TOOLS_NONE = 1,     /* it may not */
+    PAWL_TOOLS_REQUIRED = 2, /* after its reasoning, it writes only calls, and at least one */
+};
+
+/* How a reply is read, and what it may be. */
+struct pawl_rules_options {
+    size_t size;
+
+    /* The reply is a turn of a chat: events tell its reasoning, answer and tool calls apart, and
+     * stop strings apply to the answer alone. True by default. Otherwise it is all answer. */
+    bool is_chat;
+
+    const char *tools; /* as in pawl_chat; their schemas give the arguments their types */
+    enum pawl_tool_choice tool_choice;
+    const char *tool_name;    /* under PAWL_TOOLS_REQUIRED: one call, and of this tool */
+    bool parallel_tool_calls; /* true by default; otherwise the reply ends with its first call */
+
+    /* The text of a JSON schema that the answer must fit, or NULL. Under `strict` a keyword that
+     * cannot be enforced is an error; otherwise it is ignored. */
+    const char *json_schema;
+    bool strict;
+
+    int thinking_token_budget; /* the most tokens of reasoning; -1, the default, for no limit */
+    int max_tool_call_tokens;  /* ends a reply whose call grows longer; 0 for no limit */
+    int max_tool_call_repeats; /* ends one that makes the same call more often; 0 for no limit */
+};
+
+void pawl_rules_options_init(struct pawl_rules_options *options, size_t size);
+
+/* Compiles them, on the caller's thread. Any number of requests may share the result. */
+struct pawl_rules *pawl_rules_create(const struct pawl_engine *engine,
+                                     const struct pawl_rules_options *options,
+                                     struct pawl_error *err);
+
+/* Destroy the requests that use them first. Accepts NULL. */
+void pawl_rules_destroy(struct pawl_rules *rules);
+
 /* ---- Requests ---- */
 
 enum pawl_stop {
@@ -270,9 +313,12 @@ enum pawl_stop {
     PAWL_STOP_ERROR = 5,
     PAWL_STOP_REPETITION = 6, /* repetition_detection found a loop */
     PAWL_STOP_MAX_TIME = 7,
+    PAWL_STOP_CALL_LENGTH = 8,  /* max_tool_call_tokens */
+    PAWL_STOP_CALL_REPEATS = 9, /* max_tool_call_repeats */
 };
 
-/* "end_token", "stop_string", "length", "cancelled", "error", "repetition" or "max_time". */
+/* "end_token", "stop_string", "length", "cancelled", "error", "repetition", "max_time",
+ * "tool_call_length" or "tool_call_repeats". */
 const char *pawl_stop_name(enum pawl_stop stop);
 
 /* Times are by the wall clock, so they include other requests' share of each step. */
@@ -303,6 +349,10 @@ struct pawl_stats {
     int n_turns_waited;     /* steps that ran while it was in the queue */
     int n_rewinds;
     double retry_after_ms; /* under PAWL_BUSY: when the queue is expected to have room */
+
+    int n_reasoning_tokens; /* of the reply's, less the tags around them */
+    int n_tool_calls;       /* that are complete */
+    int stop_index;         /* under PAWL_STOP_STRING: which of the request's it was */
 };
 
 enum { PAWL_MAX_TOP_LOGPROBS = 20 };
@@ -320,6 +370,20 @@ enum pawl_event_kind {
     PAWL_EVENT_REWIND = 4,       /* the tokens from `position` on are taken back */
 };
 
+enum pawl_part_kind {
+    PAWL_PART_ANSWER = 1,
+    PAWL_PART_REASONING = 2,
+    PAWL_PART_CALL = 3,      /* a tool call begins; the text is the tool's whole name */
+    PAWL_PART_ARGUMENTS = 4, /* of the last call; joined, they are a JSON object unless cut short */
+};
+
+/* A piece of a reply: whole UTF-8 characters, at least one. */
+struct pawl_part {
+    enum pawl_part_kind kind;
+    const char *text;
+    size_t n_bytes;
+};
+
 /* Valid during the callback. */
 struct pawl_event {
     enum pawl_event_kind kind;
@@ -329,7 +393,7 @@ struct pawl_event {
     const struct pawl_logprob *top; /* the likeliest tokens there, best first */
     int n_top;
 
-    /* The next piece of the reply, on TOKEN and END events: whole UTF-8 characters, often none.
+    /* The next piece of the answer, on TOKEN and END events: whole UTF-8 characters, often none.
      * Text that may begin a stop string is held back, and a stop string is never sent. Control
      * tokens have no text. */
     const char *text;
@@ -338,6 +402,13 @@ struct pawl_event {
     const struct pawl_stats *stats; /* END */
     const struct pawl_error *error; /* END, under PAWL_STOP_ERROR */
     size_t n_kept_bytes;            /* REWIND: how much of the text sent so far still stands */
+
+    /* On TOKEN and END: all that is new in the reply, in order, `text` included. On REWIND: all
+     * that still stands, in place of every part sent so far. */
+    const struct pawl_part *parts;
+    int n_parts;
+
+    bool was_drafted; /* TOKEN: it was a draft, and accepted */
 };
 
 /* Runs on the engine's thread, perhaps before pawl_submit returns, and delays every request while
@@ -378,6 +449,8 @@ struct pawl_request_options {
     /* Keep the latest so many snapshots of a recurrent state, one every rewind_interval tokens of
      * the reply (by default 32). They make a rewind quick; it is exact without them too. */
     int rewind_snapshots, rewind_interval;
+
+    const struct pawl_rules *rules; /* NULL for plain text; must outlive the request */
 };
 
 void pawl_request_options_init(struct pawl_request_options *options, size_t size);
