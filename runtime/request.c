@@ -81,6 +81,8 @@ static bool adopt(struct pawl_request_options *opt, struct pawl_sampling *sampli
     if (!settings_adopt(opt, theirs, "pawl_request_options", err) ||
         (opt->sampling && !settings_adopt(sampling, opt->sampling, "pawl_sampling", err)))
         return false;
+    if (opt->rules && opt->rules->setup != s)
+        return error_field(err, "rules", "the rules were created for another engine");
     return settings_check_sampling(sampling, err) && breakers_check(opt, err) &&
            check_prompt(s, opt->prompt, sampling->max_tokens != 0, err) &&
            (!opt->n_stop || check_stops(opt, err)) && check_bias(s, opt, sampling, err) &&
@@ -175,6 +177,7 @@ struct pawl_request *request_create(const struct setup *s,
     *r = (struct pawl_request){
         .setup = s,
         .sampling = sampling,
+        .rules = opt.rules,
         .choice = opt.choice,
         .logprobs = opt.logprobs,
         .prompt_logprobs = opt.prompt_logprobs,

@@ -9,6 +9,7 @@
 
 #include "runtime/cache/sequence.h"
 #include "runtime/draft/sequence.h"
+#include "runtime/rules.h"
 #include "runtime/sample/edits.h"
 #include "runtime/sample/loops.h"
 #include "runtime/sample/reply_text.h"
@@ -19,7 +20,8 @@
 
 struct pawl_request {
     const struct setup *setup;
-    struct pawl_sampling sampling; /* with a definite seed and max_tokens */
+    struct pawl_sampling sampling;  /* with a definite seed and max_tokens */
+    const struct pawl_rules *rules; /* or NULL */
     int choice, logprobs, prompt_logprobs;
     pawl_callback *callback;
     void *user;

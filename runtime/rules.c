@@ -1,0 +1,103 @@
+#include "runtime/rules.h"
+
+#include "base/json.h"
+#include "base/mem.h"
+#include "runtime/chat/message.h"
+#include "runtime/engine.h"
+#include "runtime/settings.h"
+
+#include <string.h>
+
+void pawl_rules_options_init(struct pawl_rules_options *options, size_t size) {
+    const struct pawl_rules_options ours = {.size = sizeof ours,
+                                            .is_chat = true,
+                                            .parallel_tool_calls = true,
+                                            .thinking_token_budget = -1};
+    settings_export(options, size, &ours);
+}
+
+static bool check_at_least(int value, int least, const char *field, struct pawl_error *err) {
+    return value >= least ||
+           error_field(err, field, "%s must be %d or more, not %d", field, least, value);
+}
+
+static bool check_options(const struct pawl_rules_options *opt, struct pawl_error *err) {
+    if ((unsigned)opt->tool_choice > PAWL_TOOLS_REQUIRED)
+        return error_field(err, "tool_choice", "tool_choice has the unknown value %d",
+                           (int)opt->tool_choice);
+    if (opt->tool_name && opt->tool_choice != PAWL_TOOLS_REQUIRED)
+        return error_field(err, "tool_choice",
+                           "tool_name needs a tool_choice that requires a call");
+    if (!opt->is_chat && opt->tools)
+        return error_field(err, "tools", "tools are for the turns of a chat only");
+    if (!opt->is_chat && opt->thinking_token_budget >= 0)
+        return error_field(err, "thinking_token_budget",
+                           "thinking_token_budget is for the turns of a chat only");
+    return check_at_least(opt->thinking_token_budget, -1, "thinking_token_budget", err) &&
+           check_at_least(opt->max_tool_call_tokens, 0, "max_tool_call_tokens", err) &&
+           check_at_least(opt->max_tool_call_repeats, 0, "max_tool_call_repeats", err);
+}
+
+/* Leaves *out NULL for no text, and for JSON's null. */
+static bool parse(json_t **out, const char *text, const char *field, struct pawl_error *err) {
+    if (!text) return true;
+    json_t *value = json_parse(text, strlen(text), err);
+    if (!value && err->status == PAWL_BAD_INPUT)
+        return error_field(err, field, "%s: %s", field, err->message);
+    *out = json_is_null(value) ? NULL : value;
+    return value != NULL;
+}
+
+static bool has_name(const json_t *tool, const char *name) {
+    const json_t *theirs = json_object_get(json_object_get(tool, "function"), "name");
+    return json_string_length(theirs) == strlen(name) &&
+           strcmp(json_string_value(theirs), name) == 0;
+}
+
+static bool read_tools(struct pawl_rules *r, struct pawl_error *err) {
+    const struct pawl_rules_options *opt = &r->options;
+    if (!parse(&r->tools, opt->tools, "tools", err)) return false;
+    if (r->tools && !json_is_array(r->tools))
+        return error_field(err, "tools", "tools must be an array");
+    for (size_t i = 0; i < json_array_size(r->tools); i++) {
+        const json_t *tool = json_array_get(r->tools, i);
+        if (!message_check_tool(tool, i, err)) return false;
+        if (opt->tool_name && !r->named_tool && has_name(tool, opt->tool_name))
+            r->named_tool = tool;
+    }
+    if (!json_array_size(r->tools)) {
+        json_decref(r->tools);
+        r->tools = NULL;
+    }
+    if (opt->tool_choice == PAWL_TOOLS_REQUIRED && !r->tools)
+        return error_field(err, "tool_choice",
+                           "tool_choice requires a call, but there are no tools");
+    if (opt->tool_name && !r->named_tool)
+        return error_field(err, "tool_choice", "tool_choice names %.100s, which is not in tools",
+                           opt->tool_name);
+    return true;
+}
+
+void pawl_rules_destroy(struct pawl_rules *r) {
+    if (!r) return;
+    json_decref(r->tools);
+    json_decref(r->schema);
+    mem_free(r);
+}
+
+struct pawl_rules *pawl_rules_create(const struct pawl_engine *e,
+                                     const struct pawl_rules_options *options,
+                                     struct pawl_error *err) {
+    struct pawl_rules *r = mem_zalloc(sizeof *r, err);
+    if (!r) return NULL;
+    r->setup = &e->setup;
+    struct pawl_rules_options *opt = &r->options;
+    pawl_rules_options_init(opt, sizeof *opt);
+    if (!settings_adopt(opt, options, "pawl_rules_options", err) || !check_options(opt, err) ||
+        !read_tools(r, err) || !parse(&r->schema, opt->json_schema, "json_schema", err)) {
+        pawl_rules_destroy(r);
+        return NULL;
+    }
+    opt->tools = opt->tool_name = opt->json_schema = NULL;
+    return r;
+}
