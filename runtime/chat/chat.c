@@ -91,6 +91,12 @@ void chat_destroy(struct chat *c) {
     mem_free(c);
 }
 
+enum tool_format chat_tool_format(const struct chat *c) {
+    return (c->has_tool_template ? &c->for_tools : &c->usual)->format.tool_format;
+}
+
+bool chat_knows_thinking(const struct chat *c) { return c->usual.format.knows_thinking; }
+
 static bool render(const struct chat *c, struct template_output *out, struct conversation *talk,
                    bool leave_open, struct pawl_error *err) {
     const struct choice *choice =

@@ -7,6 +7,7 @@
 #define RUNTIME_CHAT_CHAT_H
 
 #include "loader/generation.h"
+#include "runtime/chat/tool_format.h"
 #include "runtime/pawl.h"
 
 struct chat;
@@ -18,6 +19,12 @@ struct chat;
 struct chat *chat_create(const struct tokenizer *tokenizer, const struct generation *generation,
                          const char *template_path, struct pawl_error *err);
 void chat_destroy(struct chat *c);
+
+/* How the model writes calls, by the template that renders tools. */
+enum tool_format chat_tool_format(const struct chat *c);
+
+/* Whether the template has <think> in it, so that the model can be expected to reason. */
+bool chat_knows_thinking(const struct chat *c);
 
 /* Appends the prompt's tokens. A conversation that is malformed, or that the template refuses, is
  * PAWL_BAD_INPUT with the field named. */

@@ -2,6 +2,7 @@
 
 #include "base/utf8.h"
 #include "loader/template/unicode.h"
+#include "runtime/chat/thinking.h"
 
 #include <string.h>
 
@@ -44,7 +45,10 @@ static bool probe_late_system(struct prompt_format *f, const json_t *special_tok
 
 bool prompt_format_init(struct prompt_format *f, const char *source, size_t n_bytes,
                         const json_t *special_tokens, struct pawl_error *err) {
-    *f = (struct prompt_format){.template = template_create(source, n_bytes, err)};
+    *f = (struct prompt_format){.template = template_create(source, n_bytes, err),
+                                .knows_thinking =
+                                    strstr(source, THINKING_OPEN) || strstr(source, THINKING_CLOSE),
+                                .tool_format = tool_format_detect(source)};
     if (f->template && probe_late_system(f, special_tokens, err)) return true;
     prompt_format_free(f);
     return false;

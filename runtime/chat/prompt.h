@@ -6,13 +6,17 @@
 
 #include "loader/template/template.h"
 #include "runtime/chat/conversation.h"
+#include "runtime/chat/tool_format.h"
 
 struct prompt_format {
     struct template *template;
     bool takes_late_system; /* it renders a system message that follows other messages */
+    bool knows_thinking;
+    enum tool_format tool_format;
 };
 
-/* prompt_format_free accepts a zeroed struct, which is what a failure leaves. */
+/* A NUL must follow the source. prompt_format_free accepts a zeroed struct, which is what a failure
+ * leaves. */
 bool prompt_format_init(struct prompt_format *f, const char *source, size_t n_bytes,
                         const json_t *special_tokens, struct pawl_error *err);
 void prompt_format_free(struct prompt_format *f);
