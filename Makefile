@@ -117,7 +117,9 @@ $(ARCHIVES): $(BUILD)/sources
 	$(call announce,AR)
 	$(RM) $@ && $(AR) qcs $@ $(filter %.o,$^)
 
-$(BUILD)/pawl: $(CLI_OBJECTS) $(ARCHIVES)
+$(BUILD)/pawl $(BUILD)/drivers/scripted: $(CLI_OBJECTS) $(ARCHIVES)
+$(BUILD)/drivers/scripted: private LDLIBS += \
+	-Wl,--wrap=pawl_engine_create,--wrap=edits_write,--wrap=edits_most
 $(BUILD)/unit-tests: $(TEST_OBJECTS) $(ARCHIVES)
 $(BUILD)/unit-tests: private LDLIBS += -lcriterion
 $(DRIVERS): $(BUILD)/drivers/%: $(BUILD)/obj/tests/drivers/%.o $(ARCHIVES)

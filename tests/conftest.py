@@ -1,13 +1,16 @@
 """Fixtures for all of the pytest suite. PAWL_BUILD names the build folder under test."""
 
+import contextlib
 import fcntl
+import functools
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
 
+from scripted import ScriptedServer
 from tools import downloads, trained_gguf
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -80,6 +83,21 @@ def tiny_models() -> Path:
 def trained_ggufs(tmp_path_factory: pytest.TempPathFactory) -> trained_gguf.Files:
     """The trained model as GGUF files: .with_head, .without_head and .head_alone."""
     return trained_gguf.write_files(tmp_path_factory.mktemp("trained"))
+
+
+@pytest.fixture(scope="session")
+def scripted(
+    driver: Callable[[str], Path], tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Callable[..., ScriptedServer]]:
+    """scripted(template="xml", *flags) is a server that follows a script: see scripted.py."""
+    with contextlib.ExitStack() as servers:
+
+        @functools.cache
+        def start(*words: object) -> ScriptedServer:
+            folder = tmp_path_factory.mktemp("scripted")
+            return servers.enter_context(ScriptedServer(driver("scripted"), folder, *words))
+
+        yield lambda template="xml", *flags: start(template, *flags)
 
 
 @pytest.fixture(scope="session")
