@@ -128,7 +128,7 @@ static void send_failure(struct call *c) {
         note_status(c, status);
         return;
     }
-    reply_write_failure(&c->out, status, &c->error);
+    reply_write_failure(c->reply, &c->out, status, &c->error);
     http_stream_write(c->exchange, &c->out);
     http_stream_end(c->exchange);
 }

@@ -249,8 +249,15 @@ bool reply_add(struct reply *r, struct buf *out, int index, const struct pawl_ev
     return buf_check(out, err);
 }
 
-void reply_write_failure(struct buf *out, int status, const struct pawl_error *error) {
+void reply_write_heartbeat(struct reply *r, struct buf *out) {
+    (void)r;
+    buf_add_string(out, ": waiting" EVENT_END);
+}
+
+void reply_write_failure(struct reply *r, struct buf *out, int status,
+                         const struct pawl_error *error) {
+    (void)r;
     buf_add_string(out, EVENT_START);
-    api_write_error(out, status, error);
+    api_write_openai_error(out, status, error);
     buf_add_string(out, EVENT_END LAST_EVENT);
 }

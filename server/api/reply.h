@@ -64,7 +64,12 @@ const char *reply_id(const struct reply *r);
 /* Whether every choice has ended, and so the whole reply has been appended. */
 bool reply_is_complete(const struct reply *r);
 
+/* For streams, in the route's own framing. Appends what keeps a waiting client from giving up: at
+ * any time before the reply is complete, even before the first event. */
+void reply_write_heartbeat(struct reply *r, struct buf *out);
+
 /* Appends the end of a stream that has failed. */
-void reply_write_failure(struct buf *out, int status, const struct pawl_error *error);
+void reply_write_failure(struct reply *r, struct buf *out, int status,
+                         const struct pawl_error *error);
 
 #endif
