@@ -16,6 +16,10 @@ struct arena {
 /* Zeroed, and aligned for any type. */
 void *arena_array(struct arena *a, size_t n_items, size_t item_bytes, struct pawl_error *err);
 
+/* Points `array` at n_items of its type, and yields it. */
+#define ARENA_TAKE(arena, array, n_items, err)                                                     \
+    ((array) = arena_array(arena, (size_t)(n_items), sizeof(__typeof__(*(array))), err))
+
 /* A copy of n_bytes with a NUL after them. */
 void *arena_copy(struct arena *a, const void *data, size_t n_bytes, struct pawl_error *err);
 

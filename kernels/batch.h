@@ -6,6 +6,7 @@
 #ifndef KERNELS_BATCH_H
 #define KERNELS_BATCH_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum { BATCH_MAX_TOP = 20 };
@@ -14,6 +15,16 @@ enum { BATCH_MAX_TOP = 20 };
 static inline int batch_edits_per_seq(int vocab_size) {
     return vocab_size > 1 << 14 ? vocab_size : 1 << 14;
 }
+
+/* A mask has a bit for each output of the head: bit t % 32 of word t / 32. A clear bit bans the
+ * token. Bits beyond the last output may hold anything. */
+static inline int batch_mask_words(int n_outputs) { return (n_outputs + 31) / 32; }
+static inline bool mask_allows(const uint32_t *mask, int32_t t) {
+    return mask[t / 32] >> t % 32 & 1;
+}
+
+/* A step that could have max_seqs sequences has at most this many masks. */
+static inline int batch_most_masks(int max_seqs) { return 4 * max_seqs + 16; }
 
 /* A recurrent op does three things for a sequence, in this order:
  *   1. It folds rows 0 .. n_fold - 1 of the log into the state, which then stands at `position`.
@@ -50,7 +61,8 @@ struct batch_sample {
     int32_t given; /* a token to score instead of picking one, or -1 */
     int32_t n_top; /* how many alternatives to report; -1 for no logprobs at all */
     int32_t first_edit, n_edits;
-    int32_t top_k;     /* 0 keeps all */
+    int32_t first_mask_word, n_mask_words; /* a whole mask, or no words; it counts as an edit */
+    int32_t top_k;                         /* 0 keeps all */
     float temperature; /* 0 picks the largest logit, and the lowest id among equals */
     float top_p, min_p;
 
@@ -76,12 +88,13 @@ struct batch {
     const struct batch_store *stores;
     const struct batch_sample *samples;
     const struct batch_edit *edits;
+    const uint32_t *masks;
 
     /* For a drafter's steps; otherwise zero. */
     const int32_t *sources; /* [n_rows]: the row of an earlier step that each row continues */
     int heads_per_kv;       /* of the attention ops, unless those of the first shape declared */
 
-    /* The last n_aliases outputs of a trimmed head draw the noise of these tokens. Edits and
+    /* The last n_aliases outputs of a trimmed head draw the noise of these tokens. Edits, masks and
      * results still go by the outputs' own numbers. */
     const int32_t *aliases;
     int n_aliases;

@@ -9,12 +9,15 @@ bool pass_init(struct pass *p, const struct setup *setup, struct pawl_error *err
     const size_t n_seqs = (size_t)setup->info.max_batch;
     const size_t n_rows = (size_t)setup->backend->options.max_rows;
     p->setup = setup;
-#define TAKE(array, n) ((array) = arena_array(&p->memory, n, sizeof *(array), err))
-    if (!TAKE(p->seqs, n_seqs) || !TAKE(p->stores, n_rows) || !TAKE(p->tokens, n_rows) ||
-        !TAKE(p->positions, n_rows) || !TAKE(p->sources, n_rows) || !TAKE(p->samples, n_rows) ||
-        !TAKE(p->batch.results, n_rows) || !TAKE(p->blocks, (size_t)pool_most_listed(&setup->pool)))
+    if (!ARENA_TAKE(&p->memory, p->seqs, n_seqs, err) ||
+        !ARENA_TAKE(&p->memory, p->stores, n_rows, err) ||
+        !ARENA_TAKE(&p->memory, p->tokens, n_rows, err) ||
+        !ARENA_TAKE(&p->memory, p->positions, n_rows, err) ||
+        !ARENA_TAKE(&p->memory, p->sources, n_rows, err) ||
+        !ARENA_TAKE(&p->memory, p->samples, n_rows, err) ||
+        !ARENA_TAKE(&p->memory, p->batch.results, n_rows, err) ||
+        !ARENA_TAKE(&p->memory, p->blocks, pool_most_listed(&setup->pool), err))
         return false;
-#undef TAKE
     p->edit_bytes = n_seqs * (size_t)batch_edits_per_seq(setup->info.vocab_size) * sizeof *p->edits;
     p->edits = mem_map(p->edit_bytes, err);
     return p->edits != NULL;

@@ -45,6 +45,7 @@ struct step_view {
     const struct batch_store *stores;
     const struct batch_sample *samples;
     const struct batch_edit *edits;
+    const uint32_t *masks;
     const struct attention_item *spread, *walked;
 };
 

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { ARRAY_ALIGNMENT = 16, N_ARRAYS = 13 };
+enum { ARRAY_ALIGNMENT = 16, N_ARRAYS = 14 };
 
 /* ---- The upload: a step_view, and after it the arrays that it points to ---- */
 
@@ -16,11 +16,13 @@ size_t cuda_step_bytes(const struct cuda *c, size_t n_edits) {
         4 * sizeof(int32_t) + sizeof(struct batch_store) + sizeof(struct batch_sample);
     const size_t n_ids =
         (size_t)pool_most_listed(&c->be.pool) + (size_t)backend_most_outputs(&c->be);
+    const size_t n_mask_words =
+        (size_t)batch_most_masks(max_seqs) * (size_t)batch_mask_words(backend_most_outputs(&c->be));
 
     return sizeof(struct step_view) + (size_t)N_ARRAYS * ARRAY_ALIGNMENT +
            (size_t)max_rows * row_bytes + (size_t)max_seqs * sizeof(struct batch_seq) +
            n_edits * sizeof(struct batch_edit) + n_ids * sizeof(int32_t) +
-           (size_t)n_items * sizeof(struct attention_item);
+           n_mask_words * sizeof(uint32_t) + (size_t)n_items * sizeof(struct attention_item);
 }
 
 struct packer {
@@ -54,11 +56,14 @@ static const int32_t *pack_row_seqs(struct packer *p, const struct batch *b) {
 }
 
 static void upload(struct cuda *c, const struct batch *b) {
-    int n_stores = 0, n_edits = 0;
+    int n_stores = 0, n_edits = 0, n_mask_words = 0;
     for (int i = 0; i < b->n_seqs; i++)
         n_stores = max_int(n_stores, b->seqs[i].first_store + b->seqs[i].n_stores);
-    for (int i = 0; i < b->n_samples; i++)
-        n_edits = max_int(n_edits, b->samples[i].first_edit + b->samples[i].n_edits);
+    for (int i = 0; i < b->n_samples; i++) {
+        const struct batch_sample *s = &b->samples[i];
+        n_edits = max_int(n_edits, s->first_edit + s->n_edits);
+        n_mask_words = max_int(n_mask_words, s->first_mask_word + s->n_mask_words);
+    }
 
     struct packer p = {c, sizeof(struct step_view)};
     struct step_view view = {.n_rows = b->n_rows,
@@ -78,6 +83,7 @@ static void upload(struct cuda *c, const struct batch *b) {
     view.samples = PACK(&p, b->samples, b->n_samples);
     view.spread = PACK(&p, c->plan.spread, c->plan.n_spread);
     view.walked = PACK(&p, c->plan.walked, c->plan.n_walked);
+    view.masks = PACK(&p, b->masks, n_mask_words);
     const bool edits_fit = n_edits <= PINNED_EDITS;
     view.edits = PACK(&p, b->edits, edits_fit ? n_edits : 0);
     memcpy(c->host_step, &view, sizeof view);

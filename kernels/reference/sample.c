@@ -76,6 +76,9 @@ static void sample_row(struct reference *ref, struct batch_result *result,
     if (s->given < 0) {
         memcpy(ref->edited, ref->logits, (size_t)n * sizeof(float));
         host_edit_logits(ref->edited, ref->host.be.batch, s);
+        for (int i = 0; i < n && s->n_mask_words; i++)
+            if (!mask_allows(ref->host.be.batch->masks + s->first_mask_word, i))
+                ref->edited[i] = -INFINITY;
         rank(ref->ranked, ref->edited, n);
         result->token = pick(ref->ranked, n, ref->host.be.batch, s);
     }

@@ -88,12 +88,12 @@ static bool trim(struct draft_head *h, struct backend *be, const struct tokenize
     h->parts[0] = weights_slice(whole, 0, h->n_fixed, QUANT_Q4_K);
     h->parts[1] = weights_slice(whole, h->n_fixed, h->n_slots, QUANT_AS_STORED);
     const struct weight_source *sources[] = {&h->parts[0].source, &h->parts[1].source};
-#define TAKE(array, n) ((array) = arena_array(&h->memory, (size_t)(n), sizeof *(array), err))
-    if (!TAKE(h->slot_tokens, h->n_slots) || !TAKE(h->slots, h->n_slots) ||
-        !TAKE(h->stale, h->n_slots) || !TAKE(h->token_slots, n_rest) ||
+    if (!ARENA_TAKE(&h->memory, h->slot_tokens, h->n_slots, err) ||
+        !ARENA_TAKE(&h->memory, h->slots, h->n_slots, err) ||
+        !ARENA_TAKE(&h->memory, h->stale, h->n_slots, err) ||
+        !ARENA_TAKE(&h->memory, h->token_slots, n_rest, err) ||
         !(h->matrix = backend_matrix(be, sources, 2, err)))
         return false;
-#undef TAKE
     for (int i = 0; i < n_rest; i++) h->token_slots[i] = i < h->n_slots ? i : -1;
     for (int i = 0; i < h->n_slots; i++) h->slot_tokens[i] = h->n_fixed + i;
 

@@ -100,13 +100,13 @@ struct repeats *repeats_create(struct arena *arena, const struct repeats_setup *
 
     const size_t most = (size_t)min_int(widest_window(r), setup->vocab_size);
     for (r->n_slots = 1; r->n_slots < 2 * most;) r->n_slots *= 2;
-#define TAKE(array, n) ((array) = arena_array(arena, (size_t)(n), sizeof *(array), err))
-    if (!TAKE(r->latest, setup->vocab_size) || !TAKE(r->previous, max_length) ||
-        !TAKE(r->lengths, widest_window(r)) || !TAKE(r->followers, most) || !TAKE(r->found, most) ||
-        !TAKE(r->slots, r->n_slots) ||
+    if (!ARENA_TAKE(arena, r->latest, setup->vocab_size, err) ||
+        !ARENA_TAKE(arena, r->previous, max_length, err) ||
+        !ARENA_TAKE(arena, r->lengths, widest_window(r), err) ||
+        !ARENA_TAKE(arena, r->followers, most, err) || !ARENA_TAKE(arena, r->found, most, err) ||
+        !ARENA_TAKE(arena, r->slots, r->n_slots, err) ||
         !breakers_init(&r->breakers, arena, setup->tokenizer, setup->request, err))
         return NULL;
-#undef TAKE
     repeats_add(r, prompt->ids, (int)prompt->n_ids);
     return r;
 }

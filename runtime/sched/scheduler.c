@@ -196,9 +196,8 @@ bool scheduler_init(struct scheduler *s, struct cache *cache, struct drafting *d
                     struct pawl_error *err) {
     const size_t n = 2 * (size_t)cache->setup->info.max_batch + 1;
     *s = (struct scheduler){.setup = cache->setup, .cache = cache, .drafting = drafting};
-#define TAKE(array) ((array) = arena_array(&s->memory, n, sizeof(__typeof__(*(array))), err))
-    return TAKE(s->requests) && TAKE(s->view) && TAKE(s->orders);
-#undef TAKE
+    return ARENA_TAKE(&s->memory, s->requests, n, err) && ARENA_TAKE(&s->memory, s->view, n, err) &&
+           ARENA_TAKE(&s->memory, s->orders, n, err);
 }
 
 void scheduler_free(struct scheduler *s) { arena_free(&s->memory); }

@@ -31,9 +31,9 @@ static void forward(struct backend *be, const void *arg) {
     op_sample(be, r->x, r->head);
 }
 
-static void sample(struct batch_result results[], const char *device, const float *logits,
-                   int n_tokens, const struct batch_sample samples[], int n_samples,
-                   const struct batch_edit edits[]) {
+static void sample_masked(struct batch_result results[], const char *device, const float *logits,
+                          int n_tokens, const struct batch_sample samples[], int n_samples,
+                          const struct batch_edit edits[], const uint32_t masks[]) {
     struct rig rig = rig_open_with((struct backend_options){
         .device = device, .n_threads = 2, .max_rows = max_int(n_samples, 2), .max_seqs = 64});
     const struct head head = {{{VALUES_F32, SCALING_NONE}, n_tokens, WIDTH, read_head_row, NULL},
@@ -45,9 +45,16 @@ static void sample(struct batch_result results[], const char *device, const floa
                                 .n_samples = n_samples,
                                 .samples = samples,
                                 .edits = edits,
+                                .masks = masks,
                                 .results = results};
     rig_run(&rig, &batch, forward, &r);
     rig_close(&rig);
+}
+
+static void sample(struct batch_result results[], const char *device, const float *logits,
+                   int n_tokens, const struct batch_sample samples[], int n_samples,
+                   const struct batch_edit edits[]) {
+    sample_masked(results, device, logits, n_tokens, samples, n_samples, edits, NULL);
 }
 
 static const struct batch_sample plain = {.given = -1, .n_top = -1, .temperature = 1, .top_p = 1};
@@ -59,12 +66,18 @@ TEST_ON_KERNELS(sample, picks_and_scores_as_the_reference_does) {
     static const struct batch_edit edits[] = {
         {3, 1.5f, 0}, {7, 1, 9}, {11, 1, -INFINITY}, {19, 0.5f, 2}};
     static float logits[2 * MOST_TOKENS];
+    static uint32_t masks[2 * (MOST_TOKENS / 32 + 1)];
     static struct batch_result got[N], wanted[N];
     for (const int *n = sizes; n < sizes + COUNT_OF(sizes); n++) {
         for (int i = 0; i < *n; i++) { /* one row has many ties, and the other a long tail */
             logits[i] = roundf(8 * rig_uniform(1, (size_t)i)) / 2;
             logits[*n + i] = 60 * powf(rig_uniform(2, (size_t)i), 5) - 20;
             if (is_cuda(device)) logits[*n + i] = float_from_f16(f16_from_float(logits[*n + i]));
+        }
+        const int n_words = batch_mask_words(*n);
+        for (int i = 0; i < n_words; i++) { /* half of the tokens, and one in 32 */
+            masks[i] = (uint32_t)random_at(3, (uint64_t)i);
+            masks[n_words + i] = 1U << random_at(4, (uint64_t)i) % 8;
         }
         struct batch_sample samples[N];
         for (int i = 0; i < N; i++) {
@@ -76,6 +89,8 @@ TEST_ON_KERNELS(sample, picks_and_scores_as_the_reference_does) {
                                       .given = i % 17 ? -1 : i % *n,
                                       .n_top = (int)(dice % 22) - 1,
                                       .n_edits = (int)(dice >> 8 & 1) * 4,
+                                      .first_mask_word = (int)(dice >> 20 & 1) * n_words,
+                                      .n_mask_words = (int)(dice >> 21 & 1) * n_words,
                                       .temperature = (const float[]){0, 0.3f, 1, 2}[dice >> 10 & 3],
                                       .top_k = (const int[]){0, 1, 5, 700}[dice >> 12 & 3],
                                       .top_p = (const float[]){1, 0.93f, 0.41f, 0}[dice >> 14 & 3],
@@ -83,8 +98,8 @@ TEST_ON_KERNELS(sample, picks_and_scores_as_the_reference_does) {
                                       .top_n_sigma = n_sigmas};
         }
         const int n_samples = *n == MOST_TOKENS ? 20 : N;
-        sample(got, device, logits, *n, samples, n_samples, edits);
-        sample(wanted, "reference", logits, *n, samples, n_samples, edits);
+        sample_masked(got, device, logits, *n, samples, n_samples, edits, masks);
+        sample_masked(wanted, "reference", logits, *n, samples, n_samples, edits, masks);
 
         for (int i = 0; i < n_samples; i++) {
             cr_assert_eq(got[i].token, wanted[i].token, "sample %d of %d tokens", i, *n);
@@ -187,6 +202,44 @@ TEST_ON_DEVICES(sample, greedy_takes_the_lowest_id_and_logprobs_ignore_edits) {
     cr_expect(results[0].top_tokens[0] == 6 && results[0].top_tokens[1] == 22);
     cr_expect_float_eq(results[1].logprob, 2 - log(3 * exp(2) + 37), 1e-6);
     expect_same_bits(results[0].top_logprobs, &results[0].logprob, 1, "the top logprob");
+}
+
+TEST_ON_DEVICES(sample, a_mask_bans_whatever_the_edits_and_leaves_logprobs_alone) {
+    const float logits[2 * 40] = {[6] = 2, [22] = 2, [39] = -3};
+    const struct batch_edit edits[] = {{6, 1, 50}, {22, 1, -INFINITY}};
+    const uint32_t masks[] = {1U << 22, ~0U << 7}; /* 22, 39, and tokens that do not exist */
+    const struct batch_sample samples[] = {
+        {.given = -1, .n_top = 1, .n_mask_words = 2},
+        {.given = -1, .n_top = 0, .n_mask_words = 2, .n_edits = 2},
+        {.given = 6, .n_top = 0, .n_mask_words = 2}};
+    struct batch_result results[3];
+
+    sample_masked(results, device, logits, 40, samples, 3, edits, masks);
+
+    cr_expect(results[0].token == 22 && results[1].token == 39 && results[2].token == 6);
+    cr_expect_eq(results[0].top_tokens[0], 6, "the alternatives are the model's own");
+    const double log_total = log(2 * exp(2) + exp(-3) + 37);
+    cr_expect_float_eq(results[0].logprob, 2 - log_total, 1e-6);
+    cr_expect_float_eq(results[1].logprob, -3 - log_total, 1e-6);
+    cr_expect_float_eq(results[2].logprob, 2 - log_total, 1e-6);
+}
+
+TEST_ON_DEVICES(sample, a_step_may_have_its_most_masks_and_an_empty_one_yields_no_token) {
+    enum { N = 4 * 64 + 16, N_WORDS = 9, N_TOKENS = N - 1 };
+    cr_assert(batch_most_masks(64) == N && batch_mask_words(N_TOKENS) == N_WORDS);
+    static const float logits[2 * N_TOKENS];
+    uint32_t masks[N][N_WORDS] = {0};
+    struct batch_sample samples[N];
+    struct batch_result results[N];
+    for (int i = 0; i < N; i++) {
+        masks[i][i / 32] = 1U << i % 32;
+        samples[i] = plain;
+        samples[i].first_mask_word = i * N_WORDS, samples[i].n_mask_words = N_WORDS;
+    }
+
+    sample_masked(results, device, logits, N_TOKENS, samples, N, NULL, masks[0]);
+
+    for (int i = 0; i < N; i++) cr_assert_eq(results[i].token, i < N_TOKENS ? i : -1);
 }
 
 TEST_ON_KERNELS(sample, a_step_may_edit_every_token_of_a_large_vocabulary) {

@@ -47,6 +47,11 @@ static float find_largest(const float *logits, int n) {
     return vlargest(largest);
 }
 
+static void apply_mask(float *logits, int n, const uint32_t *mask) {
+    for (int i = 0; i < n; i += LANES)
+        vstore(logits + i, vwhere(mask[i / 32] >> i % 32, vload(logits + i), vsplat(-INFINITY)));
+}
+
 /* ---- Cuts ---- */
 
 /* Unsigned numbers in the order of the floats. */
@@ -219,9 +224,10 @@ static void sample_task(const void *arg, int task, int thread) {
     if (!all_finite(logits, n)) return;
     for (int i = n; i % LANES; i++) logits[i] = -INFINITY;
 
-    if (s->n_edits && s->n_top >= 0)
+    if ((s->n_edits || s->n_mask_words) && s->n_top >= 0)
         edited = memcpy(values + stride, logits, stride * sizeof *logits);
     host_edit_logits(edited, batch, s);
+    if (s->n_mask_words) apply_mask(edited, n, batch->masks + s->first_mask_word);
     result->token = s->given >= 0 ? s->given : pick(edited, values, n, batch, s);
     if (s->n_top >= 0 && result->token >= 0) report_logprobs(result, logits, n, s->n_top);
 }

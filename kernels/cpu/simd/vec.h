@@ -57,6 +57,14 @@ KERNEL vfloat vfirst(vfloat x, int n, vfloat otherwise) {
     return (vfloat)(((vint)x & keep) | ((vint)otherwise & ~keep));
 }
 
+/* x in each lane whose bit is set, and `otherwise` in the rest. */
+KERNEL vfloat vwhere(uint32_t bits, vfloat x, vfloat otherwise) {
+    vint lane_bit;
+    for (int i = 0; i < LANES; i++) lane_bit[i] = 1 << i;
+    const vint keep = (vsplat_int((int32_t)bits) & lane_bit) == lane_bit;
+    return (vfloat)(((vint)x & keep) | ((vint)otherwise & ~keep));
+}
+
 /* e^x within 2 units in the last place. Exactly 0 below -87.7, and stuck at e^88 above 88. */
 KERNEL vfloat vexp(vfloat x) {
     x = vmin(vsplat(88), vmax(vsplat(-88), x));

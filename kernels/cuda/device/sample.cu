@@ -4,8 +4,8 @@
  * Threads  A block for each sample, whose size follows from V. One pass finds each thread's best
  *          logit. The k-th largest of those bounds the k best tokens, so a second pass can gather a
  *          short list of candidates, and the cuts are found in that list by bisection.
- * Bytes    4 V for each pass: two in all for top_k, two more for top_n_sigma, and three more for
- *          logprobs. They hit L2.
+ * Bytes    4 V for each pass: two in all for top_k, two more for top_n_sigma, three more for
+ *          logprobs, and up to two more for a mask. They hit L2.
  * Order    The softmax's total and the logits' moments are summed by each thread in turn, then in a
  *          fixed tree. The list's order varies, so all that is taken over it is a maximum or a sum
  *          of integers. */
@@ -156,6 +156,13 @@ struct sampler {
         __syncthreads();
     }
 
+    /* A token that it bans is never picked, so its logit need not be kept. */
+    DEVICE void apply_mask(const uint32_t *mask) {
+        for (int i = threadIdx.x; i < n_tokens; i += blockDim.x)
+            if (!(mask[i / 32] >> i % 32 & 1)) logits[i] = -INFINITY;
+        __syncthreads();
+    }
+
     /* The logarithm of a token's probability as a share of the best token's. */
     DEVICE float scaled(float x) { return (x - score_of(best)) / how.temperature; }
 
@@ -257,7 +264,12 @@ struct sampler {
         if (!survey()) return -1;
         const float largest = score_of(best), log_total = how.n_top >= 0 ? score(result) : 0;
         const int n_edits = how.given < 0 ? how.n_edits : 0;
-        if (n_edits) edit(edits), survey();
+        const bool is_masked = how.given < 0 && how.n_mask_words;
+        if (n_edits || is_masked) {
+            edit(edits);
+            if (is_masked) apply_mask(step->masks + how.first_mask_word);
+            survey();
+        }
         const int token = how.given < 0 ? pick() : how.given;
         if (how.n_top >= 0 && token >= 0) {
             const float logit = original(token, edits, n_edits);
