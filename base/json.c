@@ -125,20 +125,56 @@ json_t *json_parse_optional(const char *folder, const char *name, struct pawl_er
     return value;
 }
 
-void json_write_string(struct buf *out, const char *text, size_t n_bytes) {
+/* Copies a step of a JSON pointer in a URI without its escapes, and returns what follows it. */
+static const char *read_step(char *step, size_t capacity, const char *s) {
+    size_t n = 0;
+    for (; *s && *s != '/' && n + 1 < capacity; s++) {
+        if (*s == '%' && isxdigit((unsigned char)s[1]) && isxdigit((unsigned char)s[2])) {
+            step[n++] = (char)strtol((char[]){s[1], s[2], '\0'}, NULL, 16);
+            s += 2;
+        } else if (*s == '~' && (s[1] == '0' || s[1] == '1')) {
+            step[n++] = *++s == '0' ? '~' : '/';
+        } else {
+            step[n++] = *s;
+        }
+    }
+    step[n] = '\0';
+    return s;
+}
+
+const json_t *json_follow(const json_t *root, const char *reference) {
+    if (*reference++ != '#') return NULL;
+    while (root && *reference == '/') {
+        char step[1024], *end;
+        reference = read_step(step, sizeof step, reference + 1);
+        const size_t index = strtoul(step, &end, 10);
+        root = json_is_array(root) && *step && !*end ? json_array_get(root, index)
+                                                     : json_object_get(root, step);
+    }
+    return *reference ? NULL : root;
+}
+
+static bool needs_escape(char c) { return (unsigned char)c < 0x20 || c == '"' || c == '\\'; }
+
+void json_write_string_byte(struct buf *out, char c) {
     static const char plain[] = "\"\\\b\f\n\r\t", escaped[] = "\"\\bfnrt";
+    const char *known = memchr(plain, c, sizeof plain - 1);
+    if (known)
+        buf_add(out, (char[]){'\\', escaped[known - plain]}, 2);
+    else if (needs_escape(c))
+        buf_printf(out, "\\u%04x", (unsigned)c);
+    else
+        buf_add_char(out, c);
+}
+
+void json_write_string(struct buf *out, const char *text, size_t n_bytes) {
     buf_add_char(out, '"');
     size_t copied = 0;
     for (size_t i = 0; i < n_bytes; i++) {
-        const unsigned char c = (unsigned char)text[i];
-        if (c >= 0x20 && c != '"' && c != '\\') continue;
+        if (!needs_escape(text[i])) continue;
         utf8_repair(out, text + copied, i - copied, true);
+        json_write_string_byte(out, text[i]);
         copied = i + 1;
-        const char *known = memchr(plain, c, sizeof plain - 1);
-        if (known)
-            buf_add(out, (char[]){'\\', escaped[known - plain]}, 2);
-        else
-            buf_printf(out, "\\u%04x", c);
     }
     if (copied < n_bytes) utf8_repair(out, text + copied, n_bytes - copied, true);
     buf_add_char(out, '"');

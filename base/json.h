@@ -21,10 +21,16 @@ json_t *json_parse_file(const char *path, struct pawl_error *err);
 /* The same for a file that a model's folder may lack, which then reads as an empty object. */
 json_t *json_parse_optional(const char *folder, const char *name, struct pawl_error *err);
 
+/* What a "$ref" such as "#/$defs/a" points to in `root`. NULL if nothing, or if it is not local. */
+const json_t *json_follow(const json_t *root, const char *reference);
+
 /* Appends compact JSON, with reals in their shortest form and keys in their order. */
 void json_write(struct buf *out, const json_t *value);
 
 /* Appends a quoted JSON string. Invalid bytes become U+FFFD; other non-ASCII is not escaped. */
 void json_write_string(struct buf *out, const char *text, size_t n_bytes);
+
+/* Appends one byte of valid UTF-8 as it stands between the quotes. */
+void json_write_string_byte(struct buf *out, char c);
 
 #endif

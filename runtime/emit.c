@@ -1,15 +1,19 @@
 #include "runtime/emit.h"
 
 #include "base/clock.h"
+#include "base/util.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 static void send(struct pawl_request *r, struct pawl_event *event) {
     if (!r->callback) return;
+    const struct parts *parts = &r->reader.parts;
     const bool has_text = event->kind == PAWL_EVENT_TOKEN || event->kind == PAWL_EVENT_END;
-    event->text = has_text ? buf_text(&r->text.text) : "";
-    event->n_text_bytes = has_text ? r->text.n_ready : 0;
+    event->text = has_text ? buf_text(&parts->answer) : "";
+    event->n_text_bytes = has_text ? parts->answer.n_bytes : 0;
+    event->parts = parts->items;
+    event->n_parts = (int)parts->n_items;
     const double start_ms = clock_ms();
     r->callback(r->user, event);
     if (event->kind != PAWL_EVENT_END) r->stats.callback_ms += clock_ms() - start_ms;
@@ -47,11 +51,21 @@ static bool ends_reply(const struct pawl_request *r, int32_t token) {
     return !r->sampling.ignore_eos && setup_is_end_token(r->setup, token);
 }
 
-static bool add_text(struct pawl_request *r, int32_t token, bool may_stop, bool is_last) {
+static void read_token(struct pawl_request *r, int32_t token, bool may_stop) {
+    if (ends_reply(r, token)) return;
+    const struct tokenizer *t = r->setup->tokenizer;
     size_t n_bytes;
-    const char *bytes = tokenizer_bytes(r->setup->tokenizer, token, &n_bytes);
-    if (ends_reply(r, token) || tokenizer_is_control(r->setup->tokenizer, token)) n_bytes = 0;
-    return reply_text_add(&r->text, bytes, n_bytes, may_stop, is_last, &r->error);
+    const char *bytes = thinking_token_bytes(t, token, &n_bytes);
+    if (!r->is_chat && tokenizer_is_control(t, token)) n_bytes = 0;
+    reader_add(&r->reader, bytes, n_bytes, may_stop);
+}
+
+/* Makes the parts ready to send, and the counts current. */
+static bool finish_reading(struct pawl_request *r) {
+    r->stats.n_reasoning_tokens = r->reader.thinking.n_tokens;
+    r->stats.n_tool_calls = r->reader.n_calls;
+    r->stats.stop_index = max_int(r->reader.stops.found, 0);
+    return reader_finish_parts(&r->reader, &r->error);
 }
 
 static void escape_loop(struct pawl_request *r, const int32_t *reply) {
@@ -75,10 +89,13 @@ static void emit_token(struct pawl_request *r, const struct batch_result *result
     const bool escapes = loops && r->loops.n_rewinds_left > 0;
     const bool is_last = ends || (!escapes && (loops || n_reply == r->sampling.max_tokens));
 
-    if (!add_text(r, token, may_stop, is_last))
+    parts_clear(&r->reader.parts);
+    read_token(r, token, may_stop);
+    if (is_last) reader_end(&r->reader);
+    if (!finish_reading(r))
         r->stats.stop = PAWL_STOP_ERROR;
-    else if (r->text.stopped)
-        r->stats.stop = PAWL_STOP_STRING;
+    else if (r->reader.stop)
+        r->stats.stop = r->reader.stop;
     else if (ends)
         r->stats.stop = PAWL_STOP_END_TOKEN;
     else if (is_last)
@@ -100,14 +117,13 @@ void emit_result(struct pawl_request *r, const struct batch_result *result) {
     }
 }
 
-/* Reads the reply's tokens again, into buffers that have held the same before. */
-static bool replay_text(struct pawl_request *r, size_t *n_sent_bytes) {
-    reply_text_restart(&r->text);
-    for (int at = r->stats.n_prompt_tokens; at < r->n_tokens; at++) {
-        if (!add_text(r, r->tokens[at], false, false)) return false;
-        *n_sent_bytes += r->text.n_ready;
-    }
-    return true;
+/* Reads the reply's tokens again, which leaves the parts of them all. */
+static bool read_again(struct pawl_request *r, size_t *n_sent_bytes) {
+    reader_restart(&r->reader);
+    for (int at = r->stats.n_prompt_tokens; at < r->n_tokens; at++)
+        read_token(r, r->tokens[at], false);
+    *n_sent_bytes = r->reader.parts.answer.n_bytes;
+    return finish_reading(r);
 }
 
 void emit_rewind(struct pawl_request *r, int n_reply_tokens, int32_t banned_token) {
@@ -120,7 +136,7 @@ void emit_rewind(struct pawl_request *r, int n_reply_tokens, int32_t banned_toke
     loops_rewind(&r->loops, r->tokens + r->stats.n_prompt_tokens, n_reply_tokens);
 
     struct pawl_event event = {.kind = PAWL_EVENT_REWIND, .token = -1, .position = r->n_tokens};
-    if (!replay_text(r, &event.n_kept_bytes) ||
+    if (!read_again(r, &event.n_kept_bytes) ||
         (banned_token >= 0 && !edits_ban(&r->edits, banned_token, &r->error)))
         r->stats.stop = PAWL_STOP_ERROR;
     else if (n_reply_tokens && n_reply_tokens == r->sampling.max_tokens)
@@ -149,11 +165,9 @@ static void finish_stats(struct pawl_request *r) {
 }
 
 void emit_end(struct pawl_request *r) {
-    struct pawl_error err;
-    if (!reply_text_add(&r->text, NULL, 0, false, true, &err)) {
-        r->stats.stop = PAWL_STOP_ERROR;
-        r->error = err;
-    }
+    parts_clear(&r->reader.parts);
+    reader_end(&r->reader);
+    if (!finish_reading(r)) r->stats.stop = PAWL_STOP_ERROR;
     finish_stats(r);
     struct pawl_event event = {
         .kind = PAWL_EVENT_END, .token = -1, .position = r->n_tokens, .stats = &r->stats};

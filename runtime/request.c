@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/utf8.h"
 #include "base/util.h"
+#include "runtime/rules.h"
 #include "runtime/sample/breakers.h"
 #include "runtime/settings.h"
 
@@ -108,6 +109,24 @@ static void settle_sampling(struct pawl_sampling *sampling, int room) {
         sampling->seed = (int64_t)(clock_ms() * 1e6);
 }
 
+static bool start_reader(struct pawl_request *r, const struct pawl_request_options *opt,
+                         struct pawl_error *err) {
+    const struct pawl_rules *rules = opt->rules;
+    struct reader_options reading = {0};
+    r->is_chat = rules && rules->options.is_chat;
+    if (r->is_chat)
+        reading = (struct reader_options){
+            .thinking = thinking_start(r->setup->tokenizer, r->tokens, r->n_tokens),
+            .tools = rules->options.tool_choice == PAWL_TOOLS_NONE ? NULL : rules->tools,
+            .format = chat_tool_format(r->setup->chat),
+            .answer_is_json = rules->schema != NULL,
+            .call_must_follow = rules->options.tool_choice == PAWL_TOOLS_REQUIRED,
+            .single_call = !rules->options.parallel_tool_calls || rules->named_tool,
+            .max_call_tokens = rules->options.max_tool_call_tokens,
+            .max_call_repeats = rules->options.max_tool_call_repeats};
+    return reader_init(&r->reader, &r->memory, &reading, opt->stop, opt->n_stop, err);
+}
+
 static bool allocate(struct pawl_request *r, const struct pawl_request_options *opt,
                      struct pawl_error *err) {
     const struct setup *s = r->setup;
@@ -138,7 +157,7 @@ static bool allocate(struct pawl_request *r, const struct pawl_request_options *
                                       s->tokenizer};
     return edits_init(&r->edits, &r->memory, &edits, err) &&
            loops_init(&r->loops, &r->memory, &r->sampling, max_reply, err) &&
-           reply_text_init(&r->text, &r->memory, opt->stop, opt->n_stop, err);
+           start_reader(r, opt, err);
 }
 
 static struct cache_sequence cache_sequence_of(const struct setup *s,
@@ -156,7 +175,7 @@ static struct cache_sequence cache_sequence_of(const struct setup *s,
 
 void request_free(struct pawl_request *r) {
     if (!r) return;
-    reply_text_free(&r->text);
+    reader_free(&r->reader);
     arena_free(&r->memory);
     mem_free(r);
 }

@@ -1,6 +1,7 @@
 /* request.h: one sequence, from its submission to its END event.
  *
- * All its memory is taken when it is created, so that a step allocates nothing.
+ * Its memory is taken when it is created, so that a step allocates nothing. Only the text that the
+ * reader holds, as of a tool call, may outgrow that.
  *
  * Threads: created on the caller's thread, and then the engine thread's, but for the members that
  * say otherwise. */
@@ -8,11 +9,11 @@
 #define RUNTIME_REQUEST_H
 
 #include "runtime/cache/sequence.h"
+#include "runtime/chat/reader.h"
 #include "runtime/draft/sequence.h"
 #include "runtime/rules.h"
 #include "runtime/sample/edits.h"
 #include "runtime/sample/loops.h"
-#include "runtime/sample/reply_text.h"
 #include "runtime/sched/sequence.h"
 #include "runtime/setup.h"
 
@@ -34,7 +35,8 @@ struct pawl_request {
     struct block_table table; /* see struct sequence_table */
     struct edits edits;
     struct loops loops;
-    struct reply_text text;
+    struct reader reader;
+    bool is_chat;
     struct draft_sequence draft;
     struct cache_sequence cache;
     struct sched_sequence sched;

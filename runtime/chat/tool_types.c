@@ -1,0 +1,106 @@
+#include "runtime/chat/tool_types.h"
+
+#include "base/json.h"
+#include "base/text.h"
+#include "base/util.h"
+
+enum { MAX_DEPTH = 32, MAX_STEPS = 4096 };
+
+struct walk {
+    const json_t *root;
+    int depth, n_steps;
+};
+
+const json_t *tool_find(const json_t *tools, const char *name, size_t n_bytes) {
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        const json_t *tool = json_array_get(tools, i);
+        const json_t *theirs = json_object_get(json_object_get(tool, "function"), "name");
+        if (json_string_length(theirs) == n_bytes &&
+            memcmp(json_string_value(theirs), name, n_bytes) == 0)
+            return tool;
+    }
+    return NULL;
+}
+
+static unsigned types_named(const json_t *name) {
+    static const struct {
+        const char *name;
+        unsigned types;
+    } names[] = {{"string", TOOL_STRING},   {"number", TOOL_INTEGER | TOOL_FRACTION},
+                 {"integer", TOOL_INTEGER}, {"boolean", TOOL_BOOLEAN},
+                 {"null", TOOL_NULL},       {"array", TOOL_ARRAY},
+                 {"object", TOOL_OBJECT}};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (text_is(json_string_value(name), json_string_length(name), names[i].name))
+            return names[i].types;
+    return TOOL_ANY;
+}
+
+static unsigned type_of(const json_t *value) {
+    if (!value) return TOOL_ANY;
+    switch (json_typeof(value)) {
+    case JSON_STRING: return TOOL_STRING;
+    case JSON_INTEGER: return TOOL_INTEGER;
+    case JSON_REAL: return TOOL_INTEGER | TOOL_FRACTION;
+    case JSON_NULL: return TOOL_NULL;
+    case JSON_ARRAY: return TOOL_ARRAY;
+    case JSON_OBJECT: return TOOL_OBJECT;
+    default: return TOOL_BOOLEAN;
+    }
+}
+
+static unsigned any_item(const json_t *list, unsigned types_of_item(const json_t *)) {
+    unsigned types = 0;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        types |= types_of_item(json_array_get(list, i));
+    return types ? types : TOOL_ANY;
+}
+
+static unsigned own_types(const json_t *schema) {
+    const json_t *type = json_object_get(schema, "type");
+    return (json_is_array(type) ? any_item(type, types_named) : types_named(type)) &
+           any_item(json_object_get(schema, "enum"), type_of) &
+           type_of(json_object_get(schema, "const"));
+}
+
+static unsigned types_of(struct walk *w, const json_t *schema, const char *key);
+
+/* A branch that does not know the key is taken to be about other arguments. */
+static unsigned any_branch(struct walk *w, const json_t *branches, const char *key) {
+    unsigned types = 0;
+    for (size_t i = 0; i < json_array_size(branches) && w->n_steps < MAX_STEPS; i++) {
+        const unsigned branch = types_of(w, json_array_get(branches, i), key);
+        if (!key || branch != TOOL_ANY) types |= branch;
+    }
+    return types ? types : TOOL_ANY;
+}
+
+/* Of the schema's values; or with a key, of that member of them. */
+static unsigned types_of(struct walk *w, const json_t *schema, const char *key) {
+    w->n_steps++;
+    if (!json_is_object(schema) || w->depth == MAX_DEPTH || w->n_steps > MAX_STEPS) return TOOL_ANY;
+    w->depth++;
+    unsigned types;
+    if (key) {
+        const json_t *member = json_object_get(json_object_get(schema, "properties"), key);
+        types =
+            types_of(w, member ? member : json_object_get(schema, "additionalProperties"), NULL);
+    } else {
+        types = own_types(schema);
+    }
+    const char *reference = json_string_value(json_object_get(schema, "$ref"));
+    if (reference) types &= types_of(w, json_follow(w->root, reference), key);
+    types &= any_branch(w, json_object_get(schema, "anyOf"), key);
+    types &= any_branch(w, json_object_get(schema, "oneOf"), key);
+    const json_t *all = json_object_get(schema, "allOf");
+    for (size_t i = 0; i < json_array_size(all) && w->n_steps < MAX_STEPS; i++)
+        types &= types_of(w, json_array_get(all, i), key);
+    w->depth--;
+    return !key && json_is_true(json_object_get(schema, "nullable")) ? types | TOOL_NULL : types;
+}
+
+unsigned tool_argument_types(const json_t *tool, const char *key) {
+    struct walk w = {.root = json_object_get(json_object_get(tool, "function"), "parameters")};
+    const unsigned types = types_of(&w, w.root, key);
+    return types ? types : TOOL_ANY;
+}
