@@ -107,6 +107,7 @@ static void emit_token(struct pawl_request *r, const struct batch_result *result
 
 void emit_result(struct pawl_request *r, const struct batch_result *result) {
     if (result->token < 0) {
+        r->is_corrupted = true;
         r->stats.stop = PAWL_STOP_ERROR;
         error_set(&r->error, PAWL_FAILED,
                   "the model gave logits that are not finite numbers; are its weights damaged?");

@@ -47,12 +47,19 @@ static bool take_arrivals(struct pawl_engine *e, bool idle) {
     return !stopping;
 }
 
-static void retire(struct pawl_engine *e, struct pawl_request *r) {
-    pthread_mutex_lock(&e->lock); /* whoever hears of the end must find the counts right */
-    e->n_unfinished--;
-    e->n_running -= r->table.n_blocks > 0;
+static void publish(struct pawl_engine *e, int n_ended) {
+    meter_note_pool(&e->metrics, &e->step->plan);
+    pthread_mutex_lock(&e->lock);
+    e->n_unfinished -= n_ended;
+    e->published = e->metrics;
     pthread_mutex_unlock(&e->lock);
+}
+
+static void retire(struct pawl_engine *e, struct pawl_request *r) {
+    e->metrics.n_running -= r->table.n_blocks > 0;
     scheduler_release(&e->step->plan, r);
+    meter_note_end(&e->metrics, r);
+    publish(e, 1); /* whoever hears of the end must find the counts right */
     emit_end(r);
 
     pthread_mutex_lock(&e->lock);
@@ -86,7 +93,13 @@ static void retire_finished(struct pawl_engine *e) {
 /* A device that has failed once is not trusted again: its memory may hold anything. */
 static void run_step(struct pawl_engine *e) {
     struct pawl_error err;
-    if (step_run(e->step, &err)) return;
+    const double started_ms = clock_ms();
+    meter_note_plan(&e->step->plan);
+    if (step_run(e->step, &err)) {
+        meter_note_step(&e->metrics, &e->step->plan, clock_ms() - started_ms);
+        publish(e, 0);
+        return;
+    }
     log_warning("the engine takes no more requests, and must be restarted: %s", err.message);
     pthread_mutex_lock(&e->lock);
     e->failure = err;
@@ -98,9 +111,8 @@ static void *engine_main(void *engine) {
     for (bool busy = false; take_arrivals(e, !busy);) {
         retire_finished(e);
         busy = scheduler_plan(&e->step->plan, e->live.oldest);
-        pthread_mutex_lock(&e->lock);
-        e->n_running = e->step->plan.n_running;
-        pthread_mutex_unlock(&e->lock);
+        e->metrics.n_running = e->step->plan.n_running;
+        publish(e, 0);
         if (busy) run_step(e);
         if (e->failure.status == PAWL_OK) busy |= step_pump(e->step);
     }
@@ -144,6 +156,8 @@ static bool start(struct pawl_engine *e, const struct pawl_options *options,
     if (!setup_open(&e->setup, options, err) || !setup_load(&e->setup, err)) return false;
     e->step = step_create(&e->setup, (struct tiers_wake){wake, e}, err);
     if (!e->step) return false;
+    meter_init(&e->metrics);
+    publish(e, 0);
     const int fault = pthread_create(&e->thread, NULL, engine_main, e);
     e->has_thread = !fault;
     return !fault || error_set(err, PAWL_NO_MEMORY, "cannot start a thread: %s", strerror(fault));
@@ -155,11 +169,7 @@ struct pawl_engine *pawl_engine_create(const struct pawl_options *options, struc
     e->live.end = &e->live.oldest;
     e->arrived.end = &e->arrived.oldest;
     pthread_mutex_init(&e->lock, NULL);
-    pthread_condattr_t on_our_clock;
-    pthread_condattr_init(&on_our_clock);
-    pthread_condattr_setclock(&on_our_clock, CLOCK_MONOTONIC);
-    pthread_cond_init(&e->wake, &on_our_clock);
-    pthread_condattr_destroy(&on_our_clock);
+    clock_cond_init(&e->wake);
     pthread_cond_init(&e->request_ended, NULL);
     if (start(e, options, err)) return e;
     pawl_engine_destroy(e);
@@ -168,11 +178,19 @@ struct pawl_engine *pawl_engine_create(const struct pawl_options *options, struc
 
 const struct pawl_info *pawl_engine_info(const struct pawl_engine *e) { return &e->setup.info; }
 
-void pawl_engine_count(struct pawl_engine *e, int *n_running, int *n_waiting) {
+void pawl_engine_metrics(struct pawl_engine *e, struct pawl_metrics *metrics, size_t size) {
     pthread_mutex_lock(&e->lock);
-    *n_running = e->n_running;
-    *n_waiting = e->n_unfinished - e->n_running;
+    struct pawl_metrics now = e->published;
+    now.n_waiting = e->n_unfinished - now.n_running;
     pthread_mutex_unlock(&e->lock);
+    settings_export(metrics, size, &now);
+}
+
+void pawl_engine_count(struct pawl_engine *e, int *n_running, int *n_waiting) {
+    struct pawl_metrics now;
+    pawl_engine_metrics(e, &now, sizeof now);
+    *n_running = now.n_running;
+    *n_waiting = now.n_waiting;
 }
 
 bool pawl_engine_check(struct pawl_engine *e, struct pawl_error *err) {

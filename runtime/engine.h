@@ -16,6 +16,7 @@ struct pawl_engine {
     /* The engine thread's own. */
     struct step *step;
     struct request_queue live;
+    struct pawl_metrics metrics;
 
     /* Where it meets the others. The lock is never held during a step or a callback. */
     pthread_mutex_t lock;
@@ -23,8 +24,11 @@ struct pawl_engine {
     struct request_queue arrived;
     bool has_news; /* an arrival, a cancellation or a pause's end since the thread last looked */
     bool stopping;
-    int n_unfinished, n_running;
-    struct pawl_error failure; /* the device's, for good; only the engine thread writes it */
+    int n_unfinished;
+
+    /* Only the engine thread writes these two. */
+    struct pawl_metrics published; /* but for n_waiting */
+    struct pawl_error failure;     /* the device's, for good */
 
     pthread_t thread;
     bool has_thread;

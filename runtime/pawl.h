@@ -8,7 +8,8 @@
  * Growth    A struct that you fill starts with its size: pass `sizeof` to its _init function, then
  *           set what you need. Structs that pawl fills come by pointer. Both kinds may gain members
  *           at the end, and enums may gain values, so ignore events that you do not know.
- *           pawl_error, pawl_tokens, pawl_logprob, pawl_text, pawl_part and pawl_bias never change.
+ *           pawl_error, pawl_tokens, pawl_logprob, pawl_text, pawl_part, pawl_bias and
+ *           pawl_histogram never change.
  * Pointers  An argument is borrowed for the call only, unless a comment says otherwise.
  * Threads   Any call from any thread, apart from the limits stated at pawl_callback. */
 #ifndef PAWL_H
@@ -167,6 +168,57 @@ void pawl_engine_count(struct pawl_engine *engine, int *n_running, int *n_waitin
 /* Fails, with the cause, once the engine's device has failed. That is for good: every request then
  * ends with PAWL_STOP_ERROR, and pawl_submit fails. Never waits for a step. */
 bool pawl_engine_check(struct pawl_engine *engine, struct pawl_error *err);
+
+/* ---- Metrics ---- */
+
+enum { PAWL_MAX_BUCKETS = 32, PAWL_MAX_STOPS = 32 };
+
+/* counts[i] is of the values up to bounds[i] and above those before; counts[n_bounds] of the rest.
+ */
+struct pawl_histogram {
+    const double *bounds; /* static */
+    int n_bounds;
+    uint64_t counts[PAWL_MAX_BUCKETS];
+    double sum;
+};
+
+/* An engine's state, and its totals since it was created. */
+struct pawl_metrics {
+    size_t size;
+    int n_running, n_waiting;
+
+    uint64_t block_bytes;
+    int block_tokens, n_blocks;                /* the pool */
+    int n_kv_blocks, n_state_blocks;           /* that running requests hold */
+    int n_cached_kv_blocks, n_snapshot_blocks; /* that the cache gives up when they are needed */
+
+    uint64_t n_steps, n_rows; /* a row is a token or a draft that went through the model */
+    double stepping_s;
+    uint64_t n_prompt_tokens; /* computed or restored; each counts once */
+    uint64_t n_reply_tokens;  /* those that a rewind took back too */
+
+    /* Prompt tokens that were looked up in the cache, that it had seen, and that it restored. */
+    uint64_t n_sought_tokens, n_matched_tokens, n_cached_tokens;
+    uint64_t n_snapshot_evictions, n_preemptions, n_rewinds;
+
+    uint64_t n_verifies, n_drafts, n_drafts_accepted; /* as in pawl_stats */
+    uint64_t n_accepted_at[PAWL_MAX_DRAFTS];          /* by their place among a step's drafts */
+
+    uint64_t n_refused;               /* with PAWL_BUSY */
+    uint64_t n_ended[PAWL_MAX_STOPS]; /* the other requests, by enum pawl_stop */
+    uint64_t n_corrupted;             /* of those, by logits that were not finite */
+
+    /* Noted as they happen. The tokens of one step share a gap. A request's time starts with its
+     * age_ms. */
+    struct pawl_histogram queue_s, prefill_s, first_token_s, gap_s;
+
+    /* Noted when a request ends, unless it was cancelled or has failed. */
+    struct pawl_histogram decode_s, mean_gap_s, total_s, prompt_tokens, reply_tokens;
+};
+
+/* Fills `size` bytes with what the engine published after its last step. Never waits for a step.
+ * A request is counted in full by the time of its END event. */
+void pawl_engine_metrics(struct pawl_engine *engine, struct pawl_metrics *metrics, size_t size);
 
 /* ---- Text ---- */
 

@@ -11,6 +11,7 @@
 #include "runtime/cache/sequence.h"
 #include "runtime/chat/reader.h"
 #include "runtime/draft/sequence.h"
+#include "runtime/meter.h"
 #include "runtime/rules.h"
 #include "runtime/sample/edits.h"
 #include "runtime/sample/loops.h"
@@ -40,9 +41,11 @@ struct pawl_request {
     struct draft_sequence draft;
     struct cache_sequence cache;
     struct sched_sequence sched;
+    struct meter_sequence meter;
 
     struct pawl_stats stats; /* stats.stop is 0 while there is more to do */
     struct pawl_error error;
+    bool is_corrupted; /* the error is that its logits were not finite */
     double submitted_ms, started_ms, last_token_ms; /* started_ms is 0 before the first step */
     double admitted_ms;                             /* 0 until it first has blocks */
     float *gaps_ms;

@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # These tests expect the CPU, or the simulator where they ask for it. `make gpu-check` uses a GPU.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+os.environ.pop("PAWL_API_KEY", None)
 
 
 def _built(path: Path) -> Path:

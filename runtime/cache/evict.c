@@ -50,6 +50,7 @@ static struct victim find_victim(const struct tree *t) {
 
 static void evict(struct tree *t, struct victim v, int n_blocks) {
     if (v.snapshot) tree_remove_snapshot(t, v.snapshot);
+    t->n_snapshot_evictions += v.snapshot != NULL;
     /* The pages before a victim that were last used with it would be the next victims. */
     for (struct cache_page *page = v.page, *parent; page; page = parent) {
         parent = page->parent;

@@ -102,6 +102,7 @@ void tree_remove_snapshot(struct tree *t, struct snapshot *s) {
     *link = s->next;
     for (int i = t->state_blocks - 1; i >= 0; i--) forget_block(t, s->blocks[i]);
     make_spare(t, s);
+    t->n_kept_snapshots--;
     t->version++;
 }
 
@@ -121,6 +122,7 @@ struct snapshot *tree_add_snapshot(struct tree *t, struct cache_page *page, stru
         for (int i = 0; i < t->state_blocks; i++) pool_set_kept(t->pool, s->blocks[i], true);
         drop_blocks(t, s);
         hang(page, same = s);
+        t->n_kept_snapshots++;
         s->serial = t->version++;
     }
     same->last_used = t->now;

@@ -54,6 +54,8 @@ struct tree {
     struct cache_page **leaves;
     struct snapshot *snapshots, *spare_snapshots;
     int n_leaves, n_snapshots;
+    int n_kept_snapshots;          /* those that hang on a page */
+    uint64_t n_snapshot_evictions; /* counted by evict.h */
 
     uint64_t now;     /* for last_used; its user advances it */
     uint64_t version; /* changes with anything that a match could find */

@@ -131,6 +131,7 @@ static bool try_plan(struct scheduler *s, struct pawl_request *oldest) {
         if (!s->orders[i].evict) continue;
         scheduler_release(s, s->requests[i]);
         s->requests[i]->stats.n_evictions++;
+        s->n_preemptions++;
         stands = false;
     }
     return stands;

@@ -17,6 +17,7 @@ struct scheduler {
     struct cache *cache;
     struct drafting *drafting;
     struct rates rates;
+    uint64_t n_preemptions;
 
     /* The plan: for the running requests, and as many waiting ones as could join them. */
     struct pawl_request **requests;

@@ -6,12 +6,16 @@
 #include "server/api/routes.h"
 #include "server/api/trace.h"
 
-#include <stdatomic.h>
 #include <string.h>
+
+#define PROMETHEUS_TEXT "text/plain; version=0.0.4; charset=utf-8"
 
 /* clang-format off */
 static const struct api_route routes[] = {
-    {"/health",              .get = api_get_health},
+    {"/health",              .get = api_get_health,   .is_public = true},
+    {"/readyz",              .get = api_get_health,   .is_public = true},
+    {"/livez",               .get = api_get_liveness, .is_public = true, .also_when = API_LOADING | API_DRAINING},
+    {"/metrics",             .get = api_get_metrics,  .is_public = true, .also_when = API_DRAINING | API_FAILED, .content_type = PROMETHEUS_TEXT},
     {"/v1/models",           .get = api_get_models},
     {"/v1/models/*",         .get = api_get_model},
     {"/v1/chat/completions", .read = api_read_chat},
@@ -39,55 +43,91 @@ static bool takes_method(const struct api_route *route, const char *method) {
     return strcmp(method, "POST") == 0;
 }
 
-static bool is_traced(const struct api *api, const struct api_route *route) {
-    return api->trace && route && route->read;
+/* Before the body is read. A request that passes is served even if a drain then begins. */
+static int screen(void *user, const struct http_request *head, const char **problem) {
+    const struct api *api = user;
+    const struct api_route *route = find_route(head->path);
+    if (cors_is_preflight(head) && !head->has_body) return 0;
+    *problem = route && route->is_public && !head->has_body ? NULL : auth_check(&api->auth, head);
+    if (*problem) return 401;
+    if (!atomic_load(&api->is_draining) || (route && route->also_when & API_DRAINING)) return 0;
+    *problem = "the server is shutting down";
+    return 503;
 }
 
-static void trace_refusal(const struct api *api, const struct api_route *route, int status) {
-    if (is_traced(api, route))
-        trace_log(&(struct trace){.route = route->path, .status = status, .end = "refused"});
+static bool is_fit_to_echo(const char *id) {
+    size_t n_bytes = 0;
+    while (id[n_bytes] >= ' ' && id[n_bytes] <= '~') n_bytes++;
+    return !id[n_bytes] && n_bytes <= TRACE_MAX_TEXT_BYTES;
+}
+
+static void add_common_headers(const struct api *api, struct http_exchange *x) {
+    const char *id = http_request_header(http_exchange_request(x), "X-Request-Id");
+    if (id && is_fit_to_echo(id)) http_add_header(x, "X-Request-Id", id);
+    cors_add_headers(&api->cors, x);
+}
+
+/* For a request that was answered at once. A call logs its own line. */
+static void log_answer(const struct api *api, const struct http_exchange *x,
+                       const struct api_route *route) {
+    if (route && route->is_public) return;
+    const bool is_refused = route && route->read && http_status(x) != 200;
+    trace_log(&(struct trace){
+        .exchange = x, .end = is_refused ? "refused" : NULL, .is_detailed = api->trace});
+}
+
+static void answer_get(struct http_exchange *x, const struct api_route *route,
+                       const struct api_model *model) {
+    struct buf body = {0};
+    route->get(&body, model);
+    http_reply(x, 200, route->content_type ? route->content_type : API_JSON, &body);
+    buf_free(&body);
 }
 
 static void on_request(void *user, struct http_exchange *x) {
-    struct api *api = user;
+    const struct api *api = user;
     const struct api_model *model = atomic_load(&api->model);
     const struct http_request *r = http_exchange_request(x);
     const struct api_route *route = find_route(r->path);
     struct pawl_error failure;
-    if (!route) {
+    add_common_headers(api, x);
+    if (cors_is_preflight(r)) {
+        cors_answer_preflight(&api->cors, x);
+    } else if (!route) {
         api_refuse(x, 404, "there is no route %.200s; an OpenAI client's base URL ends in /v1",
                    r->path);
     } else if (!takes_method(route, r->method)) {
         const char *allowed = route->get ? "GET, HEAD" : "POST";
         http_add_header(x, "Allow", allowed);
         api_refuse(x, 405, "%.200s takes %s, not %.20s", r->path, allowed, r->method);
-        trace_refusal(api, route, 405);
-    } else if (!model) {
+    } else if (!model && !(route->also_when & API_LOADING)) {
         api_refuse(x, 503, "the model is still loading");
-        trace_refusal(api, route, 503);
-    } else if (!pawl_engine_check(model->engine, &failure)) {
+    } else if (model && !(route->also_when & API_FAILED) &&
+               !pawl_engine_check(model->engine, &failure)) {
         api_refuse(x, 503, "the server must be restarted: %s", failure.message);
-        trace_refusal(api, route, 503);
     } else if (route->get) {
-        struct buf body = {0};
-        route->get(&body, model);
-        http_reply(x, 200, API_JSON, &body);
-        buf_free(&body);
+        answer_get(x, route, model);
     } else {
-        api_call_start(x, route, model, is_traced(api, route));
+        api_call_start(x, route, api);
     }
+    if (!http_is_open(x)) log_answer(api, x, route);
 }
 
 static void on_refusal(void *user, struct http_exchange *x, int status, const char *problem) {
     const char *path = http_exchange_request(x)->path;
+    add_common_headers(user, x);
+    if (status == 401) http_add_header(x, "WWW-Authenticate", "Bearer");
     api_refuse(x, status, "%s", problem);
-    trace_refusal(user, path ? find_route(path) : NULL, status);
+    log_answer(user, x, path ? find_route(path) : NULL);
 }
 
 struct http_handler api_handler(struct api *api) {
-    return (struct http_handler){.request = on_request, .refuse = on_refusal, .user = api};
+    return (struct http_handler){
+        .screen = screen, .request = on_request, .refuse = on_refusal, .user = api};
 }
 
 void api_set_model(struct api *api, const struct api_model *model) {
     atomic_store(&api->model, model);
 }
+
+void api_drain(struct api *api) { atomic_store(&api->is_draining, true); }

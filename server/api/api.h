@@ -3,8 +3,11 @@
 #define SERVER_API_API_H
 
 #include "runtime/pawl.h"
+#include "server/api/auth.h"
+#include "server/api/cors.h"
 #include "server/http/server.h"
 
+#include <stdatomic.h>
 #include <time.h>
 
 /* What is served. */
@@ -16,10 +19,15 @@ struct api_model {
     time_t loaded_at;
 };
 
-/* A zeroed struct has no model yet, and answers every route with 503. */
+/* A zeroed struct has no model yet, and answers 503 on the routes that need one. */
 struct api {
+    struct auth auth;
+    struct cors cors;
+    double heartbeat_ms; /* the longest silence in a stream; 0 for no limit */
+    bool trace;          /* a request's log line gives every phase */
+
     _Atomic(const struct api_model *) model;
-    bool trace; /* log a line for each request to generate */
+    atomic_bool is_draining;
 };
 
 /* `api` must outlive the server that the handler is given to. */
@@ -27,5 +35,8 @@ struct http_handler api_handler(struct api *api);
 
 /* Starts to serve. Once, from any thread; `model` must outlive the server too. */
 void api_set_model(struct api *api, const struct api_model *model);
+
+/* Refuses new work from now on. Any thread. */
+void api_drain(struct api *api);
 
 #endif

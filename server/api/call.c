@@ -13,6 +13,7 @@
 
 struct call {
     struct http_exchange *exchange;
+    const struct api *api;
     const struct api_route *route;
     struct buf out; /* written, and not yet handed to the exchange */
     bool has_failed;
@@ -26,8 +27,7 @@ struct call {
 
     /* When it arrived, reached a worker, had been read, and began to be answered; or 0. */
     double arrived_ms, taken_ms, read_ms, answered_ms;
-    int status;
-    bool is_traced, is_finished; /* the whole of an answer has been written */
+    bool is_finished; /* the whole of an answer has been written */
 };
 
 /* ---- On a worker ---- */
@@ -70,10 +70,10 @@ static void log_trace(const struct call *c) {
     const struct relay_outcome outcome =
         c->relay ? relay_outcome(c->relay) : (struct relay_outcome){0};
     const double now_ms = clock_ms();
-    struct trace t = {.route = c->route->path,
+    struct trace t = {.exchange = c->exchange,
                       .id = c->reply ? reply_id(c->reply) : NULL,
-                      .status = c->status,
-                      .end = name_end(c, outcome.stop),
+                      .end = c->route->read ? name_end(c, outcome.stop) : NULL,
+                      .is_detailed = c->api->trace,
                       .wait_ms = (c->taken_ms ? c->taken_ms : now_ms) - c->arrived_ms,
                       .total_ms = now_ms - c->arrived_ms};
     for (int i = 0; i < c->request.n_prompts; i++)
@@ -89,7 +89,7 @@ static void log_trace(const struct call *c) {
 
 static void destroy(void *call) {
     struct call *c = call;
-    if (c->is_traced) log_trace(c);
+    log_trace(c);
     relay_destroy(c->relay);
     reply_destroy(c->reply);
     api_request_free(&c->request);
@@ -107,9 +107,8 @@ static int failure_status(const struct call *c) {
     return c->relay && c->error.status != PAWL_BAD_INPUT ? 500 : 400;
 }
 
-static void note_status(struct call *c, int status) {
-    c->status = status;
-    c->answered_ms = clock_ms();
+static void note_answer(struct call *c) {
+    if (!c->answered_ms) c->answered_ms = clock_ms();
 }
 
 static void add_retry_after(struct call *c) {
@@ -125,7 +124,7 @@ static void send_failure(struct call *c) {
     if (!c->is_streaming) {
         if (status == 429) add_retry_after(c);
         api_reply_error(c->exchange, status, &c->error);
-        note_status(c, status);
+        note_answer(c);
         return;
     }
     reply_write_failure(c->reply, &c->out, status, &c->error);
@@ -133,13 +132,17 @@ static void send_failure(struct call *c) {
     http_stream_end(c->exchange);
 }
 
-/* The head waits for the first chunk, so that an early failure can still have its own status. */
+/* The head waits for the first chunk or heartbeat, so that an early failure can still have its own
+ * status. */
 static void send_chunks(struct call *c) {
+    const double heartbeat_ms = c->api->heartbeat_ms;
+    const bool is_silent = heartbeat_ms > 0 && http_needs_heartbeat(c->exchange, heartbeat_ms);
+    if (c->out.n_bytes)
+        note_answer(c);
+    else if (is_silent)
+        reply_write_heartbeat(c->reply, &c->out);
     if (c->out.n_bytes) {
-        if (!c->is_streaming) {
-            http_stream_begin(c->exchange, "text/event-stream");
-            note_status(c, 200);
-        }
+        if (!c->is_streaming) http_stream_begin(c->exchange, "text/event-stream");
         c->is_streaming = true;
         http_stream_write(c->exchange, &c->out);
         buf_truncate(&c->out, 0);
@@ -164,7 +167,7 @@ static void send_more(struct call *c) {
         send_chunks(c);
     } else if (!c->reply || reply_is_complete(c->reply)) {
         http_reply(c->exchange, 200, API_JSON, &c->out);
-        note_status(c, 200);
+        note_answer(c);
     }
     c->is_finished = !http_is_open(c->exchange);
 }
@@ -178,8 +181,7 @@ static bool step(void *call) {
     return false;
 }
 
-void api_call_start(struct http_exchange *x, const struct api_route *route,
-                    const struct api_model *model, bool trace) {
+void api_call_start(struct http_exchange *x, const struct api_route *route, const struct api *api) {
     static const struct http_task task = {.work = work, .step = step, .destroy = destroy};
     struct pawl_error err;
     struct call *c = mem_zalloc(sizeof *c, &err);
@@ -190,7 +192,7 @@ void api_call_start(struct http_exchange *x, const struct api_route *route,
     c->exchange = x;
     c->route = route;
     c->arrived_ms = clock_ms();
-    c->is_traced = trace;
-    api_request_init(&c->request, model);
+    c->api = api;
+    api_request_init(&c->request, atomic_load(&api->model));
     http_defer(x, &task, c);
 }

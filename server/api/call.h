@@ -5,8 +5,8 @@
 
 #include "server/api/routes.h"
 
-/* Takes over the exchange, and returns at once. With `trace`, it logs a line in the end. */
-void api_call_start(struct http_exchange *x, const struct api_route *route,
-                    const struct api_model *model, bool trace);
+/* Takes over the exchange, and returns at once. It logs a line in the end, unless memory is so
+ * short that it has already replied. `api` must have its model. */
+void api_call_start(struct http_exchange *x, const struct api_route *route, const struct api *api);
 
 #endif

@@ -1,4 +1,4 @@
-/* status.c: the routes that describe the server: /health and /v1/models. */
+/* status.c: the routes that describe the server: its health, and /v1/models. */
 #include "server/api/routes.h"
 
 #include <string.h>
@@ -7,6 +7,11 @@ void api_get_health(struct buf *out, const struct api_model *model) {
     int n_running, n_waiting;
     pawl_engine_count(model->engine, &n_running, &n_waiting);
     buf_printf(out, "{\"status\":\"ok\",\"running\":%d,\"waiting\":%d}", n_running, n_waiting);
+}
+
+void api_get_liveness(struct buf *out, const struct api_model *model) {
+    (void)model;
+    buf_add_string(out, "{\"status\":\"ok\"}");
 }
 
 /* Any name stands for the served model, here as in a request. */

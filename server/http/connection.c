@@ -57,10 +57,18 @@ static void enter(struct connection *c, enum connection_state state) {
 static bool answer(struct connection *c, int status, const char *problem) {
     enter(c, CONNECTION_ANSWERING);
     c->is_last_reply = problem != NULL;
-    c->is_congested = false;
+    c->is_congested = c->is_screened = false;
     const bool started = exchange_start(c, status, problem);
     http_parser_reset(&c->parser);
     return started;
+}
+
+/* By then the parser has taken no more of the body than came in one read with the head. */
+static int screen(struct connection *c, const char **problem) {
+    const struct http_handler *handler = &c->loop->handler;
+    if (c->is_screened || c->parser.state == HTTP_PARSER_HEAD) return 0;
+    c->is_screened = true;
+    return handler->screen ? handler->screen(handler->user, &c->parser.request, problem) : 0;
 }
 
 static bool parse_input(struct connection *c) {
@@ -76,6 +84,9 @@ static bool parse_input(struct connection *c) {
     }
 
     if (p->state == HTTP_PARSER_FAILED) return answer(c, p->status, p->problem);
+    const char *problem = NULL;
+    const int status = screen(c, &problem);
+    if (status) return answer(c, status, problem);
     if (p->state == HTTP_PARSER_DONE) return answer(c, 0, NULL);
     if (p->request.expects_continue) buf_add_string(&c->output, "HTTP/1.1 100 Continue\r\n\r\n");
     p->request.expects_continue = false;

@@ -1,9 +1,11 @@
 #include "server/http/exchange.h"
 
+#include "base/clock.h"
 #include "base/mem.h"
 #include "server/http/internal.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <time.h>
@@ -15,6 +17,9 @@ struct http_exchange {
     struct connection *connection;
     struct http_request request;
     struct buf extra_headers;
+    int status;
+    double written_ms;   /* when a piece was last written, or else when the request arrived */
+    double heartbeat_ms; /* 0 for none */
     atomic_bool is_abandoned;
 
     const struct http_task *task;
@@ -29,6 +34,8 @@ const struct http_request *http_exchange_request(const struct http_exchange *x) 
 }
 
 bool http_is_open(const struct http_exchange *x) { return x->connection != NULL; }
+
+int http_status(const struct http_exchange *x) { return x->status; }
 
 bool http_is_congested(const struct http_exchange *x) {
     return x->connection && x->connection->is_congested;
@@ -51,6 +58,8 @@ static const char *reason_phrase(int status) {
     switch (status) {
     case 200: return "OK";
     case 400: return "Bad Request";
+    case 401: return "Unauthorized";
+    case 403: return "Forbidden";
     case 404: return "Not Found";
     case 405: return "Method Not Allowed";
     case 408: return "Request Timeout";
@@ -80,7 +89,8 @@ void http_add_header(struct http_exchange *x, const char *name, const char *valu
 
 static void write_head(struct http_exchange *x, int status, const char *content_type) {
     struct connection *c = x->connection;
-    c->is_last_reply |= !x->request.keep_alive;
+    x->status = status;
+    c->is_last_reply |= !x->request.keep_alive || x->loop->is_draining;
     if (c->is_last_reply || x->request.is_1_0)
         http_add_header(x, "Connection", c->is_last_reply ? "close" : "keep-alive");
 
@@ -115,6 +125,7 @@ void http_stream_begin(struct http_exchange *x, const char *content_type) {
 
 void http_stream_write(struct http_exchange *x, const struct buf *piece) {
     struct connection *c = x->connection;
+    if (piece->n_bytes) x->written_ms = clock_ms();
     if (!c || !wants_body(x)) return;
     const bool is_chunk = !x->request.is_1_0 && piece->n_bytes; /* an empty one means the end */
     if (is_chunk) buf_printf(&c->output, "%zx\r\n", piece->n_bytes);
@@ -127,6 +138,25 @@ void http_stream_end(struct http_exchange *x) {
     if (!x->connection) return;
     if (!x->request.is_1_0 && wants_body(x)) buf_add_string(&x->connection->output, "0\r\n\r\n");
     detach(x);
+}
+
+/* ---- Heartbeats ---- */
+
+/* Once one is due, the time for the next is set as if it had been written. */
+static bool is_silent(struct http_exchange *x, double now_ms) {
+    const bool is_due = now_ms >= x->written_ms + x->heartbeat_ms;
+    const double next_ms = (is_due ? now_ms : x->written_ms) + x->heartbeat_ms;
+    x->loop->next_deadline_ms = fmin(x->loop->next_deadline_ms, next_ms);
+    return is_due;
+}
+
+bool http_needs_heartbeat(struct http_exchange *x, double interval_ms) {
+    x->heartbeat_ms = interval_ms;
+    return is_silent(x, clock_ms());
+}
+
+void exchange_check_silence(struct http_exchange *x, double now_ms) {
+    if (x->heartbeat_ms > 0 && is_silent(x, now_ms)) http_wake(x);
 }
 
 /* ---- A task's life, from its end back to its start ---- */
@@ -202,6 +232,7 @@ bool exchange_start(struct connection *c, int status, const char *problem) {
     if (!x) return false;
     x->loop = c->loop;
     x->connection = c;
+    x->written_ms = clock_ms();
     c->exchange = x;
     x->request = c->parser.request;
     c->parser.request = (struct http_request){0};

@@ -12,11 +12,14 @@
 
 struct http_exchange;
 
-/* A task's `work` may call this too. The body is freed when `work` returns. */
+/* Any of a task's functions may call this. The body is freed when `work` returns. */
 const struct http_request *http_exchange_request(const struct http_exchange *x);
 
 /* False once the reply is complete, or the client has gone. */
 bool http_is_open(const struct http_exchange *x);
+
+/* Of the reply; 0 until one is begun. A task's `destroy` may call this too. */
+int http_status(const struct http_exchange *x);
 
 /* Adds a header to the reply that is begun next. */
 void http_add_header(struct http_exchange *x, const char *name, const char *value);
@@ -33,13 +36,18 @@ void http_stream_end(struct http_exchange *x);
 /* True while the client is far behind. Stop producing: `step` is called when it has caught up. */
 bool http_is_congested(const struct http_exchange *x);
 
+/* For a task's `step`. Returns true if nothing has been written for interval_ms, counted from the
+ * request's arrival, and sees to it that `step` is called whenever that comes to be so. */
+bool http_needs_heartbeat(struct http_exchange *x, double interval_ms);
+
 /* No two of a task's functions run at the same time. */
 struct http_task {
     /* First, once, on a worker. Skipped if the client has gone by then. */
     void (*work)(void *user);
 
-    /* Then on the loop: after `work`, after http_wake, when congestion ends and when the client
-     * goes. Returns true when the task is over, which it cannot be while the exchange is open. */
+    /* Then on the loop: after `work`, after http_wake, when congestion ends, when a heartbeat is
+     * due and when the client goes. Returns true when the task is over, which it cannot be while
+     * the exchange is open. */
     bool (*step)(void *user);
 
     /* Last, on a worker. No http_wake may be in progress or follow once this has returned. */

@@ -21,7 +21,8 @@ struct http_loop {
     int n_connections;
     int n_surplus; /* those of them that came beyond the limit, and are being told so */
     int n_tasks;
-    double next_deadline_ms; /* no connection's is earlier */
+    double next_deadline_ms; /* no connection's is earlier, nor is any heartbeat */
+    bool is_draining;
 };
 
 enum connection_state {
@@ -43,6 +44,7 @@ struct connection {
     struct buf input;
     size_t n_parsed;
     struct http_parser parser;
+    bool is_screened; /* the handler has seen the head, and the body is being read */
     struct http_exchange *exchange;
 
     struct buf output;
@@ -61,6 +63,9 @@ void connection_close(struct connection *c);
 /* Moves the parser's request into a new exchange, and calls the handler: `refuse` if there is a
  * `problem`, else `request`. Returns false if memory is short. */
 bool exchange_start(struct connection *c, int status, const char *problem);
+
+/* Wakes an open exchange whose heartbeat is due, and keeps the next in loop->next_deadline_ms. */
+void exchange_check_silence(struct http_exchange *x, double now_ms);
 
 /* Tells an open exchange that its client has gone. */
 void exchange_abandon(struct http_exchange *x);

@@ -4,7 +4,6 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 union address {
@@ -12,6 +11,13 @@ union address {
     struct sockaddr_in v4;
     struct sockaddr_in6 v6;
 };
+
+bool listener_is_loopback(const struct sockaddr *address) {
+    const union address *a = (const union address *)address;
+    if (address->sa_family == AF_INET) return ntohl(a->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    const struct in6_addr *v6 = &a->v6.sin6_addr;
+    return IN6_IS_ADDR_V4MAPPED(v6) ? v6->s6_addr[12] == IN_LOOPBACKNET : IN6_IS_ADDR_LOOPBACK(v6);
+}
 
 /* Returns 0 or an errno. The first socket settles the port for the others. */
 static int add_socket(struct listener *l, const struct addrinfo *found) {
@@ -34,6 +40,7 @@ static int add_socket(struct listener *l, const struct addrinfo *found) {
     }
     l->fds[l->n_fds++] = fd;
     l->port = ntohs(*port);
+    l->is_exposed |= !listener_is_loopback(&address.any);
     return 0;
 }
 

@@ -170,7 +170,9 @@ static bool parse_head(struct http_parser *p) {
         next = line + strlen(line) + 1;
         if (!parse_header(p, line)) return false;
     }
-    return read_options(p) && choose_framing(p);
+    if (!read_options(p) || !choose_framing(p)) return false;
+    p->request.has_body = p->state != HTTP_PARSER_DONE;
+    return true;
 }
 
 /* ---- Lines and data ---- */

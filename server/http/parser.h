@@ -20,6 +20,7 @@ struct http_request {
     struct http_header headers[HTTP_MAX_HEADERS];
     int n_headers;
     bool is_1_0;           /* the client cannot read a chunked reply */
+    bool has_body;         /* one is announced */
     bool keep_alive;       /* it may send another request */
     bool expects_continue; /* it waits for "100 Continue" before it sends the body */
     struct buf head, body;

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <semaphore.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -38,8 +39,9 @@ struct http_server {
     struct listener listener;
     double accept_again_ms; /* INFINITY while we are accepting */
     double warn_again_ms;
-    struct queue_job stop;
-    bool is_stopping;
+    struct queue_job drain, stop;
+    sem_t drained;
+    bool is_drained, is_stopping;
 
     pthread_t *workers, loop_thread;
     int n_workers;
@@ -110,11 +112,20 @@ static void check_deadlines(struct http_server *s) {
     loop->next_deadline_ms = INFINITY;
     for (struct connection *c = loop->connections, *next; c; c = next) {
         next = c->next;
+        if (c->exchange) exchange_check_silence(c->exchange, now_ms);
         if (now_ms >= c->deadline_ms)
             connection_on_deadline(c);
         else
             loop->next_deadline_ms = fmin(loop->next_deadline_ms, c->deadline_ms);
     }
+}
+
+static void check_drained(struct http_server *s) {
+    if (!s->loop.is_draining || s->is_drained || s->loop.n_tasks) return;
+    for (const struct connection *c = s->loop.connections; c; c = c->next)
+        if (c->is_screened || c->state == CONNECTION_ANSWERING) return;
+    s->is_drained = true;
+    sem_post(&s->drained);
 }
 
 static int wait_timeout_ms(const struct http_server *s) {
@@ -139,7 +150,10 @@ static void run_turn(struct http_server *s) {
     for (int i = 0; has_jobs && i < JOBS_PER_TURN; i++) has_jobs = queue_run_one(s->loop.loop_jobs);
     for (int i = 0; has_client && i < s->listener.n_fds; i++) accept_one(s, s->listener.fds[i]);
     check_deadlines(s);
+    check_drained(s);
 }
+
+static void drain(void *server) { ((struct http_server *)server)->loop.is_draining = true; }
 
 static void stop(void *server) {
     struct http_server *s = server;
@@ -204,6 +218,7 @@ void http_server_destroy(struct http_server *s) {
     queue_destroy(s->loop.loop_jobs);
     if (s->loop.epoll_fd >= 0) close(s->loop.epoll_fd);
     listener_close(&s->listener);
+    sem_destroy(&s->drained);
     mem_free(s);
 }
 
@@ -214,8 +229,10 @@ struct http_server *http_server_create(const char *host, int port, const struct 
     *s = (struct http_server){
         .loop = {.limits = *limits, .handler = *handler, .epoll_fd = -1},
         .accept_again_ms = INFINITY,
+        .drain = {.run = drain, .argument = s},
         .stop = {.run = stop, .argument = s},
     };
+    sem_init(&s->drained, 0, 0);
     if (!listener_open(&s->listener, host, port, err)) goto fail;
     s->loop.loop_jobs = queue_create(err);
     if (!s->loop.loop_jobs) goto fail;
@@ -228,3 +245,10 @@ fail:
 }
 
 int http_server_port(const struct http_server *s) { return s->listener.port; }
+
+bool http_server_is_local(const struct http_server *s) { return !s->listener.is_exposed; }
+
+void http_server_drain(struct http_server *s) {
+    queue_push(s->loop.loop_jobs, &s->drain);
+    while (sem_wait(&s->drained) != 0) continue;
+}

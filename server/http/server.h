@@ -6,12 +6,17 @@
 
 #include "server/http/exchange.h"
 
-/* Both functions run on the loop, and must not block. */
+/* The functions run on the loop, and must not block. */
 struct http_handler {
+    /* Optional. A request's head has arrived. Returns 0 to have its body read, or else a status
+     * and a static *problem, which go to `refuse`. */
+    int (*screen)(void *user, const struct http_request *head, const char **problem);
+
     /* A whole request has arrived. Reply, or call http_defer. */
     void (*request)(void *user, struct http_exchange *x);
 
-    /* A request is malformed, late or over a limit, and only in part filled in. Reply at once. */
+    /* A request is malformed, late, over a limit or screened out, and only in part filled in.
+     * Reply at once. That ends the connection. */
     void (*refuse)(void *user, struct http_exchange *x, int status, const char *problem);
 
     void *user;
@@ -36,6 +41,14 @@ struct http_server *http_server_create(const char *host, int port, const struct 
                                        const struct http_handler *handler, struct pawl_error *err);
 
 int http_server_port(const struct http_server *s);
+
+/* Whether only this machine can connect. */
+bool http_server_is_local(const struct http_server *s);
+
+/* Waits until every request that passed the screen has been answered, or has lost its client. The
+ * server goes on listening, so the screen should turn long requests away first. From now on each
+ * reply ends its connection. Once, and not on the loop. */
+void http_server_drain(struct http_server *s);
 
 /* Drops every connection, and waits until every task is destroyed. Accepts NULL. */
 void http_server_destroy(struct http_server *s);

@@ -14,9 +14,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from prometheus_client.parser import text_string_to_metric_families
+
 TIMEOUT_S = 120  # only a hang takes this long, even under a sanitizer
 
+HEARTBEAT = ": waiting"
+
 Json = dict[str, Any]
+Headers = dict[str, str] | None
 
 
 def wait_until(condition: Callable[[], object], what: str, timeout_s: float = TIMEOUT_S) -> None:
@@ -27,14 +32,14 @@ def wait_until(condition: Callable[[], object], what: str, timeout_s: float = TI
 
 
 def trace_lines(log: str) -> list[Json]:
-    """The lines of --trace, with their numbers as numbers."""
+    """The line logged for each request, with its numbers as numbers."""
 
     def parse(value: str) -> float | str:
         return float(value) if re.fullmatch(r"-?[\d.]+", value) else value
 
     return [
         {key: parse(value) for key, value in (pair.split("=") for pair in line.split())}
-        for line in re.findall(r"^pawl: trace: (.*)\n", log, re.MULTILINE)
+        for line in re.findall(r"^pawl: request: (.*)\n", log, re.MULTILINE)
     ]
 
 
@@ -60,6 +65,7 @@ class Response:
         assert self.headers["Content-Type"] == "text/event-stream", self.body
         *events, done, rest = self.body.decode().split("\n\n")
         assert (done, rest) == ("data: [DONE]", "")
+        events = [event for event in events if event != HEARTBEAT]
         assert all(event.startswith("data: {") and "\n" not in event for event in events)
         return [_parse(event.removeprefix("data: ")) for event in events]
 
@@ -72,18 +78,19 @@ def _parse(text: str) -> Json:
     return value
 
 
-def encode_request(method: str, path: str, body: Json | bytes = b"") -> bytes:
+def encode_request(
+    method: str, path: str, body: Json | bytes = b"", headers: Headers = None
+) -> bytes:
     data = body if isinstance(body, bytes) else json.dumps(body).encode()
-    return (
-        f"{method} {path} HTTP/1.1\r\nHost: test\r\nContent-Length: {len(data)}\r\n\r\n".encode()
-        + data
-    )
+    fields = {"Host": "test", "Content-Length": len(data)} | (headers or {})
+    lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+    return f"{method} {path} HTTP/1.1\r\n{lines}\r\n".encode() + data
 
 
 class Server:
     """`with Server(pawl, model, *flags) as server` serves on a free port until the block ends.
 
-    The server must then exit with 0, so a crash or a sanitizer's report fails the test.
+    The server must then exit with `exit_status`, so a crash or a sanitizer's report fails the test.
     """
 
     def __init__(
@@ -93,9 +100,11 @@ class Server:
         *flags: object,
         wait: bool = True,
         env: dict[str, str] | None = None,
+        exit_status: int = 0,
     ) -> None:
         self._command = [str(word) for word in (pawl, "serve", model, "--port", 0, *flags)]
         self._wait = wait
+        self._exit_status = exit_status
         self._env = os.environ | (env or {})
 
     def __enter__(self) -> Self:
@@ -115,7 +124,7 @@ class Server:
 
     def __exit__(self, *_: object) -> None:
         try:
-            assert self.stop() == 0, self.log()
+            assert self.stop() == self._exit_status, self.log()
         finally:
             self._close()
 
@@ -146,14 +155,18 @@ class Server:
     def connect(self) -> socket.socket:
         return socket.create_connection((self.host, self.port), TIMEOUT_S)
 
-    def send(self, method: str, path: str, body: Json | bytes = b"") -> socket.socket:
+    def send(
+        self, method: str, path: str, body: Json | bytes = b"", headers: Headers = None
+    ) -> socket.socket:
         """Sends a request on a new connection, and leaves the reply unread."""
         sock = self.connect()
-        sock.sendall(encode_request(method, path, body))
+        sock.sendall(encode_request(method, path, body, headers))
         return sock
 
-    def request(self, method: str, path: str, body: Json | bytes = b"") -> Response:
-        with self.send(method, path, body) as sock:
+    def request(
+        self, method: str, path: str, body: Json | bytes = b"", headers: Headers = None
+    ) -> Response:
+        with self.send(method, path, body, headers) as sock:
             return Response.read(sock, method)
 
     def get(self, path: str) -> Json:
@@ -168,6 +181,17 @@ class Server:
 
     def stream(self, path: str, body: Json) -> list[Json]:
         return self.request("POST", path, body | {"stream": True}).chunks()
+
+    def metrics(self) -> dict[str | tuple[str, ...], float]:
+        """By a sample's name; or by its name and the values of its labels but model_name."""
+        response = self.request("GET", "/metrics")
+        assert response.status == 200, response.body
+        values = {}
+        for family in text_string_to_metric_families(response.body.decode()):
+            for name, labels, value, *_ in family.samples:
+                others = [text for label, text in labels.items() if label != "model_name"]
+                values[(name, *others) if others else name] = value
+        return values
 
     def n_requests(self) -> int:
         """How many choices the engine is running or has queued."""

@@ -43,8 +43,6 @@ struct cli_command {
 extern const struct cli_command cli_serve, cli_run, cli_pull, cli_inspect, cli_perplexity,
     cli_doctor, cli_bench_model, cli_bench_gpu;
 
-#define CLI_TRACE_HELP "log a line for each request: where its time went, and why"
-
 /* Turns MODEL into a path, which is yours to mem_free. A hub name is looked up in the Hugging Face
  * cache, and downloaded, with progress on stderr, if it is not there or `refresh` finds it old. */
 char *cli_resolve_model(const char *model, bool refresh, struct pawl_error *err);

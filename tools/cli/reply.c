@@ -74,6 +74,7 @@ static void log_trace(const struct stream *s, const struct pawl_tokens *prompt,
                       double submitted_ms) {
     const double arrived_ms = submitted_ms - prompt->tokenize_ms;
     trace_log(&(struct trace){.end = s->stats.stop ? pawl_stop_name(s->stats.stop) : "refused",
+                              .is_detailed = true,
                               .tokenize_ms = prompt->tokenize_ms,
                               .usage = usage_sum(&s->stats, 1, 1),
                               .first_write_ms = s->written_ms - s->sendable_ms,

@@ -26,7 +26,7 @@ static const struct field fields[] = {
     {FLAG(dry_sequence_breakers), FIELD_STRING, 0, 0, 0,
      "a text that ends a repeat for DRY; may be repeated; '' for none"},
     {FLAG(stats), FIELD_BOOL, 0, 0, 1, "print each reply's counts and times on stderr"},
-    {FLAG(trace), FIELD_BOOL, 0, 0, 1, CLI_TRACE_HELP},
+    {FLAG(trace), FIELD_BOOL, 0, 0, 1, "log a line for each request: where its time went, and why"},
     {0},
 };
 

@@ -2,10 +2,12 @@
 #include "base/log.h"
 #include "server/api/api.h"
 #include "tools/cli/cli.h"
+#include "tools/cli/input.h"
 
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -14,7 +16,9 @@ enum { DEFAULT_MAX_QUEUE = 1024, DEFAULT_QUEUE_TIMEOUT_S = 300 };
 
 struct serve_flags {
     const char *host, *served_model_name, *fallback_model;
+    const char *api_key, *api_key_file, *allowed_origins; /* the last of each; see add_access */
     int port;
+    float heartbeat;
     bool trace;
 };
 
@@ -25,26 +29,29 @@ static const struct field serve_fields[] = {
     {FLAG(port),              FIELD_INT,    8000, 0, 65535, "the TCP port; 0 picks a free one"},
     {FLAG(served_model_name), FIELD_STRING, 0,    0, 0,     "the name in replies and in /v1/models (default: MODEL)"},
     {FLAG(fallback_model),    FIELD_STRING, 0,    0, 0,     "what to serve if the hub refuses MODEL or is out of reach"},
-    {FLAG(trace),             FIELD_BOOL,   0,    0, 1,     CLI_TRACE_HELP},
+    {FLAG(api_key),           FIELD_STRING, 0,    0, 0,     "a key that requests must send; may be repeated; PAWL_API_KEY adds one"},
+    {FLAG(api_key_file),      FIELD_STRING, 0,    0, 0,     "a file of such keys, one on each line"},
+    {FLAG(allowed_origins),   FIELD_STRING, 0,    0, 0,     "web origins that may call the server, with commas between; * is all"},
+    {FLAG(heartbeat),         FIELD_FLOAT,  10,   0, 3600,  "seconds of silence before a stream gets a heartbeat; 0 for none"},
+    {FLAG(trace),             FIELD_BOOL,   0,    0, 1,     "add to each request's log line where its time went, and why"},
     {0},
 };
 /* clang-format on */
 
-static atomic_bool is_serving;
+static atomic_bool is_serving, is_stopping;
 static sem_t stop_asked;
 
 /* Loading cannot be interrupted, but leaves nothing to tidy up: a cut download is resumed. */
 static void on_stop_signal(int number) {
     (void)number;
     if (!atomic_load(&is_serving)) _exit(0);
+    if (atomic_exchange(&is_stopping, true)) _exit(1);
     sem_post(&stop_asked);
 }
 
-/* The handler is used up by its first call, so the same signal again ends the process at once. */
 static void catch_signals(void) {
     sem_init(&stop_asked, 0, 0);
-    const struct sigaction stop = {.sa_handler = on_stop_signal,
-                                   .sa_flags = SA_RESTART | SA_RESETHAND};
+    const struct sigaction stop = {.sa_handler = on_stop_signal, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &stop, NULL);
     sigaction(SIGTERM, &stop, NULL);
     signal(SIGPIPE, SIG_IGN); /* whoever reads the log may go away */
@@ -81,15 +88,51 @@ static struct pawl_engine *load(struct api_model *model, const struct cli_call *
     return cli_load(model->name, &options, err);
 }
 
-static bool run(const struct cli_call *call, struct pawl_error *err) {
+static bool add_key_file(struct auth *auth, const char *path, struct pawl_error *err) {
+    struct buf text = {0};
+    const bool ok =
+        input_read_text(&text, path, err) &&
+        (auth_add_lines(auth, buf_text(&text), err) || error_context(err, "%s", input_name(path)));
+    buf_free(&text);
+    return ok;
+}
+
+/* Each of these flags may be repeated. */
+static bool add_access(struct api *api, const struct cli_flag *flag, struct pawl_error *err) {
+    const char *name = flag->field->name;
+    if (strcmp(name, "api_key") == 0)
+        return auth_add(&api->auth, flag->value, err) || error_context(err, "--api-key");
+    if (strcmp(name, "api_key_file") == 0)
+        return add_key_file(&api->auth, flag->value, err) || error_context(err, "--api-key-file");
+    if (strcmp(name, "allowed_origins") == 0)
+        return cors_allow(&api->cors, flag->value, err) || error_context(err, "--allowed-origins");
+    return true;
+}
+
+/* A key that is empty is an error: it is likelier a lost secret than a wish for no key. */
+static bool set_up_access(struct api *api, const struct cli_call *call, struct pawl_error *err) {
+    for (int i = 0; i < call->n_given; i++)
+        if (!add_access(api, &call->given[i], err)) return false;
+    const char *key = getenv("PAWL_API_KEY");
+    return !key || auth_add(&api->auth, key, err) || error_context(err, "PAWL_API_KEY");
+}
+
+static void report_access(const struct api *api, const struct http_server *server) {
+    if (api->auth.n_keys)
+        log_info("requests need an API key; the server has %zu", api->auth.n_keys);
+    else if (!http_server_is_local(server))
+        log_warning("listening beyond loopback with no API key, so anyone who can reach the port "
+                    "can use the model; set --api-key-file or PAWL_API_KEY");
+}
+
+static bool serve(struct api *api, const struct cli_call *call, struct pawl_error *err) {
     const struct serve_flags *flags = call->flags;
     const char *host = flags->host ? flags->host : "127.0.0.1";
     catch_signals();
     raise_descriptor_limit();
 
     /* Listen first: a port in use is reported at once, and /health answers during the load. */
-    struct api api = {.model = NULL, .trace = flags->trace};
-    const struct http_handler handler = api_handler(&api);
+    const struct http_handler handler = api_handler(api);
     struct http_server *server =
         http_server_create(host, flags->port, &http_default_limits, &handler, err);
     if (!server) return false;
@@ -97,6 +140,7 @@ static bool run(const struct cli_call *call, struct pawl_error *err) {
     snprintf(url, sizeof url, strchr(host, ':') ? "http://[%s]:%d" : "http://%s:%d", host,
              http_server_port(server));
     log_info("listening on %s", url);
+    report_access(api, server);
 
     struct api_model model = {0};
     model.engine = load(&model, call, err);
@@ -105,23 +149,36 @@ static bool run(const struct cli_call *call, struct pawl_error *err) {
         model.loaded_at = time(NULL);
         cli_sampling(&model.defaults, call, model.engine);
         atomic_store(&is_serving, true);
-        api_set_model(&api, &model);
+        api_set_model(api, &model);
         log_info("ready: the OpenAI base URL is %s/v1", url);
         while (sem_wait(&stop_asked) != 0) continue;
-        log_info("stopping");
+        api_drain(api);
+        log_info("stopping once the open requests are answered; signal again to stop at once");
+        http_server_drain(server);
     }
     http_server_destroy(server);
     pawl_engine_destroy(model.engine);
     return model.engine != NULL;
 }
 
+static bool run(const struct cli_call *call, struct pawl_error *err) {
+    const struct serve_flags *flags = call->flags;
+    struct api api = {.heartbeat_ms = 1e3 * flags->heartbeat, .trace = flags->trace};
+    const bool ok = set_up_access(&api, call, err) && serve(&api, call, err);
+    auth_free(&api.auth);
+    cors_free(&api.cors);
+    return ok;
+}
+
 const struct cli_command cli_serve = {
     .name = "serve",
     .arguments = {"MODEL"},
     .summary = "serve a model over the OpenAI API",
-    .description = "Serves MODEL over HTTP until SIGINT or SIGTERM. /health answers 503 while the\n"
-                   "model loads, then 200, and 503 again if the GPU fails. Sampling flags set\n"
-                   "the defaults for requests, in place of the model's own.\n",
+    .description =
+        "Serves MODEL over HTTP until SIGINT or SIGTERM, which let open requests finish.\n"
+        "/health answers 200 while the server takes requests, and /metrics is for\n"
+        "Prometheus. Sampling flags set the defaults for requests, in place of the\n"
+        "model's own.\n",
     .flags = serve_fields,
     .flags_bytes = sizeof(struct serve_flags),
     .takes_engine_flags = true,

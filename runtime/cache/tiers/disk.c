@@ -106,11 +106,7 @@ struct disk *disk_create(const struct setup *s, struct tiers_wake wake, struct p
     ring_init(&d->done);
     pthread_mutex_init(&d->lock, NULL);
     pthread_cond_init(&d->has_done, NULL);
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&d->has_work, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    clock_cond_init(&d->has_work);
 
     if (folder_open(&d->folder, s->cache_dir, s->pool.block_bytes, err) &&
         ledger_init(&d->ledger, &d->folder, s->info.cache_dir_bytes, err) && start_thread(d, err))

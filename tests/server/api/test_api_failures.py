@@ -33,6 +33,7 @@ def poisoned(pawl: Path, tiny_models: Path, tmp_path: Path) -> Iterator[Server]:
         assert "a request failed" in server.log()
         assert server.post(COMPLETIONS, SOUND)["choices"] == before
         assert server.n_requests() == 0
+        assert server.metrics()["vllm:corrupted_requests_total"] == 1
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,10 @@ def failing(pawl: Path, tiny_models: Path, gpusim: dict[str, str]) -> Iterator[S
             assert response.status == 503
             assert CAUSE in response.json()["error"]["message"]
         assert CAUSE in server.log()
+        assert [server.request("GET", path).status for path in ("/livez", "/readyz")] == [503, 503]
+        metrics = server.metrics()
+        assert metrics["vllm:request_success_total", "error"] > 0
+        assert metrics["vllm:corrupted_requests_total"] == 0
 
 
 def test_a_request_with_a_running_and_a_waiting_choice_gets_a_500(failing: Server) -> None:

@@ -132,7 +132,6 @@ def test_a_trace_gives_each_phase_and_what_the_cache_did(serve, stream):
         server.request("POST", "/v1/chat/completions", body)
         traces(server, 1)
         response = server.request("POST", "/v1/chat/completions", body)
-        server.post("/tokenize", body)
         cold, warm = traces(server, 2)
         assert "confidential" not in server.log()
 

@@ -11,10 +11,28 @@ import subprocess
 import openai
 import pytest
 
-from serving import TIMEOUT_S, Response, Server, wait_until
+from serving import TIMEOUT_S, Response, Server, encode_request, wait_until
 from tools import downloads
 
 PATH = "/v1/completions"
+SHORT = {"prompt": "a", "max_tokens": 4, "ignore_eos": True}
+BULKY = SHORT | {"max_tokens": 800, "logprobs": 20, "stream": True}  # more than buffers hold
+
+
+def unread_stream(server: Server) -> socket.socket:
+    """A request that stays open until it is read, however fast the machine is."""
+    sock = socket.socket()
+    sock.settimeout(TIMEOUT_S)
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 32 << 10)
+    sock.connect((server.host, server.port))
+    sock.sendall(encode_request("POST", PATH, BULKY))
+    wait_until(lambda: server.metrics()["vllm:generation_tokens_total"], "it runs")
+    return sock
+
+
+def start_draining(server: Server, number: int) -> None:
+    server.process.send_signal(number)
+    wait_until(lambda: "pawl: stopping" in server.log(), "it drains")
 
 
 @pytest.fixture
@@ -28,15 +46,17 @@ def test_routes_answer_503_until_the_model_is_loaded(pawl, tiny_models, held_tem
     with Server(
         pawl, tiny_models / "qwen2", "--chat-template", held_template, wait=False
     ) as server:
-        for method, path in ("GET", "/health"), ("GET", "/v1/models"), ("POST", PATH):
-            response = server.request(method, path)
+        assert server.get("/livez") == {"status": "ok"}
+        for path in "/health", "/readyz", "/metrics", "/v1/models", PATH:
+            response = server.request("POST" if path == PATH else "GET", path)
             assert (response.status, response.headers["Retry-After"]) == (503, "1")
             assert "loading" in response.json()["error"]["message"]
 
         held_template.write_text("{{ messages[0].content }}")
         server.wait_until_ready()
 
-        assert server.get("/health") == {"status": "ok", "running": 0, "waiting": 0}
+        for path in "/health", "/readyz":
+            assert server.get(path) == {"status": "ok", "running": 0, "waiting": 0}
         assert server.get("/v1/models")["data"][0]["id"] == str(tiny_models / "qwen2")
 
 
@@ -48,19 +68,49 @@ def test_a_signal_during_the_load_exits_with_0(pawl, tiny_models, held_template)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_cuts_replies_exits_with_0_and_frees_the_port(pawl, tiny_models, number):
-    body = {"prompt": "a", "n": 128, "ignore_eos": True, "stream": True}
+def test_a_signal_refuses_new_work_lets_open_requests_finish_and_frees_the_port(
+    pawl, tiny_models, number
+):
     model = tiny_models / "qwen2.gguf"
-    with Server(pawl, model) as server, server.send("POST", PATH, body) as sock:
-        sock.recv(1, socket.MSG_PEEK)
-        wait_until(server.n_requests, "it runs")
+    head, body = encode_request("POST", PATH, SHORT).split(b"\r\n\r\n")
+    with (
+        Server(pawl, model, "--threads", 1) as server,
+        unread_stream(server) as held,
+        server.connect() as uploading,
+        server.connect() as idle,
+    ):
+        uploading.sendall(head + b"\r\nExpect: 100-continue\r\n\r\n")
+        assert uploading.recv(100).startswith(b"HTTP/1.1 100")
 
-        assert server.stop(number) == 0
+        start_draining(server, number)
 
-        with pytest.raises(http.client.IncompleteRead):
-            Response.read(sock)
+        for method, path in ("GET", "/health"), ("GET", "/readyz"), ("POST", PATH):
+            response = server.request(method, path)
+            assert (response.status, response.headers["Connection"]) == (503, "close")
+            assert "shutting down" in response.json()["error"]["message"]
+        assert server.get("/livez") == {"status": "ok"}
+        assert server.metrics()["vllm:generation_tokens_total"] > 0
+        assert Response.read(held).chunks()[-1]["timings"]["predicted_n"] == BULKY["max_tokens"]
+        assert server.get("/livez"), "the upload is still open"
+        uploading.sendall(body)
+        assert Response.read(uploading).json()["usage"]["completion_tokens"] == 4
+        assert server.process.wait(TIMEOUT_S) == 0
+        assert idle.recv(1) == b""
     with Server(pawl, model, "--port", server.port) as again:
         assert again.port == server.port
+
+
+def test_a_second_signal_of_either_kind_exits_at_once(pawl, tiny_models):
+    with (
+        Server(pawl, tiny_models / "qwen2.gguf", "--threads", 1, exit_status=1) as server,
+        unread_stream(server) as held,
+    ):
+        start_draining(server, signal.SIGTERM)
+
+        assert server.stop(signal.SIGINT) == 1
+
+        with pytest.raises(http.client.IncompleteRead):
+            Response.read(held)
 
 
 def serve_failure(pawl, *words) -> str:
