@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/mem.h"
 #include "runtime/chat/message.h"
+#include "runtime/chat/tool_types.h"
 #include "runtime/engine.h"
 #include "runtime/settings.h"
 
@@ -48,23 +49,14 @@ static bool parse(json_t **out, const char *text, const char *field, struct pawl
     return value != NULL;
 }
 
-static bool has_name(const json_t *tool, const char *name) {
-    const json_t *theirs = json_object_get(json_object_get(tool, "function"), "name");
-    return json_string_length(theirs) == strlen(name) &&
-           strcmp(json_string_value(theirs), name) == 0;
-}
-
 static bool read_tools(struct pawl_rules *r, struct pawl_error *err) {
     const struct pawl_rules_options *opt = &r->options;
     if (!parse(&r->tools, opt->tools, "tools", err)) return false;
     if (r->tools && !json_is_array(r->tools))
         return error_field(err, "tools", "tools must be an array");
-    for (size_t i = 0; i < json_array_size(r->tools); i++) {
-        const json_t *tool = json_array_get(r->tools, i);
-        if (!message_check_tool(tool, i, err)) return false;
-        if (opt->tool_name && !r->named_tool && has_name(tool, opt->tool_name))
-            r->named_tool = tool;
-    }
+    for (size_t i = 0; i < json_array_size(r->tools); i++)
+        if (!message_check_tool(json_array_get(r->tools, i), i, err)) return false;
+    if (opt->tool_name) r->named_tool = tool_find(r->tools, opt->tool_name, strlen(opt->tool_name));
     if (!json_array_size(r->tools)) {
         json_decref(r->tools);
         r->tools = NULL;
@@ -75,6 +67,11 @@ static bool read_tools(struct pawl_rules *r, struct pawl_error *err) {
     if (opt->tool_name && !r->named_tool)
         return error_field(err, "tool_choice", "tool_choice names %.100s, which is not in tools",
                            opt->tool_name);
+    if (r->tools && opt->tool_choice != PAWL_TOOLS_NONE && !chat_tool_format(r->setup->chat))
+        return error_field(err, "tools",
+                           "tools are unsupported with this model: its chat template has no calls "
+                           "in Qwen's XML, Hermes' JSON or Llama 3's JSON; leave tools out, or "
+                           "replace the template with --chat-template FILE");
     return true;
 }
 

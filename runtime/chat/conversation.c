@@ -142,11 +142,15 @@ void conversation_free(struct conversation *c) {
     *c = (struct conversation){0};
 }
 
-bool conversation_recast_late_system(struct conversation *c, struct pawl_error *err) {
-    for (size_t i = 1; i < json_array_size(c->messages); i++)
-        if (conversation_has_role(c, i, ROLE_SYSTEM) &&
-            !set_role(c, json_array_get(c->messages, i), ROLE_USER, err))
+bool conversation_recast_late_system(struct conversation *c, bool all, struct pawl_error *err) {
+    bool precedes_reply = true;
+    for (size_t i = json_array_size(c->messages) - 1; i > 0; i--) {
+        if (!conversation_has_role(c, i, ROLE_SYSTEM))
+            precedes_reply = conversation_has_role(c, i, ROLE_ASSISTANT);
+        else if ((all || precedes_reply) &&
+                 !set_role(c, json_array_get(c->messages, i), ROLE_USER, err))
             return false;
+    }
     return true;
 }
 

@@ -28,8 +28,9 @@ void conversation_free(struct conversation *c);
 /* Whether message i has that role. */
 bool conversation_has_role(const struct conversation *c, size_t i, enum role role);
 
-/* Gives the user's role to each system message but the first message. */
-bool conversation_recast_late_system(struct conversation *c, struct pawl_error *err);
+/* Gives the user's role to system messages other than the first message: to `all`, or else to those
+ * that the assistant is to reply to, or did. A message thus keeps its role as the chat grows. */
+bool conversation_recast_late_system(struct conversation *c, bool all, struct pawl_error *err);
 
 /* Puts an empty user message first, or after the system message. */
 bool conversation_add_empty_user(struct conversation *c, struct pawl_error *err);

@@ -128,20 +128,21 @@ static bool check_function(const json_t *holder, const struct path *p, struct pa
     return check_string(function, AT_KEY(p, "function"), "name", true, err);
 }
 
+/* A reply can break off within a call, and the client then sends that call back in every later
+ * request. Refusing it would end the chat, so the model is shown the text that it wrote. */
 static bool normalize_arguments(json_t *function, const struct path *p, struct pawl_error *err) {
-    const json_t *given = json_object_get(function, "arguments");
+    json_t *given = json_object_get(function, "arguments");
     if (json_is_object(given)) return true;
-    if (!is_given(given) || is_word(given, ""))
+    if (!is_given(given) || is_word(given, "") || is_word(given, "null"))
         return message_set(function, "arguments", json_object(), err);
+    if (!json_is_string(given))
+        return refuse(AT_KEY(p, "arguments"), "must be the JSON text of an object", err);
 
-    json_t *parsed = NULL;
-    if (json_is_string(given)) {
-        parsed = json_parse(json_string_value(given), json_string_length(given), err);
-        if (!parsed && err->status != PAWL_BAD_INPUT) return false;
-    }
+    json_t *parsed = json_parse(json_string_value(given), json_string_length(given), err);
+    if (!parsed && err->status != PAWL_BAD_INPUT) return false;
     if (json_is_object(parsed)) return message_set(function, "arguments", parsed, err);
     json_decref(parsed);
-    return refuse(AT_KEY(p, "arguments"), "must be the JSON text of an object", err);
+    return message_set(function, "arguments", json_pack("{sO}", "malformed_arguments", given), err);
 }
 
 static bool normalize_calls(json_t *message, const struct path *p, struct pawl_error *err) {
@@ -161,6 +162,8 @@ static bool normalize_calls(json_t *message, const struct path *p, struct pawl_e
 
 static bool check_supported(const json_t *message, const struct path *p, struct pawl_error *err) {
     if (json_object_get(message, "audio")) return refuse(AT_KEY(p, "audio"), "is unsupported", err);
+    if (json_array_size(json_object_get(message, "images"))) /* as Ollama's clients send them */
+        return refuse(AT_KEY(p, "images"), "are unsupported", err);
     return !json_object_get(message, "function_call") ||
            refuse(AT_KEY(p, "function_call"), "is unsupported; use tool_calls", err);
 }

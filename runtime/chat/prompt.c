@@ -106,7 +106,7 @@ static bool cut_at_marker(struct template_output *out, struct pawl_error *err) {
 
 bool prompt_render(const struct prompt_format *f, struct template_output *out,
                    struct conversation *c, bool leave_open, struct pawl_error *err) {
-    if (!f->takes_late_system && !conversation_recast_late_system(c, err)) return false;
+    if (!conversation_recast_late_system(c, !f->takes_late_system, err)) return false;
     if (!leave_open) return render_with_fallback(f, out, c, err);
     return conversation_extend_last(c, END_MARKER " ", err) &&
            render_with_fallback(f, out, c, err) && cut_at_marker(out, err);

@@ -88,10 +88,20 @@ static bool fit_prompt(const struct replier *r, struct pawl_tokens *prompt,
     return false;
 }
 
-static bool remember(json_t *turns, const struct buf *text, struct pawl_error *err) {
-    json_t *turn = json_stringn_nocheck(buf_text(text), text->n_bytes);
-    if (json_array_append_new(turns, turn) == 0) return true;
-    return error_no_memory(err);
+static json_t *string_of(const struct buf *text) {
+    return json_stringn_nocheck(buf_text(text), text->n_bytes);
+}
+
+/* Whether old reasoning is shown to the model again is for the template to say. */
+static bool remember(json_t *turns, const struct buf *message, const struct reply_texts *reply,
+                     struct pawl_error *err) {
+    json_t *both =
+        json_pack("[{ss so} {ss so so}]", "role", "user", "content", string_of(message), "role",
+                  "assistant", "content", string_of(&reply->answer), "reasoning_content",
+                  reply->reasoning.n_bytes ? string_of(&reply->reasoning) : json_null());
+    const bool ok = json_array_extend(turns, both) == 0;
+    json_decref(both);
+    return ok || error_no_memory(err);
 }
 
 /* A message that is too long even by itself is refused, and changes nothing. */
@@ -99,7 +109,7 @@ static bool answer(const struct replier *r, json_t *turns, const struct buf *mes
                    struct pawl_error *err) {
     struct reply_history history = {turns, 0};
     struct pawl_tokens prompt = {0};
-    struct buf reply = {0};
+    struct reply_texts reply = {0};
     bool ok = fit_prompt(r, &prompt, &history, message, err);
     const int context = pawl_engine_info(r->engine)->context;
     if (ok && prompt.n_ids >= (size_t)context) {
@@ -112,11 +122,11 @@ static bool answer(const struct replier *r, json_t *turns, const struct buf *mes
                      history.first);
         for (size_t i = 0; i < history.first; i++) json_array_remove(turns, 0);
         ok = reply_stream(r, &reply, &prompt, err) &&
-             (r->raw || (remember(turns, message, err) && remember(turns, &reply, err)));
+             (r->raw || remember(turns, message, &reply, err));
         fputc('\n', stderr);
     }
     pawl_free(prompt.ids);
-    buf_free(&reply);
+    reply_texts_free(&reply);
     return ok;
 }
 

@@ -9,6 +9,7 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 static void add_message(struct buf *array, const char *role, const char *text, size_t n_bytes) {
     buf_printf(array, "%c{\"role\":\"%s\",\"content\":", array->n_bytes ? ',' : '[', role);
@@ -24,9 +25,8 @@ bool reply_tokenize(const struct replier *r, struct pawl_tokens *out, struct rep
     struct buf messages = {0};
     if (r->system) add_message(&messages, "system", r->system, strlen(r->system));
     for (size_t i = history.first; i < json_array_size(history.turns); i++) {
-        const json_t *turn = json_array_get(history.turns, i);
-        add_message(&messages, i % 2 ? "assistant" : "user", json_string_value(turn),
-                    json_string_length(turn));
+        buf_add_char(&messages, messages.n_bytes ? ',' : '[');
+        json_write(&messages, json_array_get(history.turns, i));
     }
     add_message(&messages, "user", buf_text(message), message->n_bytes);
     buf_add_char(&messages, ']');
@@ -40,29 +40,57 @@ bool reply_tokenize(const struct replier *r, struct pawl_tokens *out, struct rep
     return ok;
 }
 
+void reply_texts_free(struct reply_texts *reply) {
+    buf_free(&reply->reasoning);
+    buf_free(&reply->answer);
+}
+
 /* Written by the engine's thread, and read after END. */
 struct stream {
-    struct buf *text;
-    size_t reply_at, n_printed; /* in `text` */
-    bool is_held;               /* until END */
+    struct reply_texts *reply;
+    size_t n_reasoning_printed, n_answer_printed;
+    bool is_held; /* until END */
     int wake_fd;
     int write_errno;
     double sendable_ms, written_ms; /* around the first write */
     struct pawl_stats stats;
 };
 
+/* Each piece is dimmed by itself, so that a signal cannot leave the terminal so. */
+static void print_reasoning(struct stream *s, bool is_end) {
+    const struct buf *text = &s->reply->reasoning;
+    if (text->n_bytes > s->n_reasoning_printed) {
+        const bool dims = isatty(STDERR_FILENO);
+        if (dims) fputs("\x1b[2m", stderr);
+        output_text(stderr, text->data + s->n_reasoning_printed,
+                    text->n_bytes - s->n_reasoning_printed);
+        if (dims) fputs("\x1b[22m", stderr);
+        s->n_reasoning_printed = text->n_bytes;
+    }
+    if (text->n_bytes && !s->n_answer_printed && (is_end || s->reply->answer.n_bytes))
+        fputs("\n\n", stderr);
+}
+
 static void print_event(void *user, const struct pawl_event *event) {
     struct stream *s = user;
+    struct buf *reasoning = &s->reply->reasoning, *answer = &s->reply->answer;
     const bool is_end = event->kind == PAWL_EVENT_END;
     if (is_end) s->stats = *event->stats;
-    if (event->n_text_bytes) buf_add(s->text, event->text, event->n_text_bytes);
-    if (event->kind == PAWL_EVENT_REWIND && !s->text->failed)
-        buf_truncate(s->text, s->reply_at + event->n_kept_bytes);
+    if (event->kind == PAWL_EVENT_REWIND) {
+        buf_truncate(reasoning, 0);
+        buf_truncate(answer, 0);
+    }
+    for (int i = 0; i < event->n_parts; i++) {
+        const struct pawl_part *part = &event->parts[i];
+        buf_add(part->kind == PAWL_PART_REASONING ? reasoning : answer, part->text, part->n_bytes);
+    }
     if (s->is_held && !is_end) return;
 
     if (!s->written_ms) s->sendable_ms = clock_ms();
-    output_text(stdout, buf_text(s->text) + s->n_printed, s->text->n_bytes - s->n_printed);
-    s->n_printed = s->text->n_bytes;
+    print_reasoning(s, is_end);
+    output_text(stdout, buf_text(answer) + s->n_answer_printed,
+                answer->n_bytes - s->n_answer_printed);
+    s->n_answer_printed = answer->n_bytes;
     if (is_end) putchar('\n');
     if (fflush(stdout) != 0) s->write_errno = errno;
     if (!s->written_ms) s->written_ms = clock_ms();
@@ -122,17 +150,15 @@ static void report(const struct replier *r, const struct pawl_stats *stats) {
     if (r->print_stats) print_stats(stats);
 }
 
-bool reply_stream(const struct replier *r, struct buf *text, const struct pawl_tokens *prompt,
-                  struct pawl_error *err) {
-    struct stream stream = {.text = text,
-                            .reply_at = text->n_bytes,
-                            .n_printed = text->n_bytes,
-                            .is_held = r->sampling.repetition_rewinds > 0,
-                            .wake_fd = r->wake_fd};
+bool reply_stream(const struct replier *r, struct reply_texts *reply,
+                  const struct pawl_tokens *prompt, struct pawl_error *err) {
+    struct stream stream = {
+        .reply = reply, .is_held = r->sampling.repetition_rewinds > 0, .wake_fd = r->wake_fd};
     struct pawl_request_options options;
     pawl_request_options_init(&options, sizeof options);
     options.prompt = prompt;
     options.sampling = &r->sampling;
+    options.rules = r->rules;
     options.stop = r->stop;
     options.n_stop = r->n_stop;
     if (r->breakers) {
@@ -162,5 +188,5 @@ bool reply_stream(const struct replier *r, struct buf *text, const struct pawl_t
     eventfd_read(r->wake_fd, &n_wakes);
     if (finished && stream.write_errno)
         return error_set(err, PAWL_IO, "cannot write the output: %s", strerror(stream.write_errno));
-    return finished && buf_check(text, err);
+    return finished && buf_check(&reply->reasoning, err) && buf_check(&reply->answer, err);
 }

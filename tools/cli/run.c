@@ -94,11 +94,11 @@ static bool read_prompt(struct buf *prompt, const char *argument, struct pawl_er
 
 static bool reply_once(const struct replier *r, const struct buf *message, struct pawl_error *err) {
     struct pawl_tokens prompt = {0};
-    struct buf reply = {0};
+    struct reply_texts reply = {0};
     const bool ok = reply_tokenize(r, &prompt, (struct reply_history){0}, message, err) &&
                     reply_stream(r, &reply, &prompt, err);
     pawl_free(prompt.ids);
-    buf_free(&reply);
+    reply_texts_free(&reply);
     return ok;
 }
 
@@ -112,7 +112,14 @@ static bool converse(struct replier *r, const struct cli_call *call, const struc
     r->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (r->wake_fd < 0)
         return error_set(err, PAWL_IO, "cannot create an eventfd: %s", strerror(errno));
-    const bool ok = prompt->n_bytes ? reply_once(r, prompt, err) : chat_at_terminal(r, err);
+    struct pawl_rules_options options;
+    pawl_rules_options_init(&options, sizeof options);
+    options.is_chat = !r->raw;
+    struct pawl_rules *rules = pawl_rules_create(r->engine, &options, err);
+    r->rules = rules;
+    const bool ok =
+        rules && (prompt->n_bytes ? reply_once(r, prompt, err) : chat_at_terminal(r, err));
+    pawl_rules_destroy(rules);
     close(r->wake_fd);
     return ok;
 }

@@ -96,8 +96,8 @@ Test(prompt, leading_system_and_developer_messages_become_one) {
     expect_text(TURNS,
                 with("[{'role': 'system', 'content': 'a'}, {'role': 'developer', 'content': 'b'},"
                      " {'role': 'system', 'content': 'c'}, {'role': 'user', 'content': 'd'},"
-                     " {'role': 'developer', 'content': 'e'}]"),
-                "<system>«a\n\nb\n\nc»<user>«d»<system>«e»");
+                     " {'role': 'developer', 'content': 'e'}, {'role': 'user', 'content': 'f'}]"),
+                "<system>«a\n\nb\n\nc»<user>«d»<system>«e»<user>«f»");
 }
 
 Test(prompt, a_late_system_message_goes_to_the_user_where_it_would_be_refused_or_dropped) {
@@ -105,9 +105,18 @@ Test(prompt, a_late_system_message_goes_to_the_user_where_it_would_be_refused_or
 #define REST "{% endif %}<{{ m.role }}>{{ m.content }}{% endfor %}"
     const struct pawl_chat chat = with("[{'role': 'system', 'content': 'a'},"
                                        " {'role': 'user', 'content': 'b'},"
-                                       " {'role': 'system', 'content': 'c'}]");
-    expect_text(LATE "{{ raise_exception('late') }}" REST, chat, "<system>«a»<user>«b»<user>«c»");
-    expect_text(LATE "{% continue %}" REST, chat, "<system>«a»<user>«b»<user>«c»");
+                                       " {'role': 'system', 'content': 'c'}, {'role': 'tool'}]");
+    expect_text(LATE "{{ raise_exception('late') }}" REST, chat,
+                "<system>«a»<user>«b»<user>«c»<tool>");
+    expect_text(LATE "{% continue %}" REST, chat, "<system>«a»<user>«b»<user>«c»<tool>");
+}
+
+Test(prompt, no_reply_follows_a_late_system_message) {
+#define NOTED                                                                                      \
+    "{'role': 'system', 'content': 'a'}, {'role': 'tool'}, {'role': 'system', 'content': 'b'}"
+    expect_text(TURNS, with("[" NOTED "]"), "<system>«a»<tool><user>«b»");
+    expect_text(TURNS, with("[" NOTED ", {'role': 'assistant'}, {'role': 'user', 'content': ''}]"),
+                "<system>«a»<tool><user>«b»<assistant><user>");
 }
 
 Test(prompt, an_empty_user_message_is_added_only_for_a_template_that_needs_one) {
@@ -135,6 +144,11 @@ Test(prompt, arguments_reach_the_template_as_an_object) {
     expect_text(source, with(CALL("'name': 'f', 'arguments': {'a': 1}")), "{'«a»': 1}");
     expect_text(source, with(CALL("'name': 'f', 'arguments': ''")), "{}");
     expect_text(source, with(CALL("'name': 'f'")), "{}");
+    expect_text(source, with(CALL("'name': 'f', 'arguments': 'null'")), "{}");
+    expect_text(source, with(CALL("'name': 'f', 'arguments': '{a'")),
+                "{'«malformed_arguments»': '«{a»'}");
+    expect_text(source, with(CALL("'name': 'f', 'arguments': '[]'")),
+                "{'«malformed_arguments»': '«[]»'}");
 }
 
 Test(prompt, no_tools_and_an_empty_list_of_them_are_alike) {
@@ -166,8 +180,8 @@ Test(prompt, a_bad_message_is_blamed_by_its_field) {
         {"[{'role': 'assistant', 'tool_calls': {}}]", "messages[0].tool_calls"},
         {"[{'role': 'assistant', 'tool_calls': [{}]}]", "messages[0].tool_calls[0].function"},
         {CALL(""), "messages[0].tool_calls[0].function.name"},
-        {CALL("'name': 'f', 'arguments': '{'"), "messages[0].tool_calls[0].function.arguments"},
-        {CALL("'name': 'f', 'arguments': '[]'"), "messages[0].tool_calls[0].function.arguments"},
+        {CALL("'name': 'f', 'arguments': []"), "messages[0].tool_calls[0].function.arguments"},
+        {"[{'role': 'user', 'content': '', 'images': ['a']}]", "messages[0].images"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) expect_blame(with(cases[i][0]), cases[i][1]);
 }

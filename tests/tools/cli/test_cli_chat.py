@@ -1,5 +1,7 @@
 """`pawl run` at a terminal."""
 
+import re
+
 import pytest
 from tokenizers import Tokenizer
 
@@ -120,3 +122,20 @@ def test_the_model_sees_its_own_earlier_reply(pawl, smollm2):
     raw = call(pawl, "run", smollm2, written + "<|im_start|>assistant\n", "--raw", *flags)
     assert second.startswith(raw.stdout)
     assert token_counts(second) == token_counts(raw.stderr)
+
+
+def test_reasoning_is_dimmed_and_kept_apart_in_the_history(pawl, tiny_models, tmp_path):
+    trained, template = tiny_models / "trained", tmp_path / "template.jinja"
+    source = (trained / "chat_template.jinja").read_text()
+    template.write_text(source.replace("loop.index0 > question.at", "true"))  # keeps reasoning
+    flags = ["--chat-template", template, "--chat-template-kwargs", '{"enable_thinking": true}']
+    flags += ["--temperature", 0, "--max-tokens", 64, "--threads", 1, "--stats"]
+    with Terminal(pawl, "run", trained, *flags) as terminal:
+        terminal.read_through("\n> ")
+        first, second = (say(terminal, "Count from 3 to 9.") for _ in range(2))
+
+    dim = r"\x1b\[2m(.*?)\x1b\[22m"
+    assert "".join(re.findall(dim, first)) == "I start at 3 and stop at 9."
+    assert re.sub(dim, "", first).startswith("\n\n3, 4, 5, 6, 7, 8, 9.\n")
+    n_prompt, n_reply = token_counts(first)
+    assert token_counts(second)[0] == n_prompt + n_reply + 1 + n_prompt  # 1 for a line break

@@ -180,3 +180,13 @@ def test_a_terminal_gets_no_control_characters_but_a_pipe_does(pawl, model):
 
     assert {c for c in shown if unicodedata.category(c) == "Cc"} <= {"\n", "\t"}
     assert shown.count("␛") == piped.count("\x1b")
+
+
+def test_reasoning_goes_to_stderr_and_no_stop_string_ends_it(pawl, tiny_models):
+    flags = ["--chat-template-kwargs", '{"enable_thinking": true}', "--stop", "9"]
+    flags += ["--temperature", 0, "--max-tokens", 64, "--threads", 1]
+
+    result = call(pawl, "run", tiny_models / "trained", "Count from 3 to 9.", *flags)
+
+    assert result.stdout == "3, 4, 5, 6, 7, 8, \n"
+    assert result.stderr.endswith("I start at 3 and stop at 9.\n\n")
