@@ -260,6 +260,11 @@ void pawl_chat_init(struct pawl_chat *chat, size_t size);
 bool pawl_tokenize_chat(const struct pawl_engine *engine, struct pawl_tokens *out,
                         const struct pawl_chat *chat, struct pawl_error *err);
 
+/* The source of the chat template; the text of the token that templates know as `name`, such as
+ * "eos_token". Each is valid for the engine's life, and NULL if the model has none. */
+const char *pawl_chat_template(const struct pawl_engine *engine);
+const char *pawl_special_token(const struct pawl_engine *engine, const char *name);
+
 /* ---- Sampling ---- */
 
 /* Applied in this order: repetition_penalty; the other penalties and the bias; top_n_sigma;

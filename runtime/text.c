@@ -40,6 +40,12 @@ bool pawl_tokenize_chat(const struct pawl_engine *e, struct pawl_tokens *out,
     return hand_over(out, &list, ok, start_ms);
 }
 
+const char *pawl_chat_template(const struct pawl_engine *e) { return chat_source(e->setup.chat); }
+
+const char *pawl_special_token(const struct pawl_engine *e, const char *name) {
+    return json_string_value(json_object_get(e->setup.generation.special_tokens, name));
+}
+
 const char *pawl_token_bytes(const struct pawl_engine *e, int32_t id, size_t *n_bytes) {
     return tokenizer_bytes(e->setup.tokenizer, id, n_bytes);
 }

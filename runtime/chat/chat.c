@@ -19,25 +19,22 @@ struct choice {
 struct chat {
     const struct tokenizer *tokenizer;
     const json_t *special_tokens;
+    const char *source; /* of the usual template */
+    struct buf file;    /* that holds it, if it is not the model's */
     struct choice usual, for_tools;
     bool has_tool_template;
 };
 
 static bool load_file(struct chat *c, const char *path, struct pawl_error *err) {
-    struct buf source = {0};
-    bool ok = file_read(&source, path, err);
-    if (ok) {
-        if (text_starts_with(buf_text(&source), BYTE_ORDER_MARK))
-            buf_consume(&source, strlen(BYTE_ORDER_MARK));
-        const char *text = buf_text(&source);
-        ok = strstr(text, "{{") || strstr(text, "{%") ||
-             error_set(err, PAWL_BAD_INPUT, "expected a Jinja template, saved as UTF-8");
-        ok = ok &&
-             prompt_format_init(&c->usual.format, text, source.n_bytes, c->special_tokens, err);
-        if (!ok && err->status == PAWL_BAD_INPUT)
-            error_field(err, "chat_template", "%s: %s", path, err->message);
-    }
-    buf_free(&source);
+    if (!file_read(&c->file, path, err)) return false;
+    if (text_starts_with(buf_text(&c->file), BYTE_ORDER_MARK))
+        buf_consume(&c->file, strlen(BYTE_ORDER_MARK));
+    const char *text = c->source = buf_text(&c->file);
+    bool ok = strstr(text, "{{") || strstr(text, "{%") ||
+              error_set(err, PAWL_BAD_INPUT, "expected a Jinja template, saved as UTF-8");
+    ok = ok && prompt_format_init(&c->usual.format, text, c->file.n_bytes, c->special_tokens, err);
+    if (!ok && err->status == PAWL_BAD_INPUT)
+        error_field(err, "chat_template", "%s: %s", path, err->message);
     return ok;
 }
 
@@ -71,6 +68,7 @@ struct chat *chat_create(const struct tokenizer *tokenizer, const struct generat
     if (!c) return NULL;
     c->tokenizer = tokenizer;
     c->special_tokens = generation->special_tokens;
+    c->source = generation->chat_template;
     c->has_tool_template = !template_path && generation->tool_chat_template;
 
     bool ok = template_path ? load_file(c, template_path, err)
@@ -88,8 +86,11 @@ void chat_destroy(struct chat *c) {
     if (!c) return;
     prompt_format_free(&c->usual.format);
     prompt_format_free(&c->for_tools.format);
+    buf_free(&c->file);
     mem_free(c);
 }
+
+const char *chat_source(const struct chat *c) { return c->source; }
 
 enum tool_format chat_tool_format(const struct chat *c) {
     return (c->has_tool_template ? &c->for_tools : &c->usual)->format.tool_format;

@@ -20,6 +20,9 @@ struct chat *chat_create(const struct tokenizer *tokenizer, const struct generat
                          const char *template_path, struct pawl_error *err);
 void chat_destroy(struct chat *c);
 
+/* Of the usual template, or NULL. */
+const char *chat_source(const struct chat *c);
+
 /* How the model writes calls, by the template that renders tools. */
 enum tool_format chat_tool_format(const struct chat *c);
 

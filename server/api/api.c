@@ -20,6 +20,10 @@ static const struct api_route routes[] = {
     {"/v1/models/*",         .get = api_get_model},
     {"/v1/chat/completions", .read = api_read_chat},
     {"/v1/completions",      .read = api_read_completion},
+    {"/v1/responses",        .read = api_read_response},
+    {"/v1/messages",         .read = api_read_message},
+    {"/v1/messages/count_tokens", .post = api_post_count_tokens},
+    {"/tokenizer_info",      .get = api_get_tokenizer_info},
     {"/tokenize",            .post = api_post_tokenize},
     {"/detokenize",          .post = api_post_detokenize},
 };

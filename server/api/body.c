@@ -1,6 +1,7 @@
 #include "server/api/body.h"
 
 #include "base/mem.h"
+#include "base/text.h"
 
 #include <math.h>
 #include <string.h>
@@ -8,6 +9,17 @@
 const json_t *body_get(const json_t *body, const char *name) {
     const json_t *value = json_object_get(body, name);
     return json_is_null(value) ? NULL : value;
+}
+
+json_t *body_without_nulls(const json_t *object) {
+    json_t *copy = json_object(), *member;
+    const char *key;
+    json_object_foreach((json_t *)object, key, member) {
+        if (json_is_null(member) || json_object_set(copy, key, member) == 0) continue;
+        json_decref(copy);
+        return NULL;
+    }
+    return copy;
 }
 
 bool body_mismatch(const char *name, const char *expected, const json_t *value,
@@ -58,6 +70,68 @@ bool body_typed(const json_t **out, const json_t *body, const char *name, json_t
     return true;
 }
 
+bool body_required(const json_t **out, const json_t *body, const char *name, json_type type,
+                   struct pawl_error *err) {
+    if (!body_get(body, name)) return error_field(err, name, "%s is required", name);
+    return body_typed(out, body, name, type, err);
+}
+
+bool body_inside(struct pawl_error *err, const char *outer) {
+    if (err->status != PAWL_BAD_INPUT) return false;
+    char field[2 * sizeof err->field];
+    snprintf(field, sizeof field, "%s.%s", outer, err->field);
+    return error_field(err, field, "%s.%s", outer, err->message);
+}
+
+bool body_rename(struct pawl_error *err, const char *name) {
+    if (err->status != PAWL_BAD_INPUT) return false;
+    const size_t n_old = strlen(err->field);
+    if (n_old && text_starts_with(err->message, err->field))
+        return error_field(err, name, "%s%s", name, err->message + n_old);
+    return error_field(err, name, "%s: %s", name, err->message);
+}
+
+bool body_each(const json_t *body, const char *name, body_reader *read, void *user,
+               struct pawl_error *err) {
+    const json_t *list = NULL;
+    if (!body_typed(&list, body, name, JSON_ARRAY, err)) return false;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *object = json_array_get(list, i);
+        if (json_is_object(object) && read(user, object, err)) continue;
+        char place[sizeof err->field];
+        snprintf(place, sizeof place, "%s[%zu]", name, i);
+        return json_is_object(object) ? body_inside(err, place)
+                                      : body_mismatch(place, "an object", object, err);
+    }
+    return true;
+}
+
+int body_find_word(const json_t *value, const char *const words[]) {
+    for (int i = 0; words[i]; i++)
+        if (body_is_word(value, words[i])) return i;
+    return -1;
+}
+
+bool body_word(int *out, const json_t *body, const char *name, const char *const words[],
+               struct pawl_error *err) {
+    const json_t *value = body_get(body, name);
+    if (!value) return true;
+    *out = body_find_word(value, words);
+    if (*out >= 0) return true;
+
+    struct buf expected = {0};
+    for (int i = 0; words[i]; i++)
+        buf_printf(&expected, "%s\"%s\"", !i ? "" : words[i + 1] ? ", " : " or ", words[i]);
+    body_mismatch(name, buf_text(&expected), value, err);
+    buf_free(&expected);
+    return false;
+}
+
+bool body_type(int *out, const json_t *body, const char *const types[], struct pawl_error *err) {
+    if (!body_get(body, "type")) return error_field(err, "type", "type is required");
+    return body_word(out, body, "type", types, err);
+}
+
 bool body_is_word(const json_t *value, const char *text) {
     return json_is_string(value) && json_string_length(value) == strlen(text) &&
            strcmp(json_string_value(value), text) == 0;
@@ -78,43 +152,4 @@ bool body_token_ids(struct pawl_tokens *out, const json_t *list, const char *nam
         out->ids[out->n_ids] = (int32_t)json_number_value(id);
     }
     return true;
-}
-
-/* The text lives in `store`. NULL for NULL. */
-static const char *as_text(struct buf *store, const json_t *value) {
-    if (!value) return NULL;
-    json_write(store, value);
-    return buf_text(store);
-}
-
-bool body_conversation(struct pawl_tokens *out, const json_t *body,
-                       const struct pawl_engine *engine, struct pawl_error *err) {
-    struct pawl_chat chat;
-    pawl_chat_init(&chat, sizeof chat);
-    const json_t *messages = NULL, *tools = NULL, *kwargs = NULL;
-    if (!body_typed(&messages, body, "messages", JSON_ARRAY, err) ||
-        !body_typed(&tools, body, "tools", JSON_ARRAY, err) ||
-        !body_typed(&kwargs, body, "chat_template_kwargs", JSON_OBJECT, err) ||
-        !body_bool(&chat.continue_final_message, body, "continue_final_message", err))
-        return false;
-    if (!messages) return error_field(err, "messages", "messages is required");
-
-    chat.add_generation_prompt = !chat.continue_final_message;
-    if (!body_bool(&chat.add_generation_prompt, body, "add_generation_prompt", err)) return false;
-    if (chat.add_generation_prompt && chat.continue_final_message)
-        return error_field(err, "continue_final_message",
-                           "continue_final_message and add_generation_prompt cannot both be true");
-
-    /* A model that is not shown the tools does not call them. */
-    if (!json_array_size(tools) || body_is_word(body_get(body, "tool_choice"), "none"))
-        tools = NULL;
-
-    struct buf texts[3] = {0};
-    chat.messages = as_text(&texts[0], messages);
-    chat.tools = as_text(&texts[1], tools);
-    chat.template_kwargs = as_text(&texts[2], kwargs);
-    const bool ok = buf_check(&texts[0], err) && buf_check(&texts[1], err) &&
-                    buf_check(&texts[2], err) && pawl_tokenize_chat(engine, out, &chat, err);
-    for (int i = 0; i < 3; i++) buf_free(&texts[i]);
-    return ok;
 }

@@ -1,8 +1,10 @@
 /* completions.c: POST /v1/completions. */
-#include "server/api/reply.h"
+#include "server/api/chunks.h"
 #include "server/api/routes.h"
 
 #include "base/utf8.h"
+#include "server/api/turn.h"
+#include "server/api/unsupported.h"
 
 /* ---- The reply ---- */
 
@@ -29,7 +31,7 @@ static void write_alternative(struct buf *out, const struct pawl_engine *engine,
     buf_add_char(out, is_first ? '{' : ',');
     write_token(out, engine, entry.token);
     buf_add_char(out, ':');
-    reply_write_logprob(out, entry.logprob);
+    format_write_logprob(out, entry.logprob);
 }
 
 /* The token itself is always among its alternatives. */
@@ -65,7 +67,7 @@ static void add_offset(struct api_choice *c, const struct pawl_engine *engine,
     const size_t position = (size_t)event->position;
     if (position == c->prompt->tokens.n_ids)
         c->n_chars = count_chars(c->prompt->echo.data, c->prompt->echo.n_bytes);
-    buf_printf(reply_next_item(&c->logprobs[TEXT_OFFSET]), "%zu", c->n_chars);
+    buf_printf(format_next_entry(&c->logprobs[TEXT_OFFSET]), "%zu", c->n_chars);
 
     if (position < c->prompt->n_added_tokens) return;
     if (event->kind == PAWL_EVENT_TOKEN && is_control(engine, event->token)) return;
@@ -76,15 +78,15 @@ static void add_offset(struct api_choice *c, const struct pawl_engine *engine,
 
 static void add_logprobs(struct api_choice *c, const struct pawl_engine *engine,
                          const struct pawl_event *event) {
-    write_token(reply_next_item(&c->logprobs[TOKENS]), engine, event->token);
+    write_token(format_next_entry(&c->logprobs[TOKENS]), engine, event->token);
     add_offset(c, engine, event);
-    struct buf *own = reply_next_item(&c->logprobs[TOKEN_LOGPROBS]);
-    struct buf *top = reply_next_item(&c->logprobs[TOP_LOGPROBS]);
+    struct buf *own = format_next_entry(&c->logprobs[TOKEN_LOGPROBS]);
+    struct buf *top = format_next_entry(&c->logprobs[TOP_LOGPROBS]);
     if (event->position == 0) {
         buf_add_string(own, "null");
         buf_add_string(top, "null");
     } else {
-        reply_write_logprob(own, event->logprob);
+        format_write_logprob(own, event->logprob);
         write_alternatives(top, engine, event);
     }
 }
@@ -100,20 +102,22 @@ static void write_logprobs(struct buf *out, const struct api_choice *c) {
     buf_add_char(out, '}');
 }
 
-static void write_text(struct buf *out, const struct api_choice *c, bool stream) {
-    (void)stream;
+static void write_text(struct buf *out, const struct reply *r, int index,
+                       const struct api_choice *c) {
+    (void)r, (void)index;
     buf_add_string(out, "\"text\":");
-    json_write_string(out, buf_text(&c->text), c->text.n_bytes);
+    chunks_write_joined(out, c, PAWL_PART_ANSWER);
 }
 
-static const struct api_format format = {
-    .id_prefix = "cmpl-",
+static const struct chunk_style style = {
     .object = "text_completion",
     .chunk_object = "text_completion",
-    .add_logprobs = add_logprobs,
     .write_text = write_text,
     .write_logprobs = write_logprobs,
 };
+
+static const struct api_format format = {
+    .id_prefix = "cmpl-", .style = &style, .add_logprobs = add_logprobs, CHUNKS_WRITERS};
 
 /* ---- The request ---- */
 
@@ -187,10 +191,29 @@ static bool read_prompts(struct api_request *r, const json_t *body, struct promp
     return true;
 }
 
+/* A completion is all answer, so it needs rules only for a schema. */
+static bool read_rules(struct api_request *r, const json_t *body, struct pawl_error *err) {
+    struct turn t;
+    turn_init(&t, r->model->engine, "prompt");
+    t.rules.is_chat = false;
+    const bool ok =
+        turn_read_response_format(&t, body, err) && (!t.schema || turn_make_rules(&t, r, err));
+    turn_free(&t);
+    return ok;
+}
+
+static const struct unsupported unsupported[] = {
+    {"tool_choice", .harmless = {"\"auto\"", "\"none\""}},
+    {.name = "reasoning_effort"},
+    {"thinking_token_budget", .harmless = {"-1"}},
+    {0},
+};
+
 bool api_read_completion(struct api_request *out, const json_t *body, struct pawl_error *err) {
     out->format = &format;
     struct prompt_options options = {.add_special = true};
-    if (!api_request_read(out, body, err) || !body_bool(&options.echo, body, "echo", err) ||
+    if (!unsupported_check(body, unsupported, err) || !api_request_read(out, body, err) ||
+        !chunks_read(out, body, err) || !body_bool(&options.echo, body, "echo", err) ||
         !body_bool(&options.add_special, body, "add_special_tokens", err))
         return false;
 
@@ -199,5 +222,5 @@ bool api_read_completion(struct api_request *out, const json_t *body, struct paw
         !body_int(&out->options.logprobs, body, "logprobs", 0, PAWL_MAX_TOP_LOGPROBS, err))
         return false;
     if (options.echo) out->options.prompt_logprobs = out->options.logprobs;
-    return read_prompts(out, body, options, err);
+    return read_prompts(out, body, options, err) && read_rules(out, body, err);
 }

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/util.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -15,7 +16,7 @@ struct lane {
     struct pawl_request *request;
 };
 
-/* In the inbox, each record is followed by its event's `top` and then its `text`. */
+/* In the inbox, each record is followed by its event's `top`, its `parts`, and their texts. */
 struct record {
     int choice;
     struct pawl_event event;
@@ -27,8 +28,9 @@ struct relay {
     int n_submitted;
     bool is_paused, is_cancelled;
 
-    pthread_mutex_t lock; /* for the next four */
+    pthread_mutex_t lock; /* for the next five */
     struct buf inbox;
+    int most_parts; /* of any event so far */
     int n_ended;
     struct pawl_error error;
     struct relay_outcome outcome;
@@ -37,6 +39,8 @@ struct relay {
     size_t n_read;
     struct record current;
     struct pawl_logprob current_top[PAWL_MAX_TOP_LOGPROBS];
+    struct pawl_part *current_parts;
+    size_t parts_capacity;
 
     struct pawl_stats *stats; /* of each choice, from its end */
     struct lane lanes[];
@@ -62,6 +66,7 @@ void relay_destroy(struct relay *r) {
     pthread_mutex_destroy(&r->lock);
     buf_free(&r->inbox);
     buf_free(&r->fetched);
+    mem_free(r->current_parts);
     mem_free(r->stats);
     mem_free(r);
 }
@@ -89,7 +94,10 @@ static void on_event(void *user, const struct pawl_event *event) {
     pthread_mutex_lock(&r->lock);
     buf_add(&r->inbox, &record, sizeof record);
     buf_add(&r->inbox, event->top, (size_t)event->n_top * sizeof *event->top);
-    buf_add(&r->inbox, event->text, event->n_text_bytes);
+    buf_add(&r->inbox, event->parts, (size_t)event->n_parts * sizeof *event->parts);
+    for (int i = 0; i < event->n_parts; i++)
+        buf_add(&r->inbox, event->parts[i].text, event->parts[i].n_bytes);
+    r->most_parts = max_int(r->most_parts, event->n_parts);
     note_outcome(r, event);
     const bool is_due =
         is_end || r->request->stream || r->inbox.n_bytes >= BATCH_BYTES || r->inbox.failed;
@@ -122,8 +130,10 @@ bool relay_fetch(struct relay *r, struct pawl_error *err) {
     r->inbox = spent;
     const bool has_failed = r->error.status != PAWL_OK;
     if (has_failed) *err = r->error;
+    const size_t n_parts = (size_t)max_int(r->most_parts, 1);
     pthread_mutex_unlock(&r->lock);
-    return !has_failed && buf_check(&r->fetched, err);
+    return !has_failed && buf_check(&r->fetched, err) &&
+           mem_grow(&r->current_parts, &r->parts_capacity, n_parts, sizeof *r->current_parts, err);
 }
 
 static const char *take(struct relay *r, size_t n_bytes) {
@@ -139,7 +149,12 @@ const struct pawl_event *relay_next(struct relay *r, int *choice) {
     struct pawl_event *event = &r->current.event;
     const size_t n_top_bytes = (size_t)event->n_top * sizeof *event->top;
     event->top = memcpy(r->current_top, take(r, n_top_bytes), n_top_bytes);
-    event->text = take(r, event->n_text_bytes);
+    const size_t n_part_bytes = (size_t)event->n_parts * sizeof *event->parts;
+    event->parts = memcpy(r->current_parts, take(r, n_part_bytes), n_part_bytes);
+    for (int i = 0; i < event->n_parts; i++)
+        r->current_parts[i].text = take(r, r->current_parts[i].n_bytes);
+    event->text = NULL;
+    event->n_text_bytes = 0;
     event->stats = event->kind == PAWL_EVENT_END ? &r->stats[*choice] : NULL;
     return event;
 }

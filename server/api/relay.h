@@ -27,7 +27,8 @@ bool relay_submit(struct relay *r, double arrived_ms, struct pawl_error *err);
  * memory, or if a choice has failed. */
 bool relay_fetch(struct relay *r, struct pawl_error *err);
 
-/* The next fetched event and its choice; NULL if there is none. Valid until the next call. */
+/* The next fetched event and its choice; NULL if there is none. Valid until the next call. Its
+ * text is in its parts alone. */
 const struct pawl_event *relay_next(struct relay *r, int *choice);
 
 void relay_pause(struct relay *r, bool paused);

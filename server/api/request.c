@@ -15,6 +15,7 @@ void api_request_init(struct api_request *r, const struct api_model *model) {
 
 void api_request_free(struct api_request *r) {
     for (int i = 0; i < r->n_prompts; i++) pawl_free(r->prompts[i].tokens.ids);
+    pawl_rules_destroy(r->rules);
     arena_free(&r->arena);
 }
 
@@ -48,10 +49,15 @@ static bool read_setting(struct api_request *r, const json_t *body, const char *
     return ok;
 }
 
+bool api_request_read_limit(struct api_request *r, const json_t *body, const char *name,
+                            struct pawl_error *err) {
+    return read_setting(r, body, name, "max_tokens", err);
+}
+
 static bool read_sampling(struct api_request *r, const json_t *body, struct pawl_error *err) {
     for (int i = 0; pawl_sampling_name(i); i++)
         if (!read_setting(r, body, pawl_sampling_name(i), pawl_sampling_name(i), err)) return false;
-    return read_setting(r, body, "max_completion_tokens", "max_tokens", err);
+    return api_request_read_limit(r, body, "max_completion_tokens", err);
 }
 
 /* The server's default gives way where it cannot apply. What the request itself asks for does not.
@@ -101,6 +107,12 @@ static bool read_texts(const struct pawl_text **out, size_t *n_out, struct arena
     return true;
 }
 
+bool api_request_read_stops(struct api_request *r, const json_t *body, const char *name,
+                            struct pawl_error *err) {
+    if (body_get(body, name)) r->stop_field = name;
+    return read_texts(&r->options.stop, &r->options.n_stop, &r->arena, body, name, err);
+}
+
 /* The engine checks the ranges. */
 static bool read_logit_bias(struct api_request *r, const json_t *body, struct pawl_error *err) {
     const json_t *object = NULL;
@@ -126,21 +138,14 @@ static bool read_logit_bias(struct api_request *r, const json_t *body, struct pa
 }
 
 bool api_request_read(struct api_request *r, const json_t *body, struct pawl_error *err) {
-    const json_t *any_model = NULL, *stream_options = NULL;
-    int best_of = 1;
-    if (!unsupported_check(body, err) || !body_typed(&any_model, body, "model", JSON_STRING, err) ||
-        !body_bool(&r->stream, body, "stream", err) ||
-        !body_typed(&stream_options, body, "stream_options", JSON_OBJECT, err) ||
-        !body_int(&r->n, body, "n", 1, API_MAX_N, err) ||
-        !body_int(&best_of, body, "best_of", 1, API_MAX_N, err))
+    const json_t *any_model = NULL;
+    if (!unsupported_check(body, unsupported_everywhere, err) ||
+        !body_typed(&any_model, body, "model", JSON_STRING, err) ||
+        !body_bool(&r->stream, body, "stream", err))
         return false;
-    if (!body_bool(&r->include_usage, stream_options, "include_usage", err))
-        return error_field(err, "stream_options.include_usage", "stream_options.%s", err->message);
-    if (best_of > r->n) return error_field(err, "best_of", "best_of above n is not supported");
     struct pawl_request_options *opt = &r->options;
     return read_sampling(r, body, err) && settle_rewinds(r, body, err) && read_salt(r, body, err) &&
-           read_logit_bias(r, body, err) &&
-           read_texts(&opt->stop, &opt->n_stop, &r->arena, body, "stop", err) &&
+           read_logit_bias(r, body, err) && api_request_read_stops(r, body, "stop", err) &&
            read_texts(&opt->dry_sequence_breakers, &opt->n_dry_sequence_breakers, &r->arena, body,
                       "dry_sequence_breakers", err);
 }
@@ -187,6 +192,7 @@ bool api_request_check(const struct api_request *r, struct pawl_error *err) {
                                : "";
         if (strcmp(err->field, "prompt") == 0)
             error_format(err, err->status, r->prompt_field, "%s%s", err->message, cure);
+        if (strcmp(err->field, "stop") == 0) return body_rename(err, r->stop_field);
         return false;
     }
     return true;

@@ -26,11 +26,16 @@ struct api_request {
     struct api_prompt *prompts;
     int n_prompts;
     const char *prompt_field; /* what the route calls them */
+    const char *stop_field;   /* and its stop strings */
     int n;                    /* choice i answers prompt i / n */
 
     struct pawl_sampling sampling;
     struct pawl_request_options options; /* all that the choices share */
-    bool stream, include_usage;
+    struct pawl_rules *rules;            /* those of `options` */
+    bool stream;
+
+    bool include_usage, continuous_usage, return_drafted; /* for chunks.c */
+    const void *for_format;                               /* anything else, in the arena */
 };
 
 /* Sets the defaults. The request points into itself, so it must not move. */
@@ -39,6 +44,12 @@ void api_request_free(struct api_request *r);
 
 /* Reads the fields that all routes spell alike, and refuses those that pawl cannot honour. */
 bool api_request_read(struct api_request *r, const json_t *body, struct pawl_error *err);
+
+/* For a route that has its own name for max_tokens, or for stop. */
+bool api_request_read_limit(struct api_request *r, const json_t *body, const char *name,
+                            struct pawl_error *err);
+bool api_request_read_stops(struct api_request *r, const json_t *body, const char *name,
+                            struct pawl_error *err);
 
 /* Makes `n_prompts` empty prompts, for the route to fill from its field `field`. */
 bool api_request_add_prompts(struct api_request *r, size_t n_prompts, const char *field,

@@ -32,7 +32,15 @@ struct api_route {
 api_get_fn api_get_metrics;                                                 /* metrics.c */
 api_get_fn api_get_health, api_get_liveness, api_get_models, api_get_model; /* status.c */
 api_post_fn api_post_tokenize, api_post_detokenize;                         /* tokens.c */
+api_get_fn api_get_tokenizer_info;                                          /* tokens.c */
 api_read_fn api_read_chat;                                                  /* chat.c */
 api_read_fn api_read_completion;                                            /* completions.c */
+api_read_fn api_read_response;                                              /* responses.c */
+api_read_fn api_read_message;                                               /* messages.c */
+api_post_fn api_post_count_tokens;                                          /* messages.c */
+
+/* What shapes the prompt of /v1/chat/completions, which /tokenize takes too. */
+struct turn;
+bool api_read_chat_turn(struct turn *t, const json_t *body, struct pawl_error *err);
 
 #endif

@@ -1,7 +1,11 @@
-/* tokens.c: POST /tokenize and /detokenize, under both vLLM's field names and llama.cpp's. */
+/* tokens.c: POST /tokenize and /detokenize, under both vLLM's field names and llama.cpp's, and
+ * GET /tokenizer_info. */
 #include "server/api/routes.h"
 
 #include "base/utf8.h"
+#include "server/api/turn.h"
+
+#include <string.h>
 
 /* vLLM's `prompt` gets the model's BOS unless told otherwise, and llama.cpp's `content` does not.
  */
@@ -21,6 +25,15 @@ static bool tokenize_text(struct pawl_tokens *out, const json_t *body,
         (add_special ? PAWL_TEXT_ADD_SPECIAL : 0) | (parse_special ? PAWL_TEXT_CONTROL : 0);
     return pawl_tokenize(engine, out, json_string_value(text), json_string_length(text), flags,
                          err);
+}
+
+static bool tokenize_chat(struct pawl_tokens *out, const json_t *body,
+                          const struct pawl_engine *engine, struct pawl_error *err) {
+    struct turn t;
+    turn_init(&t, engine, "messages");
+    const bool ok = api_read_chat_turn(&t, body, err) && turn_tokenize(&t, out, err);
+    turn_free(&t);
+    return ok;
 }
 
 typedef void token_writer(struct buf *out, const struct pawl_engine *engine, int32_t id);
@@ -68,8 +81,7 @@ bool api_post_tokenize(struct buf *out, const struct api_model *model, const jso
     bool with_pieces = false, with_strings = false;
     if (!body_bool(&with_pieces, body, "with_pieces", err) ||
         !body_bool(&with_strings, body, "return_token_strs", err) ||
-        !(body_get(body, "messages") ? body_conversation : tokenize_text)(&tokens, body, engine,
-                                                                          err))
+        !(body_get(body, "messages") ? tokenize_chat : tokenize_text)(&tokens, body, engine, err))
         return false;
 
     buf_printf(out, "{\"count\":%zu,\"max_model_len\":%d", tokens.n_ids,
@@ -101,4 +113,22 @@ bool api_post_detokenize(struct buf *out, const struct api_model *model, const j
     buf_add_char(out, '}');
     pawl_free(text);
     return true;
+}
+
+static void write_member(struct buf *out, const char *name, const char *text) {
+    buf_printf(out, ",\"%s\":", name);
+    if (text)
+        json_write_string(out, text, strlen(text));
+    else
+        buf_add_string(out, "null");
+}
+
+void api_get_tokenizer_info(struct buf *out, const struct api_model *model) {
+    static const char *const names[] = {"bos_token", "eos_token", "pad_token", "unk_token", NULL};
+    const struct pawl_info *info = pawl_engine_info(model->engine);
+    buf_printf(out, "{\"vocab_size\":%d,\"model_max_length\":%d", info->vocab_size, info->context);
+    for (int i = 0; names[i]; i++)
+        write_member(out, names[i], pawl_special_token(model->engine, names[i]));
+    write_member(out, "chat_template", pawl_chat_template(model->engine));
+    buf_add_char(out, '}');
 }

@@ -25,6 +25,7 @@ static void add_choice(struct usage *u, const struct pawl_stats *c) {
     u->has_cut_prefill |= c->stop == PAWL_STOP_MAX_TIME && !c->n_reply_tokens;
     u->n_computed_tokens += c->n_computed_tokens;
     u->n_reply_tokens += c->n_reply_tokens;
+    u->n_reasoning_tokens += c->n_reasoning_tokens;
     u->n_gaps += max_int(c->n_reply_tokens - 1, 0);
     u->n_drafts += c->n_drafts;
     u->n_drafts_accepted += c->n_drafts_accepted;
@@ -65,14 +66,6 @@ struct usage usage_sum(const struct pawl_stats *choices, int n_choices, int n) {
     u.prefill_ms = prefill.end_ms - prefill.start_ms;
     u.decode_ms = decode.end_ms - decode.start_ms;
     return u;
-}
-
-void usage_write(struct buf *out, const struct usage *u) {
-    buf_printf(out,
-               ",\"usage\":{\"prompt_tokens\":%lld,\"completion_tokens\":%lld,"
-               "\"total_tokens\":%lld,\"prompt_tokens_details\":{\"cached_tokens\":%lld}}",
-               u->n_prompt_tokens, u->n_reply_tokens, u->n_prompt_tokens + u->n_reply_tokens,
-               u->n_cached_tokens);
 }
 
 /* `n_timed` of the phase's tokens were made within `ms`. */

@@ -11,7 +11,7 @@ struct usage {
     double saved_ms;
     int tier; /* the lowest; see usage_tier */
 
-    long long n_computed_tokens, n_reply_tokens;
+    long long n_computed_tokens, n_reply_tokens, n_reasoning_tokens;
     long long n_gaps; /* between the tokens of a choice */
     long long n_drafts, n_drafts_accepted, n_verifies, n_evictions, n_rewinds;
 
@@ -31,8 +31,7 @@ struct usage usage_sum(const struct pawl_stats *choices, int n_choices, int n);
 /* "none", "pool", "host" or "disk". */
 const char *usage_tier(const struct usage *u);
 
-/* Each appends a comma and one member: OpenAI's "usage", and llama.cpp's "timings". */
-void usage_write(struct buf *out, const struct usage *u);
+/* Appends a comma and the member "timings", as llama.cpp has it. */
 void usage_write_timings(struct buf *out, const struct usage *u);
 
 #endif

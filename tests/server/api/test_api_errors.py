@@ -1,5 +1,6 @@
 """Bad requests get a 4xx and an error object that names the field."""
 
+import re
 import shutil
 
 import openai
@@ -52,14 +53,16 @@ BAD_ON_BOTH = {
     "stop": [5, [5], [None], {}, ["a"] * 257],
     "logit_bias": [[], {"9999999": 1}, {"4294967297": 1}, {"-1": 1}, {"a": 1}, {"": 1}]
     + [{"1": bias} for bias in (101, "1", 1e300)],
-    "response_format": [{"type": "json_object"}, {"type": "json_schema", "json_schema": {}}, "x"],
+    "response_format": [{"type": "yaml"}, {"type": "json_schema", "json_schema": {}}, "x"],
     "tool_choice": ["required", {"type": "function", "function": {"name": "f"}}],
     "functions": [[{"name": "f"}]],
     "function_call": [{"name": "f"}],
     "audio": [{"format": "wav"}],
     "modalities": [["text", "audio"]],
     "web_search_options": [{}],
-    "reasoning_effort": ["high"],
+    "reasoning_effort": ["utmost", 1],
+    "thinking_token_budget": [-2, 1.5],
+    "return_drafted": [1],
     "suffix": ["x"],
     "guided_json": [{}],
     "grammar": ['root ::= "a"'],
@@ -94,6 +97,8 @@ BAD = {
         ],
         "logprobs": [-1, 21, True],
         "echo": ["yes"],
+        "reasoning_effort": ["high"],
+        "thinking_token_budget": [5],
         "add_special_tokens": [0],
     },
     "/tokenize": {
@@ -126,7 +131,7 @@ def test_a_bad_value_is_refused_by_name(server, path, name):
 
             error = error_of(server.request("POST", path, body))
 
-            assert error["param"].partition("[")[0] == name, (value, error)
+            assert re.split(r"[.[]", error["param"])[0] == name, (value, error)
             assert name in error["message"], (value, error)
     server.post(path, GOOD[path])
 

@@ -126,6 +126,7 @@ def test_usage_and_timings_count_the_prompt_once_and_every_choice(route):
         "completion_tokens": 300,
         "total_tokens": n_prompt + 300,
         "prompt_tokens_details": {"cached_tokens": 0},
+        "completion_tokens_details": {"reasoning_tokens": 0},
     }
     timings = reply["timings"]
     assert (timings["prompt_n"], timings["predicted_n"]) == (n_prompt, 300)

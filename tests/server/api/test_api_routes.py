@@ -1,5 +1,7 @@
 """What is particular to each route, through the openai client where it has the route."""
 
+import json
+
 import numpy as np
 import pytest
 from openai.types import Completion
@@ -221,3 +223,19 @@ def test_tokenize_can_show_the_pieces(server):
     pieces = [token["piece"] for token in reply["tokens"]]
     assert b"".join(p.encode() if isinstance(p, str) else bytes(p) for p in pieces) == text.encode()
     assert reply["token_strs"][0] == "a" and len(reply["token_strs"]) == reply["count"]
+
+
+def test_the_tokenizer_routes_answer_as_lm_eval_asks(server, llama_server, tiny_models):
+    folder = tiny_models / "llama"
+    config = json.loads((folder / "tokenizer_config.json").read_text())
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+
+    info = llama_server.get("/tokenizer_info")
+
+    for name in "bos_token", "eos_token":
+        asked = {"prompt": info[name], "add_special_tokens": False}
+        ids = llama_server.post("/tokenize", asked)["tokens"]
+        assert ids == [tokenizer.token_to_id(config[name])]
+        assert llama_server.post("/detokenize", {"tokens": ids})["prompt"] == info[name]
+    assert info["chat_template"] == config["chat_template"]
+    assert "TOOLS" in server.get("/tokenizer_info")["chat_template"], "--chat-template replaces it"
