@@ -1,6 +1,7 @@
 /* Rewinding what a request has emitted. The tests play the model's part, so no step runs. */
 #include "base/util.h"
 #include "runtime/emit.h"
+#include "runtime/rules.h"
 #include "tests/support/reply.h"
 
 #include <criterion/criterion.h>
@@ -37,13 +38,16 @@ static int32_t token_of(char byte) {
 struct run {
     struct reply *given;
     struct pawl_request *r;
-    struct buf text;
+    struct buf text, reasoning;
     int rewound_to;
 };
 
 static void note_event(void *user, const struct pawl_event *event) {
     struct run *run = user;
     buf_add(&run->text, event->text, event->n_text_bytes);
+    if (event->kind == PAWL_EVENT_REWIND) buf_truncate(&run->reasoning, 0);
+    for (const struct pawl_part *p = event->parts; p < event->parts + event->n_parts; p++)
+        if (p->kind == PAWL_PART_REASONING) buf_add(&run->reasoning, p->text, p->n_bytes);
     if (event->kind != PAWL_EVENT_REWIND) return;
     buf_truncate(&run->text, event->n_kept_bytes);
     run->rewound_to = event->position;
@@ -63,6 +67,7 @@ static void run_open(struct run *run, struct reply *given) {
 static void run_close(struct run *run) {
     request_free(run->r);
     buf_free(&run->text);
+    buf_free(&run->reasoning);
     free(run->given);
 }
 
@@ -170,6 +175,30 @@ Test(emit, text_that_is_held_back_again_can_still_complete_a_stop_string) {
     give_text(&run, "c");
     cr_expect_eq(run.r->stats.stop, PAWL_STOP_STRING);
     cr_expect_str_eq(buf_text(&run.text), "x");
+    run_close(&run);
+}
+
+Test(emit, a_rewind_from_the_answer_into_the_reasoning_sends_what_still_stands) {
+    const struct pawl_rules rules = {.setup = &setup,
+                                     .options = {.is_chat = true, .thinking_token_budget = -1}};
+    struct reply *given = reply_prepare(5, LENGTH, 1);
+    given->options.rules = &rules;
+    given->options.stop = (struct pawl_text[]){{"#", 1}, {"e", 1}};
+    given->options.n_stop = 2;
+    struct run run;
+    run_open(&run, given);
+    give_text(&run, "<think>abc</think>d");
+
+    emit_rewind(run.r, (int)strlen("<think>ab"), -1);
+
+    cr_expect_str_eq(buf_text(&run.reasoning), "ab");
+    cr_expect_str_eq(buf_text(&run.text), "");
+    give_text(&run, "ef</think>ge");
+    cr_expect_str_eq(buf_text(&run.reasoning), "abef");
+    cr_expect_str_eq(buf_text(&run.text), "g");
+    const struct pawl_stats *stats = &run.r->stats;
+    cr_expect(stats->n_reasoning_tokens == 4 && stats->stop == PAWL_STOP_STRING &&
+              stats->stop_index == 1);
     run_close(&run);
 }
 
