@@ -7,7 +7,8 @@
 #define WRITES_KEY(source, key) (strstr(source, "\"" key "\":") || strstr(source, "\"" key "\\\":"))
 
 enum tool_format tool_format_detect(const char *source) {
-    const bool has_tags = strstr(source, TOOL_CALL_OPEN) != NULL;
+    /* Some templates speak of that tag, but write their calls as a list within another. */
+    const bool has_tags = strstr(source, TOOL_CALL_OPEN) && !strstr(source, "<tool_calls>");
     if (has_tags && strstr(source, TOOL_FUNCTION_OPEN) && strstr(source, TOOL_PARAMETER_OPEN))
         return TOOL_FORMAT_XML;
     if (!WRITES_KEY(source, TOOL_NAME_KEY)) return TOOL_FORMAT_NONE;

@@ -418,8 +418,7 @@ Test(reader, damaged_replies_read_the_same_in_any_pieces) {
     cr_expect_gt(n_calls, 300);
 }
 
-/* Reading any of these again from each tag would not end in the time that a test is given. */
-Test(reader, long_and_deep_replies_are_read_once) {
+Test(reader, long_and_deep_text_that_is_no_call_comes_back_whole) {
     static const char *const units[] = {"<tool_call><function=f><parameter=s>\n", " ", "<", "[",
                                         "\n</parameter>"};
     options.thinking.phase = THINKING_REASONING;
