@@ -1,8 +1,8 @@
 """Measures pawl beside a native llama.cpp on the same GGUF files: speed, memory and perplexity.
 
 qwen3.5-0.8b is generated weights in that model's shapes, so its perplexity is only a check that
-the engines agree. Speculation and caching have files of their own, which --models and --types do
-not change. The peer's build and the files are cached under ~/.cache/pawl.
+the engines agree. Speculation, caching and metrics have files of their own, which --models and
+--types do not change. The peer's build and the files are cached under ~/.cache/pawl.
 """
 
 import argparse
@@ -12,13 +12,13 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from bench.peers import caching, files, report, speculation
+from bench.peers import caching, files, report, scraping, speculation
 from bench.peers.engines import WINDOW, Pawl, Peer, Test
 from bench.peers.process import BenchError, run, say
 from tools.downloads import LLAMA_CPP_PYTHON_VERSION, DownloadError
 
 FILE_PARTS = ("prefill", "decode", "perplexity")  # measured on each file
-PARTS = (*FILE_PARTS, "speculation", "caching")
+PARTS = (*FILE_PARTS, "speculation", "caching", "metrics")
 
 
 def some_of(choices: Iterable[str]) -> Callable[[str], list[str]]:
@@ -59,7 +59,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", type=count, default=len(os.sched_getaffinity(0)), help="for every engine")
     add("--prompt-tokens", type=count, default=512, help="tokens to prefill")
     add("--reply-tokens", type=count, default=64, help="tokens to decode")
-    add("--prefix-tokens", type=count, default=4000, help="of the caching part's prompts")
+    add("--prefix-tokens", type=count, default=4000, help="of caching's and metrics' prompts")
     add("--no-search", action="store_true", help="do not search for the peers' best settings")
     add("--text", type=Path, help="the text to score, if not llama.cpp's CONTRIBUTING.md")
     add("--windows", type=count, default=3, help=f"windows of {WINDOW} tokens to score")
@@ -152,6 +152,8 @@ def main() -> None:
             benchmark.measure_speculation()
         if "caching" in args.parts:
             caching.measure(benchmark.servers, args.prefix_tokens, args.rounds, benchmark.results)
+        if "metrics" in args.parts:
+            scraping.measure(benchmark.servers, args.prefix_tokens, args.rounds, benchmark.results)
     finally:  # a run that is cut short still shows what it has measured
         print(report.as_text(benchmark.results))
         if args.json:

@@ -8,6 +8,7 @@ from typing import Any
 
 FORMAT_VERSION = 1
 MEMORY_ALLOWANCE_BYTES = 200_000_000
+SCRAPE_TARGET_MS = 10
 
 
 @dataclass
@@ -90,6 +91,15 @@ class Stall:
 
 
 @dataclass
+class Scrapes:
+    """The time of each request for /metrics while prompts of n_tokens were read, and theirs."""
+
+    n_tokens: int
+    scrape_ms: list[float] = field(default_factory=list)
+    prefill_ms: list[float] = field(default_factory=list)
+
+
+@dataclass
 class Results:
     setup: dict[str, Any]
     speed: list[Speed] = field(default_factory=list)
@@ -99,6 +109,7 @@ class Results:
     draft_memory: list[DraftMemory] = field(default_factory=list)
     prefix: list[Prefix] = field(default_factory=list)
     stall: list[Stall] = field(default_factory=list)
+    scrapes: list[Scrapes] = field(default_factory=list)
 
 
 def _ratio_cells(rates: list[float], other_rates: list[float]) -> dict[str, str]:
@@ -196,6 +207,19 @@ def _stall_row(s: Stall) -> dict[str, str]:
     }
 
 
+def _scrapes_row(s: Scrapes) -> dict[str, str]:
+    ordered = sorted(s.scrape_ms)
+    return {
+        "Prompt": str(s.n_tokens),
+        "Prefill, ms": f"{median(s.prefill_ms):.0f}",
+        "Scrapes of /metrics": str(len(ordered)),
+        "Median, ms": f"{median(ordered):.2f}",
+        "p99, ms": f"{ordered[(len(ordered) * 99 - 1) // 100]:.2f}",  # by nearest rank
+        "Longest, ms": f"{ordered[-1]:.2f}",
+        f"Over {SCRAPE_TARGET_MS} ms": str(sum(ms > SCRAPE_TARGET_MS for ms in ordered)),
+    }
+
+
 def _markdown_table(rows: list[dict[str, str]]) -> Iterator[str]:
     widths = {title: max(len(title), *(len(row[title]) for row in rows)) for title in rows[0]}
     titles = {title: title for title in widths}
@@ -213,6 +237,7 @@ def as_text(results: Results) -> str:
         [_draft_memory_row(memory) for memory in results.draft_memory],
         [_prefix_row(prefix) for prefix in results.prefix],
         [_stall_row(stall) for stall in results.stall],
+        [_scrapes_row(scrapes) for scrapes in results.scrapes],
     )
     setup = "\n".join(f"{key}: {value}" for key, value in results.setup.items())
     return "\n\n".join([setup, *("\n".join(_markdown_table(rows)) for rows in tables if rows)])

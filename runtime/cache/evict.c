@@ -67,7 +67,9 @@ static void evict_inner_page(struct tree *t) {
     struct cache_page *page = t->pages;
     while (!page->parent || is_held(t, tree_block(t, page))) page++;
     assert(page < t->pages + t->pool->n_blocks);
+    const int n_before = t->n_kept_snapshots;
     tree_remove_page(t, page);
+    t->n_snapshot_evictions += (uint64_t)(n_before - t->n_kept_snapshots);
 }
 
 void evict_for_blocks(struct tree *t, int n_blocks) {

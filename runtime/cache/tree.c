@@ -237,7 +237,7 @@ static const char *fault_of(const struct tree *t, const struct cache_page *page)
 }
 
 bool tree_check(const struct tree *t, struct pawl_error *err) {
-    int n_kept = 0, n_listed = 0, n_leaves = 0;
+    int n_kept = 0, n_listed = 0, n_leaves = 0, n_snapshots = 0;
     for (int block = 0; block < t->pool->n_blocks; block++) {
         const struct cache_page *page = &t->pages[block];
         n_kept += t->pool->is_kept[block];
@@ -246,9 +246,12 @@ bool tree_check(const struct tree *t, struct pawl_error *err) {
         if (fault) return error_set(err, PAWL_FAILED, "page %d %s", block, fault);
         n_listed++;
         n_leaves += !page->children;
-        for (const struct snapshot *s = page->snapshots; s; s = s->next)
-            n_listed += t->state_blocks;
+        for (const struct snapshot *s = page->snapshots; s; s = s->next) n_snapshots++;
     }
+    if (n_snapshots != t->n_kept_snapshots)
+        return error_set(err, PAWL_FAILED, "the tree has %d snapshots, not %d", n_snapshots,
+                         t->n_kept_snapshots);
+    n_listed += n_snapshots * t->state_blocks;
     if (n_kept == n_listed && n_leaves == t->n_leaves) return true;
     return error_set(err, PAWL_FAILED, "the tree has %d of %d kept blocks, and %d of %d leaves",
                      n_listed, n_kept, n_leaves, t->n_leaves);

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.peers import caching, engines, report, servers, speculation
+from bench.peers import caching, engines, report, scraping, servers, speculation
 from bench.peers.process import BenchError
 
 
@@ -62,6 +62,14 @@ def test_the_longest_gap_is_shown_against_both_medians() -> None:
     ]
 
 
+def test_scrapes_show_their_tail_and_how_many_missed_the_target() -> None:
+    scrapes = report.Scrapes(40, [30, 10, 12, *[1] * 197], [900])
+
+    row = last_row(report.Results({}, scrapes=[scrapes]))
+
+    assert row[2:] == ["200", "1.00", "10.00", "30.00", "2"]
+
+
 def test_a_result_file_of_version_1_keeps_its_keys() -> None:
     """Keys may be added. Removing or renaming one needs a new version."""
     keys = {
@@ -72,6 +80,7 @@ def test_a_result_file_of_version_1_keeps_its_keys() -> None:
         "draft_memory": "flags n_tokens plain_bytes drafting_bytes draft_head_rows",
         "prefix": "engine n_tokens cold_ms cached_ms restarted_ms n_cached n_restarted",
         "stall": "engine n_tokens quiet_gap_ms median_gap_ms longest_gap_ms solo_ms beside_ms",
+        "scrapes": "n_tokens scrape_ms prefill_ms",
     }
     results = report.Results(
         {"threads": 2},
@@ -82,6 +91,7 @@ def test_a_result_file_of_version_1_keeps_its_keys() -> None:
         [report.DraftMemory("f", 1, 2, 3, 4)],
         [report.Prefix("e", 1)],
         [report.Stall("e", 1)],
+        [report.Scrapes(1)],
     )
 
     saved = json.loads(report.as_json(results))
@@ -145,6 +155,16 @@ def test_the_caching_part_restores_its_prefix_and_times_a_stream(pawl: Path, tra
     assert prefix.n_cached == prefix.n_restarted
     assert prefix.n_cached[0] >= 599, "a prompt's snapshot stands before its last token"
     assert stall.longest_gap_ms[0] >= stall.median_gap_ms[0] > 0
+
+
+def test_the_metrics_part_scrapes_while_each_prompt_is_read(pawl: Path, tiny_models: Path) -> None:
+    programs = speculation.Engines(pawl, Path("no-peer"), threads=1)
+    engine, _ = caching.contenders(programs, tiny_models / "qwen2.gguf", n_tokens=1000)
+    row = report.Scrapes(1000)
+
+    scraping.measure_scrapes(engine.command, row, n_rounds=2)
+
+    assert len(row.scrape_ms) >= len(row.prefill_ms) == 2
 
 
 def test_a_server_that_does_not_start_is_reported_in_its_own_words(pawl: Path) -> None:

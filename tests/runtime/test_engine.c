@@ -174,6 +174,20 @@ Test(engine, cancelling_ends_a_running_or_waiting_request_and_frees_its_place) {
     cr_expect(n_running == 0 && n_waiting == 0);
 }
 
+Test(engine, metrics_count_a_request_by_its_end_and_fill_only_the_callers_size) {
+    struct reply *r = reply_prepare(9, 30, 1);
+    reply_run(r, engine);
+
+    struct pawl_metrics now, older = {.n_reply_tokens = 77};
+    pawl_engine_metrics(engine, &now, sizeof now);
+    pawl_engine_metrics(engine, &older, offsetof(struct pawl_metrics, n_reply_tokens));
+
+    cr_expect(now.n_prompt_tokens == 9 && now.n_reply_tokens == 30);
+    cr_expect(now.n_ended[PAWL_STOP_LENGTH] == 1 && now.n_running == 0 && now.n_kv_blocks == 0);
+    cr_expect(older.n_prompt_tokens == 9 && older.n_reply_tokens == 77);
+    free(r);
+}
+
 Test(engine, a_loop_ends_the_reply_once_it_is_long_enough) {
     const struct pawl_bias x = {token_of("x"), 100};
     for (int min_tokens = 0; min_tokens <= 7; min_tokens += 7) {
