@@ -60,9 +60,8 @@ void matcher_truncate(struct matcher *m, size_t n_bytes);
 bool matcher_may_end(const struct matcher *m);  /* the text is complete */
 bool matcher_must_end(const struct matcher *m); /* and no byte may follow */
 
-/* Writes up to `capacity` bytes that must come next, and returns their number. They end with a
- * whole character. Where white space is optional they take the usual layout for granted, so they
- * are a very good guess rather than a certainty; the grammar always accepts them. */
+/* Writes up to `capacity` bytes that must come next, and returns their number. They do not end
+ * within a character that they begin. */
 size_t matcher_forced(struct matcher *m, char *out, size_t capacity);
 
 /* ---- Masks ---- */

@@ -1,0 +1,181 @@
+/* call_text.c: the nodes that spell tool calls, in the formats of runtime/chat/tool_format.h. */
+#include "runtime/grammar/network.h"
+
+#include "runtime/grammar/grammar.h"
+#include "runtime/grammar/regex.h"
+
+#include <string.h>
+
+#define OTHER_KEY "^[\\w.-]{1,64}$"
+
+enum { MAX_TOOLS = 4096 };
+
+/* ---- Arguments as XML ---- */
+
+struct xml {
+    struct builder *b;
+    const struct automaton *any, *raw; /* every text; and every text that a value can hold */
+};
+
+/* Returns NO_NODE, though nothing has failed, if the pattern is too much. */
+static int32_t raw_string(const struct xml *x, const struct lexeme *string, int32_t next) {
+    struct compiler *c = x->b->c;
+    const int64_t max_steps = string->automaton == x->any ? c->max_steps : compiler_ration(c);
+    const struct automaton *a =
+        string->automaton == x->any ? x->raw : automaton_intersect(c, string->automaton, x->raw);
+    const struct lexeme *l =
+        a ? lexeme_create(c, a, SPELLING_RAW, string->min_length, string->max_length) : NULL;
+    c->max_steps = max_steps;
+    return !l && c->err->status == PAWL_BAD_INPUT ? NO_NODE : network_lexeme(x->b, l, next);
+}
+
+/* Qwen3.5's template writes booleans as Python does, so its models may too. */
+static int32_t raw_constants(const struct xml *x, const struct shape *s, int32_t next) {
+    struct builder *b = x->b;
+    struct word *words = compiler_array(b->c, s->n_constants, sizeof *words);
+    const json_t **others = compiler_array(b->c, s->n_constants, sizeof *others);
+    if (!words || !others) return network_fail(b);
+    struct shape json = {SHAPE_CONSTANTS, .constants = others};
+    size_t n_words = 0;
+    for (size_t i = 0; i < s->n_constants; i++) {
+        const json_t *value = s->constants[i];
+        const struct word word = {json_string_value(value), json_string_length(value)};
+        if (word.text && automaton_accepts(x->raw, word.text, word.n_bytes))
+            words[n_words++] = word;
+        if (json_is_true(value)) words[n_words++] = (struct word){"True", strlen("True")};
+        if (json_is_false(value)) words[n_words++] = (struct word){"False", strlen("False")};
+        if (!word.text) others[json.n_constants++] = value;
+    }
+    const int32_t raw = network_automaton(b, automaton_of_words(b->c, words, n_words, false), next);
+    return network_either(b, raw, json_text_shape(b, &json, next));
+}
+
+/* From the ">" after the key to the end of the parameter. */
+static int32_t xml_value(const struct xml *x, const struct rule *rule, int32_t next) {
+    struct builder *b = x->b;
+    if (!rule->is_possible || b->failed) return NO_NODE;
+    next = network_literal(b, "\n" TOOL_PARAMETER_CLOSE "\n", next);
+    int32_t value = NO_NODE;
+    for (const struct shape *s = rule->shapes; s && !b->failed; s = s->next) {
+        if (!s->is_possible) continue;
+        value = network_either(b, value,
+                               s->kind == SHAPE_STRING      ? raw_string(x, s->lexeme, next)
+                               : s->kind == SHAPE_CONSTANTS ? raw_constants(x, s, next)
+                                                            : json_text_shape(b, s, next));
+    }
+    if (value == NO_NODE && !b->failed)
+        value = network_lexeme(b, lexeme_create(b->c, x->raw, SPELLING_RAW, 0, UNBOUNDED), next);
+    return network_literal(b, ">\n", value);
+}
+
+static int32_t xml_other_parameters(const struct xml *x, const struct shape *s, int32_t next) {
+    struct builder *b = x->b;
+    if (!shape_has_rest(s) || b->failed) return next;
+    const struct automaton *keys = regex_compile(b->c, OTHER_KEY, strlen(OTHER_KEY));
+    if (keys && s->n_members > 0) {
+        const struct automaton *unlisted = shape_other_names(b->c, s);
+        keys = unlisted ? automaton_intersect(b->c, keys, unlisted) : NULL;
+    }
+    const struct lexeme *key = keys ? lexeme_create(b->c, keys, SPELLING_RAW, 0, UNBOUNDED) : NULL;
+    if (!key) return network_fail(b);
+    const int32_t loop = network_loop(b, s->min_rest, s->max_rest, next);
+    const int32_t parameter = network_lexeme(b, key, xml_value(x, s->rest, loop));
+    network_close_loop(b, loop, network_literal(b, TOOL_PARAMETER_OPEN, parameter));
+    return loop;
+}
+
+static int32_t xml_parameters(const struct xml *x, const struct shape *s, int32_t next) {
+    struct builder *b = x->b;
+    next = xml_other_parameters(x, s, next);
+    for (size_t i = s->n_members; i-- > 0;) {
+        const struct member *m = &s->members[i];
+        const int32_t key = network_literal(b, m->name, xml_value(x, m->rule, next));
+        next = network_either(b, network_literal(b, TOOL_PARAMETER_OPEN, key),
+                              m->is_required ? NO_NODE : next);
+    }
+    return next;
+}
+
+/* From the name on. */
+static int32_t xml_call(const struct xml *x, const char *name, const struct rule *arguments,
+                        int32_t next) {
+    int32_t parameters = NO_NODE;
+    for (const struct shape *s = arguments->shapes; s; s = s->next)
+        if (s->is_possible)
+            parameters = network_either(x->b, parameters, xml_parameters(x, s, next));
+    return network_literal(x->b, name, network_literal(x->b, ">\n", parameters));
+}
+
+/* ---- Calls ---- */
+
+static const struct framing {
+    const char *before_name, *before_arguments, *after_arguments;
+} framings[] = {
+    [TOOL_FORMAT_XML] = {TOOL_CALL_OPEN "\n" TOOL_FUNCTION_OPEN, NULL,
+                         TOOL_FUNCTION_CLOSE "\n" TOOL_CALL_CLOSE},
+    [TOOL_FORMAT_HERMES] = {TOOL_CALL_OPEN "\n{\"" TOOL_NAME_KEY "\": ",
+                            ", \"" TOOL_HERMES_ARGUMENTS_KEY "\": ", "}\n" TOOL_CALL_CLOSE},
+    [TOOL_FORMAT_LLAMA3] = {"{\"" TOOL_NAME_KEY "\": ", ", \"" TOOL_LLAMA3_ARGUMENTS_KEY "\": ",
+                            "}"},
+};
+
+/* A schema that is beyond the limits allows any arguments. */
+static struct rule *compile_arguments(struct builder *b, const json_t *function) {
+    const json_t *schema = json_object_get(function, "parameters");
+    struct rule *rule = schema_compile_arguments(b->c, schema ? schema : json_true());
+    if (!rule && b->c->err->status == PAWL_BAD_INPUT) rule = schema_compile_arguments(b->c, NULL);
+    if (rule) json_text_add_rules(b, rule);
+    return rule;
+}
+
+/* From the name to the end of the arguments. */
+static int32_t any_tool(const struct xml *x, const struct grammar_source *source, int32_t next) {
+    struct builder *b = x->b;
+    const char *between = framings[source->tool_format].before_arguments;
+    int32_t any = NO_NODE;
+    for (size_t i = 0; i < json_array_size(source->tools) && !b->failed; i++) {
+        const json_t *tool = json_array_get(source->tools, i);
+        const json_t *function = json_object_get(tool, "function");
+        if (!function) function = tool;
+        const char *name = json_string_value(json_object_get(function, "name"));
+        if (!name || !*name || (source->tool_name && strcmp(name, source->tool_name) != 0))
+            continue;
+
+        const struct rule *arguments = compile_arguments(b, function);
+        if (!arguments) return network_fail(b);
+        const int32_t call =
+            between ? network_quoted(b, name,
+                                     network_literal(b, between, network_call(b, arguments, next)))
+                    : xml_call(x, name, arguments, next);
+        any = network_either(b, any, call);
+    }
+    return any;
+}
+
+static bool check_source(const struct grammar_source *source, struct pawl_error *err) {
+    if (source->tool_format == TOOL_FORMAT_NONE)
+        return error_set(err, PAWL_BAD_INPUT, "this model has no known way to write a call");
+    return json_array_size(source->tools) <= MAX_TOOLS ||
+           error_set(err, PAWL_BAD_INPUT, "there are more than %d tools", MAX_TOOLS);
+}
+
+int32_t call_text(struct builder *b, const struct grammar_source *source, int32_t next) {
+    if (!check_source(source, b->c->err)) return network_fail(b);
+    const struct xml x = {b, regex_compile(b->c, "", 0),
+                          automaton_without_line(b->c, TOOL_PARAMETER_CLOSE)};
+    if (!x.any || !x.raw) return network_fail(b);
+
+    const struct framing *f = &framings[source->tool_format];
+    const bool repeats = source->parallel_calls && !source->tool_name;
+    const int32_t loop = network_loop(b, 0, repeats ? UNBOUNDED : 0, next);
+    const int32_t tools = any_tool(&x, source, network_literal(b, f->after_arguments, loop));
+    const int32_t call = network_literal(b, f->before_name, tools);
+    network_close_loop(b, loop, network_literal(b, "\n", call));
+    if (b->failed || call != NO_NODE) return call;
+
+    if (source->tool_name)
+        error_field(b->c->err, "tool_name", "there is no tool named \"%s\"", source->tool_name);
+    else
+        error_set(b->c->err, PAWL_BAD_INPUT, "there is no tool with a name");
+    return network_fail(b);
+}

@@ -1,0 +1,93 @@
+/* json_text.c: the nodes that spell a schema's rules as JSON. */
+#include "runtime/grammar/network.h"
+
+/* Enough for compact, spaced and indented JSON, but too little for a model to get lost in. */
+#define SPACE "^( |\n[ \t]{0,64})?$"
+#define SPACE_AFTER_COLON "^ ?$"
+
+static int32_t constants(struct builder *b, const struct shape *s, int32_t next) {
+    struct word *words = compiler_array(b->c, s->n_constants, sizeof *words);
+    if (!words) return network_fail(b);
+    struct buf all = {0};
+    for (size_t i = 0; i < s->n_constants; i++) {
+        const size_t n_before = all.n_bytes;
+        json_write(&all, s->constants[i]);
+        words[i].n_bytes = all.n_bytes - n_before;
+    }
+    const struct automaton *a = NULL;
+    if (buf_check(&all, b->c->err)) {
+        for (size_t i = 0, at = 0; i < s->n_constants; at += words[i++].n_bytes)
+            words[i].text = all.data + at;
+        a = automaton_of_words(b->c, words, s->n_constants, false);
+    }
+    buf_free(&all);
+    return network_automaton(b, a, next);
+}
+
+static int32_t after_comma(struct builder *b, int32_t next) {
+    return network_literal(b, ",", network_pattern(b, SPACE, next));
+}
+
+static int32_t after_key(struct builder *b, int32_t value) {
+    return network_literal(b, ":", network_pattern(b, SPACE_AFTER_COLON, value));
+}
+
+static int32_t one_of_the_rest(struct builder *b, const struct shape *s, int32_t next) {
+    const int32_t value = network_call(b, s->rest, next);
+    return s->rest_key ? network_call(b, s->rest_key, after_key(b, value)) : value;
+}
+
+/* At least one. */
+static int32_t the_rest(struct builder *b, const struct shape *s, int32_t next) {
+    if (!shape_has_rest(s)) return NO_NODE;
+    const int32_t loop = network_loop(b, s->min_rest - (s->min_rest > 0),
+                                      s->max_rest - (s->max_rest != UNBOUNDED), next);
+    const int32_t first = one_of_the_rest(b, s, loop);
+    network_close_loop(b, loop, after_comma(b, first));
+    return first;
+}
+
+static int32_t container(struct builder *b, const struct shape *s, int32_t next) {
+    const bool is_object = s->kind == SHAPE_OBJECT;
+    const int32_t bracket = network_literal(b, is_object ? "}" : "]", next);
+    const int32_t close = network_pattern(b, SPACE, bracket);
+
+    /* From member i on: writing at least one more, and whether none is needed. */
+    int32_t more = the_rest(b, s, close);
+    bool may_close = s->min_rest == 0;
+    for (size_t i = s->n_members; i-- > 0;) {
+        const struct member *m = &s->members[i];
+        const int32_t after = network_either(b, after_comma(b, more), may_close ? close : NO_NODE);
+        int32_t first = network_call(b, m->rule, after);
+        if (is_object) first = network_quoted(b, m->name, after_key(b, first));
+        more = network_either(b, first, is_object && !m->is_required ? more : NO_NODE);
+        may_close &= !m->is_required;
+    }
+    const int32_t inside = network_either(b, more, may_close ? bracket : NO_NODE);
+    return network_literal(b, is_object ? "{" : "[",
+                           more == NO_NODE ? inside : network_pattern(b, SPACE, inside));
+}
+
+int32_t json_text_shape(struct builder *b, const struct shape *s, int32_t next) {
+    if (b->failed) return NO_NODE;
+    switch (s->kind) {
+    case SHAPE_CONSTANTS: return constants(b, s, next);
+    case SHAPE_NUMBER: return network_lexeme(b, s->lexeme, next);
+    case SHAPE_STRING:
+        return network_literal(b, "\"",
+                               network_lexeme(b, s->lexeme, network_literal(b, "\"", next)));
+    default: return container(b, s, next);
+    }
+}
+
+void json_text_add_rules(struct builder *b, struct rule *root) {
+    /* Rules call each other, so each has its first node before it has a body. */
+    for (struct rule *rule = root; rule; rule = rule->newer)
+        rule->first_node = network_add(b, (struct node){.kind = NODE_RETURN});
+    for (const struct rule *rule = root; rule; rule = rule->newer) {
+        int32_t body = NO_NODE;
+        for (const struct shape *s = rule->shapes; s; s = s->next)
+            if (s->is_possible) body = network_either(b, json_text_shape(b, s, RETURN_NODE), body);
+        if (!b->failed && body != NO_NODE) b->g->nodes[rule->first_node] = b->g->nodes[body];
+    }
+}
