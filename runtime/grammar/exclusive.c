@@ -8,7 +8,7 @@ enum { MAX_DEPTH = 4, PAIR_STEPS = 100 };
 static const json_t *unwrap(const struct reading *r, const json_t *schema) {
     for (int i = 0; i < MAX_PARTS && !json_object_get(schema, "type"); i++) {
         const char *reference = json_string_value(json_object_get(schema, "$ref"));
-        const json_t *inner = reference ? reference_find(r->document, reference)
+        const json_t *inner = reference ? json_follow(r->document, reference)
                                         : json_array_get(json_object_get(schema, "allOf"), 0);
         if (!inner) break;
         schema = inner;

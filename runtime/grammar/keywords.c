@@ -4,10 +4,8 @@
 #include "base/util.h"
 #include "runtime/grammar/numbers.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { SCHEMA = TYPE_OBJECT | TYPE_BOOLEAN, LARGEST_COUNT = INT32_MAX };
@@ -99,39 +97,6 @@ bool values_equal(const json_t *a, const json_t *b) {
 }
 
 /* ---- Places ---- */
-
-/* Reads one step of a JSON pointer within a URI. Returns false if it is too long. */
-static bool read_step(char step[], size_t capacity, const char **at) {
-    const char *s = *at;
-    size_t n = 0;
-    for (; *s && *s != '/' && n + 1 < capacity; n++) {
-        if (*s == '%' && isxdigit((unsigned char)s[1]) && isxdigit((unsigned char)s[2])) {
-            step[n] = (char)strtol((char[]){s[1], s[2], '\0'}, NULL, 16);
-            s += 3;
-        } else if (*s == '~' && (s[1] == '0' || s[1] == '1')) {
-            step[n] = s[1] == '0' ? '~' : '/';
-            s += 2;
-        } else {
-            step[n] = *s++;
-        }
-    }
-    step[n] = '\0';
-    *at = s;
-    return !*s || *s == '/';
-}
-
-const json_t *reference_find(const json_t *document, const char *reference) {
-    const json_t *found = document;
-    if (*reference++ != '#') return NULL;
-    while (found && *reference) {
-        char step[1024], *end;
-        if (*reference++ != '/' || !read_step(step, sizeof step, &reference)) return NULL;
-        const size_t index = strtoul(step, &end, 10);
-        const bool is_index = json_is_array(found) && *step && !*end;
-        found = is_index ? json_array_get(found, index) : json_object_get(found, step);
-    }
-    return found;
-}
 
 struct path place_path(const struct place *place) {
     struct path path = {""};

@@ -118,9 +118,6 @@ unsigned types_named(const json_t *type); /* 0 if it is malformed */
 unsigned types_of_value(const json_t *value);
 bool values_equal(const json_t *a, const json_t *b);
 
-/* The target of a reference within the document, or NULL. */
-const json_t *reference_find(const json_t *document, const char *reference);
-
 struct path {
     char text[256];
 };

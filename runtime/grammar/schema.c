@@ -160,7 +160,7 @@ static bool gather(struct reading *r, struct place place);
 static bool gather_reference(struct reading *r, const struct facts *f) {
     const char *name = json_string_value(f->values[KEY_REF]);
     if (!compiler_spend(r->c, COMBINATION_STEPS + strlen(name))) return false;
-    const json_t *target = reference_find(r->document, name);
+    const json_t *target = json_follow(r->document, name);
     if (!target)
         return reading_overlook(r, f->place, KEY_REF, "it points to nothing within this schema");
     const struct place *p = f->place;
