@@ -22,7 +22,10 @@ static void send(struct pawl_request *r, struct pawl_event *event) {
 static void send_token(struct pawl_request *r, enum pawl_event_kind kind, int position, int n_top,
                        const struct batch_result *result) {
     struct pawl_logprob top[PAWL_MAX_TOP_LOGPROBS];
-    struct pawl_event event = {.kind = kind, .token = result->token, .position = position};
+    struct pawl_event event = {.kind = kind,
+                               .token = result->token,
+                               .position = position,
+                               .was_drafted = r->draft.is_accepted};
     if (n_top >= 0) {
         for (int i = 0; i < n_top; i++)
             top[i] = (struct pawl_logprob){result->top_tokens[i], result->top_logprobs[i]};
@@ -81,6 +84,7 @@ static void emit_token(struct pawl_request *r, const struct batch_result *result
     note_time(r);
     r->tokens[r->n_tokens++] = token;
     edits_add(&r->edits, r->tokens, r->n_tokens);
+    if (r->guide) guide_add(r->guide, r->tokens, r->n_tokens);
     const int n_reply = ++r->stats.n_reply_tokens;
     atomic_store(&r->n_emitted, n_reply);
 
@@ -107,8 +111,9 @@ static void emit_token(struct pawl_request *r, const struct batch_result *result
 
 void emit_result(struct pawl_request *r, const struct batch_result *result) {
     if (result->token < 0) {
-        r->is_corrupted = true;
         r->stats.stop = PAWL_STOP_ERROR;
+        if (r->guide && !guide_check(r->guide, &r->error)) return;
+        r->is_corrupted = true;
         error_set(&r->error, PAWL_FAILED,
                   "the model gave logits that are not finite numbers; are its weights damaged?");
     } else if (r->n_scored < r->stats.n_prompt_tokens) {
@@ -134,6 +139,7 @@ void emit_rewind(struct pawl_request *r, int n_reply_tokens, int32_t banned_toke
     atomic_store(&r->n_emitted, n_reply_tokens);
     r->stats.n_rewinds++;
     edits_rewind(&r->edits, r->tokens, r->n_tokens);
+    if (r->guide) guide_rewind(r->guide, r->tokens, r->n_tokens);
     loops_rewind(&r->loops, r->tokens + r->stats.n_prompt_tokens, n_reply_tokens);
 
     struct pawl_event event = {.kind = PAWL_EVENT_REWIND, .token = -1, .position = r->n_tokens};

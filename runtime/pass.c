@@ -2,7 +2,10 @@
 
 #include "base/mem.h"
 #include "kernels/noise.h"
+#include "runtime/sample/mask.h"
 
+#include <assert.h>
+#include <math.h>
 #include <string.h>
 
 bool pass_init(struct pass *p, const struct setup *setup, struct pawl_error *err) {
@@ -20,16 +23,18 @@ bool pass_init(struct pass *p, const struct setup *setup, struct pawl_error *err
         return false;
     p->edit_bytes = n_seqs * (size_t)batch_edits_per_seq(setup->info.vocab_size) * sizeof *p->edits;
     p->edits = mem_map(p->edit_bytes, err);
-    return p->edits != NULL;
+    p->mask_bytes = setup_mask_bytes(setup);
+    return p->edits && (p->masks = mem_map(p->mask_bytes, err));
 }
 
 void pass_free(struct pass *p) {
     mem_unmap(p->edits, p->edit_bytes);
+    mem_unmap(p->masks, p->mask_bytes);
     arena_free(&p->memory);
 }
 
 void pass_begin(struct pass *p) {
-    p->n_stores = p->n_edits = 0;
+    p->n_stores = p->n_edits = p->n_mask_words = 0;
     p->batch = (struct batch){.tokens = p->tokens,
                               .positions = p->positions,
                               .seqs = p->seqs,
@@ -37,6 +42,7 @@ void pass_begin(struct pass *p) {
                               .stores = p->stores,
                               .samples = p->samples,
                               .edits = p->edits,
+                              .masks = p->masks,
                               .results = p->batch.results};
 }
 
@@ -72,6 +78,33 @@ struct batch_seq *pass_add_seq(struct pass *p, const struct pawl_request *r, con
     return seq;
 }
 
+/* Where bans would leave nothing that the mask allows, the mask wins. */
+static void lift_bans(struct batch_sample *s, struct batch_edit *edits, const uint32_t *mask) {
+    int n_banned = 0, n_kept = 0;
+    for (int i = 0; i < s->n_edits; i++)
+        n_banned += edits[i].add == -INFINITY && mask_allows(mask, edits[i].token);
+    if (mask_allows_more_than(mask, s->n_mask_words, n_banned)) return;
+    for (int i = 0; i < s->n_edits; i++)
+        if (edits[i].add != -INFINITY) edits[n_kept++] = edits[i];
+    s->n_edits = n_kept;
+}
+
+static void add_guidance(struct pass *p, struct batch_sample *s, const struct pawl_request *r,
+                         int position) {
+    const int n_words = setup_mask_words(p->setup);
+    const int n_own_words = batch_mask_words(p->setup->info.vocab_size);
+    uint32_t *mask = p->masks + p->n_mask_words;
+    assert((size_t)(p->n_mask_words + n_words) * sizeof *mask <= p->mask_bytes);
+    const struct guidance guidance = guide_at(r->guide, mask, r->tokens, position);
+    s->given = guidance.forced;
+    if (!guidance.has_mask) return;
+    memset(mask + n_own_words, 0, (size_t)(n_words - n_own_words) * sizeof *mask);
+    s->first_mask_word = p->n_mask_words;
+    s->n_mask_words = n_words;
+    p->n_mask_words += n_words;
+    lift_bans(s, p->edits + s->first_edit, mask);
+}
+
 struct batch_sample *pass_add_pick(struct pass *p, const struct pawl_request *r, int row,
                                    int position) {
     const struct pawl_sampling *how = &r->sampling;
@@ -89,6 +122,7 @@ struct batch_sample *pass_add_pick(struct pass *p, const struct pawl_request *r,
         .min_p = how->min_p,
         .top_n_sigma = how->top_n_sigma,
     };
+    if (r->guide) add_guidance(p, sample, r, position);
     p->n_edits += sample->n_edits;
     return sample;
 }

@@ -16,7 +16,9 @@ struct pass {
     struct batch_sample *samples;
     struct batch_edit *edits; /* mapped, since little of its worst case is ever touched */
     size_t edit_bytes;
-    int n_stores, n_edits;
+    uint32_t *masks; /* likewise */
+    size_t mask_bytes;
+    int n_stores, n_edits, n_mask_words;
     struct arena memory;
 };
 
@@ -34,8 +36,8 @@ static inline int pass_room(const struct pass *p) {
 struct batch_seq *pass_add_seq(struct pass *p, const struct pawl_request *r, const int32_t *tokens,
                                int position, int n_rows);
 
-/* Has `row` pick the token for `position`, by the request's settings and all the tokens before it,
- * drafts included. */
+/* Has `row` pick the token for `position`, by the request's settings and rules and all the tokens
+ * before it, drafts included. A request that has a guide may take one of the batch's masks. */
 struct batch_sample *pass_add_pick(struct pass *p, const struct pawl_request *r, int row,
                                    int position);
 

@@ -62,6 +62,17 @@ static bool check_bias(const struct setup *s, const struct pawl_request_options 
     return error_field(err, "logit_bias", "logit_bias bans every token that the reply could have");
 }
 
+static bool check_rules(const struct setup *s, const struct pawl_rules *rules,
+                        const struct pawl_sampling *sampling, struct pawl_error *err) {
+    if (!rules) return true;
+    if (rules->setup != s)
+        return error_field(err, "rules", "the rules were created for another engine");
+    if (!rules->grammar || !sampling->ignore_eos) return true;
+    return error_field(err, "ignore_eos",
+                       "ignore_eos cannot go with a JSON schema or a required tool call, which "
+                       "decide where the reply ends");
+}
+
 static bool check_logprobs(int n, const char *field, struct pawl_error *err) {
     _Static_assert((int)PAWL_MAX_TOP_LOGPROBS <= (int)BATCH_MAX_TOP, "back ends report them all");
     if (n >= -1 && n <= PAWL_MAX_TOP_LOGPROBS) return true;
@@ -82,9 +93,8 @@ static bool adopt(struct pawl_request_options *opt, struct pawl_sampling *sampli
     if (!settings_adopt(opt, theirs, "pawl_request_options", err) ||
         (opt->sampling && !settings_adopt(sampling, opt->sampling, "pawl_sampling", err)))
         return false;
-    if (opt->rules && opt->rules->setup != s)
-        return error_field(err, "rules", "the rules were created for another engine");
-    return settings_check_sampling(sampling, err) && breakers_check(opt, err) &&
+    return settings_check_sampling(sampling, err) && check_rules(s, opt->rules, sampling, err) &&
+           breakers_check(opt, err) &&
            check_prompt(s, opt->prompt, sampling->max_tokens != 0, err) &&
            (!opt->n_stop || check_stops(opt, err)) && check_bias(s, opt, sampling, err) &&
            check_not_negative(opt->age_ms, "age_ms", err) &&
@@ -148,6 +158,10 @@ static bool allocate(struct pawl_request *r, const struct pawl_request_options *
         !suffix_init(&r->draft.suffixes, &r->memory, max_length, err))
         return false;
 
+    if (rules_need_guide(r->rules) &&
+        !(r->guide = guide_create(r->rules, opt->prompt, r->sampling.ignore_eos, err)))
+        return false;
+
     const struct edits_setup edits = {&r->sampling,
                                       opt,
                                       s->generation.end_tokens,
@@ -176,6 +190,7 @@ static struct cache_sequence cache_sequence_of(const struct setup *s,
 void request_free(struct pawl_request *r) {
     if (!r) return;
     reader_free(&r->reader);
+    guide_destroy(r->guide);
     arena_free(&r->memory);
     mem_free(r);
 }

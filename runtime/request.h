@@ -1,7 +1,7 @@
 /* request.h: one sequence, from its submission to its END event.
  *
  * Its memory is taken when it is created, so that a step allocates nothing. Only the text that the
- * reader holds, as of a tool call, may outgrow that.
+ * reader holds, as of a tool call, and a grammar's record of the answer may outgrow that.
  *
  * Threads: created on the caller's thread, and then the engine thread's, but for the members that
  * say otherwise. */
@@ -12,8 +12,8 @@
 #include "runtime/chat/reader.h"
 #include "runtime/draft/sequence.h"
 #include "runtime/meter.h"
-#include "runtime/rules.h"
 #include "runtime/sample/edits.h"
+#include "runtime/sample/guide.h"
 #include "runtime/sample/loops.h"
 #include "runtime/sched/sequence.h"
 #include "runtime/setup.h"
@@ -35,6 +35,7 @@ struct pawl_request {
     int n_scored;   /* prompt tokens that need no more logprob event */
     struct block_table table; /* see struct sequence_table */
     struct edits edits;
+    struct guide *guide; /* NULL if any token may come */
     struct loops loops;
     struct reader reader;
     bool is_chat;

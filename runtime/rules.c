@@ -2,9 +2,12 @@
 
 #include "base/json.h"
 #include "base/mem.h"
+#include "base/util.h"
+#include "runtime/chat/chat.h"
 #include "runtime/chat/message.h"
 #include "runtime/chat/tool_types.h"
 #include "runtime/engine.h"
+#include "runtime/sample/lexicon.h"
 #include "runtime/settings.h"
 
 #include <string.h>
@@ -75,26 +78,78 @@ static bool read_tools(struct pawl_rules *r, struct pawl_error *err) {
     return true;
 }
 
+static bool make_grammar(struct pawl_rules *r, const json_t *tools, struct pawl_error *err) {
+    const struct pawl_rules_options *opt = &r->options;
+    const bool must_call = opt->tool_choice == PAWL_TOOLS_REQUIRED;
+    const char *field = must_call ? "tool_choice" : "json_schema";
+    if (must_call && !tools)
+        return error_field(err, field,
+                           "tool_choice requires a call, but the model's chat template shows no "
+                           "known way to write one");
+    if (!r->setup->generation.n_end_tokens)
+        return error_field(err, field, "%s needs a model that has an end token", field);
+    const struct grammar_source source = {.schema = must_call ? NULL : r->schema,
+                                          .strict = opt->strict,
+                                          .tools = tools,
+                                          .tool_format = chat_tool_format(r->setup->chat),
+                                          .tool_name = opt->tool_name,
+                                          .parallel_calls = opt->parallel_tool_calls};
+    return (r->grammar = grammar_create(&source, err)) != NULL;
+}
+
+static bool check_budget(const struct pawl_rules *r, struct pawl_error *err) {
+    const struct lexicon *x = r->setup->lexicon;
+    for (size_t i = 0; i < COUNT_OF(x->closers); i++)
+        if (r->options.thinking_token_budget >= 0 && x->closers[i] < 0)
+            return error_field(
+                err, "thinking_token_budget",
+                "thinking_token_budget needs a model that can write " THINKING_CLOSE);
+    return true;
+}
+
+static bool compile(struct pawl_rules *r, struct pawl_error *err) {
+    const enum pawl_tool_choice choice = r->options.tool_choice;
+    const enum tool_format format = r->tools ? chat_tool_format(r->setup->chat) : TOOL_FORMAT_NONE;
+    const bool may_call = format != TOOL_FORMAT_NONE && choice != PAWL_TOOLS_NONE;
+    if ((r->schema || choice == PAWL_TOOLS_REQUIRED) &&
+        !make_grammar(r, may_call ? r->tools : NULL, err))
+        return false;
+
+    /* A call within reasoning would escape the grammar. */
+    const bool has_tags = format == TOOL_FORMAT_XML || format == TOOL_FORMAT_HERMES;
+    r->bans_call_tag = has_tags && (!may_call || r->grammar);
+    r->bans_bare_call = format == TOOL_FORMAT_LLAMA3 && !may_call && !r->grammar;
+    return !rules_need_guide(r) ||
+           (lexicon_prepare(r->setup->lexicon, r->grammar != NULL, err) && check_budget(r, err));
+}
+
 void pawl_rules_destroy(struct pawl_rules *r) {
     if (!r) return;
+    grammar_destroy(r->grammar);
     json_decref(r->tools);
     json_decref(r->schema);
     mem_free(r);
 }
 
-struct pawl_rules *pawl_rules_create(const struct pawl_engine *e,
-                                     const struct pawl_rules_options *options,
-                                     struct pawl_error *err) {
+struct pawl_rules *rules_create(const struct setup *s, const struct pawl_rules_options *options,
+                                struct pawl_error *err) {
     struct pawl_rules *r = mem_zalloc(sizeof *r, err);
     if (!r) return NULL;
-    r->setup = &e->setup;
+    r->setup = s;
     struct pawl_rules_options *opt = &r->options;
     pawl_rules_options_init(opt, sizeof *opt);
     if (!settings_adopt(opt, options, "pawl_rules_options", err) || !check_options(opt, err) ||
-        !read_tools(r, err) || !parse(&r->schema, opt->json_schema, "json_schema", err)) {
+        !read_tools(r, err) || !parse(&r->schema, opt->json_schema, "json_schema", err) ||
+        !compile(r, err)) {
         pawl_rules_destroy(r);
         return NULL;
     }
     opt->tools = opt->tool_name = opt->json_schema = NULL;
     return r;
+}
+
+struct pawl_rules *pawl_rules_create(const struct pawl_engine *e,
+                                     const struct pawl_rules_options *options,
+                                     struct pawl_error *err) {
+    return rules_create(&e->setup, options, err);
 }

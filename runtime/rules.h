@@ -15,6 +15,20 @@ struct pawl_rules {
     json_t *tools;            /* an array in OpenAI's form that is not empty, or NULL */
     const json_t *named_tool; /* the one of those that options.tool_name named, or NULL */
     json_t *schema;           /* of the answer, or NULL */
+
+    struct grammar *grammar; /* that the answer must fit, or NULL */
+    bool bans_call_tag;      /* <tool_call> may come only where a grammar asks for it */
+    bool bans_bare_call;     /* calls have no tags, so the answer may not begin with "{" */
 };
+
+/* pawl_rules_create, for a setup that need have no engine. */
+struct pawl_rules *rules_create(const struct setup *s, const struct pawl_rules_options *options,
+                                struct pawl_error *err);
+
+/* Whether they limit which tokens may come. Accepts NULL. */
+static inline bool rules_need_guide(const struct pawl_rules *r) {
+    return r && (r->grammar || r->bans_call_tag || r->bans_bare_call ||
+                 r->options.thinking_token_budget >= 0);
+}
 
 #endif

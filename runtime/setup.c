@@ -6,6 +6,7 @@
 #include "loader/synthetic.h"
 #include "runtime/cache/budget.h"
 #include "runtime/cache/tiers/identity.h"
+#include "runtime/sample/lexicon.h"
 #include "runtime/settings.h"
 
 #include <string.h>
@@ -99,6 +100,8 @@ static bool open_text(struct setup *s, const struct pawl_options *opt, struct pa
         if (ends[i] >= s->model->vocab_size) ends[i] = ends[--s->generation.n_end_tokens];
     }
     read_sampling_defaults(s);
+    s->lexicon = lexicon_create(s->tokenizer, s->model->vocab_size, err);
+    if (!s->lexicon) return false;
     s->chat = chat_create(s->tokenizer, &s->generation, opt->chat_template, err);
     return s->chat && landmarks_find(&s->landmarks, s->chat, s->tokenizer, err);
 }
@@ -114,10 +117,21 @@ static void lay_out_blocks(struct setup *s) {
     t->pages_at = t->log_at + footprint_log_blocks(s->model, s->draft.max_depth);
 }
 
+int setup_mask_words(const struct setup *s) {
+    const struct model *network = draft_source_network(&s->draft);
+    return batch_mask_words(max_int(s->model->vocab_size, network ? network->vocab_size : 0));
+}
+
+size_t setup_mask_bytes(const struct setup *s) {
+    const int n_masks = batch_most_masks(s->backend->options.max_seqs);
+    return (size_t)n_masks * (size_t)setup_mask_words(s) * sizeof(uint32_t);
+}
+
 static bool divide_memory(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
     const struct model *m = s->model;
     const struct footprint *f = &m->footprint;
-    const struct backend_memory memory = backend_measure(s->backend);
+    struct backend_memory memory = backend_measure(s->backend);
+    if (!s->backend->has_own_memory) memory.scratch_bytes += setup_mask_bytes(s);
     const struct budget_request request = {
         .footprint = {f->block_bytes, f->page_tokens, .state_blocks = s->table.pages_at},
         .fixed = memory,
@@ -254,6 +268,7 @@ void setup_close(struct setup *s) {
     draft_source_close(&s->draft);
     model_destroy(s->model);
     backend_destroy(s->backend);
+    lexicon_destroy(s->lexicon);
     chat_destroy(s->chat);
     generation_free(&s->generation);
     tokenizer_destroy(s->tokenizer);

@@ -33,6 +33,7 @@ struct setup {
     struct tokenizer *tokenizer;
     struct generation generation;
     struct chat *chat;
+    struct lexicon *lexicon; /* filled in at first need */
     struct landmarks landmarks;
     struct backend *backend;
     struct model *model;
@@ -44,6 +45,10 @@ struct setup {
 bool setup_open(struct setup *s, const struct pawl_options *options, struct pawl_error *err);
 bool setup_load(struct setup *s, struct pawl_error *err);
 void setup_close(struct setup *s);
+
+/* Of a mask that serves the model and its drafter alike; and of all those that a pass can have. */
+int setup_mask_words(const struct setup *s);
+size_t setup_mask_bytes(const struct setup *s);
 
 /* Blames `field` for the first id that the model has no row for. */
 bool setup_check_tokens(const struct setup *s, const int32_t *ids, size_t n_ids, const char *field,

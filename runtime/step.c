@@ -35,9 +35,15 @@ static int room_for_drafts(struct step *s, struct pawl_request *r) {
 }
 
 static void draft(struct step *s, int n_decoding, int n_rows) {
+    int n_guided = 0;
+    for (int i = 0; i < s->plan.n_requests; i++)
+        n_guided += s->plan.orders[i].n_tokens && s->plan.requests[i]->guide;
+    const int n_masks_each = batch_most_masks(s->setup->info.max_batch) / max_int(n_guided, 1);
+
     for (int i = 0; i < s->plan.n_requests; i++) {
         struct pawl_request *r = s->plan.requests[i];
         r->draft.n_room = r->draft.is_on && is_decoding(s, i) ? room_for_drafts(s, r) : 0;
+        if (r->guide) r->draft.n_room = min_int(r->draft.n_room, n_masks_each - 1);
     }
     drafting_run(&s->drafting, s->plan.requests, s->plan.n_requests, n_decoding, n_rows);
 }
@@ -86,8 +92,10 @@ static int accept_drafts(struct step *s, struct pawl_request *r, const struct ba
     for (int i = 0;; i++) {
         const bool hit = i < d->n_drafts && r->tokens[r->n_tokens] == picks[i].token;
         if (i < d->n_drafts) depth_note_draft(&s->drafting.depth, d, i, hit);
-        r->stats.n_drafts_accepted += hit && i < d->n_verified;
+        d->is_accepted = hit && i < d->n_verified;
+        r->stats.n_drafts_accepted += d->is_accepted;
         emit_result(r, &picks[i]);
+        d->is_accepted = false;
         if (!hit || i == d->n_verified || is_interrupted(r)) return i;
     }
 }

@@ -14,6 +14,7 @@ static bool is_plain_due(const struct depth *d) {
 }
 
 static enum drafter_role role_of(const struct draft_sequence *s, int index) {
+    if (s->is_guessed[index]) return DRAFTER_GUIDE;
     return index < s->n_first ? DRAFTER_FIRST : DRAFTER_SUFFIX;
 }
 

@@ -35,7 +35,7 @@ int depth_choose_round(const struct depth *d, struct draft_sequence *seqs[], int
 /* Fills in s->reach for its drafts from `first` on. */
 void depth_weigh(const struct depth *d, struct draft_sequence *s, int first);
 
-/* Whether the sequence's suffix drafts promise as much as further rounds do. */
+/* Whether the drafts after the first drafter's promise as much as further rounds do. */
 bool depth_prefers_suffix(const struct depth *d, const struct draft_sequence *s);
 
 /* Sets n_verified for each, within n_rows in all. */

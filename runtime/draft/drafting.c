@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+enum { LONG_GUESS = 4 };
+
 static struct pawl_request *request_of(struct draft_sequence *s) {
     return request_of_draft(&s->shown);
 }
@@ -24,12 +26,14 @@ static struct pawl_draft *show(struct draft_sequence *s, int n_wanted) {
                                    .n_drafts = s->n_drafts,
                                    .drafts = r->tokens + r->n_tokens,
                                    .confidence = s->confidence};
-    for (int i = s->n_drafts; i < PAWL_MAX_DRAFTS; i++) s->confidence[i] = 0.5f;
+    for (int i = s->n_drafts; i < PAWL_MAX_DRAFTS; i++)
+        s->confidence[i] = 0.5f, s->is_guessed[i] = false;
     s->is_held = true;
     return &s->shown;
 }
 
-/* Keeps the drafts up to the first that is no token. Returns whether there are more than before. */
+/* Keeps the drafts up to the first that is no token, or that the rules refuse. Returns whether
+ * there are more than before. */
 static bool take_drafts(const struct drafting *d, struct draft_sequence *s) {
     const struct pawl_request *r = request_of(s);
     const int32_t *drafts = r->tokens + r->n_tokens;
@@ -37,6 +41,7 @@ static bool take_drafts(const struct drafting *d, struct draft_sequence *s) {
     int n = 0;
     for (; n < n_given && drafts[n] >= 0 && drafts[n] < d->setup->info.vocab_size; n++)
         s->confidence[n] = fminf(fmaxf(s->confidence[n], 0), 1);
+    if (r->guide) n = guide_check_drafts(r->guide, r->tokens, n);
     s->n_drafts = n;
     depth_weigh(&d->depth, s, n_before);
     return n > n_before && n == n_given;
@@ -55,11 +60,49 @@ static void add_suffix(const struct drafting *d, struct draft_sequence *s) {
     take_drafts(d, s);
 }
 
-/* Whether the first drafter should carry the sequence on, when suffix matching could. */
+/* Returns whether it added any. */
+static bool add_guess(const struct drafting *d, struct draft_sequence *s) {
+    const struct pawl_request *r = request_of(s);
+    const int first = s->n_drafts;
+    if (!r->guide || first == s->n_room) return false;
+    struct pawl_draft *shown = show(s, s->n_room);
+    shown->n_drafts += guide_guess(r->guide, shown->drafts + first, s->confidence + first,
+                                   s->n_room - first, r->tokens, r->n_tokens + first);
+    for (int i = first; i < shown->n_drafts; i++) s->is_guessed[i] = true;
+    take_drafts(d, s);
+    return s->n_drafts > first;
+}
+
+/* Adds the drafts that cost no pass. */
+static void carry_on(const struct drafting *d, struct draft_sequence *s) {
+    add_guess(d, s);
+    do add_suffix(d, s);
+    while (add_guess(d, s));
+}
+
+/* A network's confidence takes no account of masks, so a token that they force may seem unlikely.
+ */
+static void weigh_as_guess(const struct drafting *d, struct draft_sequence *s, int index) {
+    const struct pawl_request *r = request_of(s);
+    int32_t guess;
+    float confidence;
+    if (!r->guide ||
+        !guide_guess(r->guide, &guess, &confidence, 1, r->tokens, r->n_tokens + index) ||
+        guess != r->tokens[r->n_tokens + index])
+        return;
+    s->is_guessed[index] = true;
+    s->confidence[index] = 1;
+    depth_weigh(&d->depth, s, index);
+}
+
+/* Whether the first drafter should go on, when drafts that cost no pass could. It goes through a
+ * short guess of the guide's for the sake of what follows. */
 static bool stays_open(const struct drafting *d, struct draft_sequence *s) {
     if (s->n_drafts == s->n_room) return false;
-    add_suffix(d, s);
-    if (depth_prefers_suffix(&d->depth, s)) return false;
+    carry_on(d, s);
+    const bool is_short_guess = s->is_guessed[s->n_first] && s->n_drafts < s->n_room &&
+                                s->n_drafts - s->n_first < LONG_GUESS;
+    if (!is_short_guess && depth_prefers_suffix(&d->depth, s)) return false;
     s->n_drafts = s->n_first;
     return true;
 }
@@ -75,7 +118,9 @@ static int run_round(struct drafting *d, int n_seqs, bool is_trial) {
     for (int i = 0; i < n_seqs; i++) {
         struct draft_sequence *s = d->open[i];
         const bool has_grown = take_drafts(d, s);
+        const int first_new = s->n_first;
         s->n_first = s->n_drafts;
+        if (has_grown) weigh_as_guess(d, s, first_new);
         if (!s->n_drafts) depth_note_blank(&d->depth, s);
         if (has_more && has_grown && stays_open(d, s)) d->open[n_open++] = s;
     }
@@ -121,7 +166,7 @@ void drafting_run(struct drafting *d, struct pawl_request *const requests[], int
     d->depth.has_prompts = n_planned_rows > n_decoding;
     if (d->first.propose) run_first(d, n_seqs);
     for (int i = 0; i < n_seqs; i++)
-        if (d->all[i]->n_drafts == d->all[i]->n_first) add_suffix(d, d->all[i]);
+        if (d->all[i]->n_drafts == d->all[i]->n_first) carry_on(d, d->all[i]);
     depth_choose_rows(&d->depth, d->all, n_seqs,
                       d->setup->backend->options.max_rows - n_planned_rows);
 }

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "kernels/noise.h"
 #include "runtime/pass.h"
+#include "runtime/sample/mask.h"
 
 struct head_slot {
     bool is_pinned, is_stale;
@@ -65,6 +66,11 @@ void head_refresh(struct draft_head *h, struct pass *p) {
     }
 }
 
+static void adapt_mask(const struct draft_head *h, uint32_t *mask) {
+    for (int i = 0; i < h->n_slots; i++) h->slot_bits[i] = mask_allows(mask, h->slot_tokens[i]);
+    for (int i = 0; i < h->n_slots; i++) mask_set(mask, h->n_fixed + i, h->slot_bits[i]);
+}
+
 void head_adapt(const struct draft_head *h, struct pass *p) {
     p->batch.aliases = h->slot_tokens;
     p->batch.n_aliases = h->n_slots;
@@ -77,6 +83,8 @@ void head_adapt(const struct draft_head *h, struct pass *p) {
             n_kept += edits[n_kept].token >= 0;
         }
         s->n_edits = n_kept;
+        if (s->given >= 0) s->given = row_of(h, s->given);
+        if (s->n_mask_words) adapt_mask(h, p->masks + s->first_mask_word);
     }
 }
 
@@ -90,6 +98,7 @@ static bool trim(struct draft_head *h, struct backend *be, const struct tokenize
     const struct weight_source *sources[] = {&h->parts[0].source, &h->parts[1].source};
     if (!ARENA_TAKE(&h->memory, h->slot_tokens, h->n_slots, err) ||
         !ARENA_TAKE(&h->memory, h->slots, h->n_slots, err) ||
+        !ARENA_TAKE(&h->memory, h->slot_bits, h->n_slots, err) ||
         !ARENA_TAKE(&h->memory, h->stale, h->n_slots, err) ||
         !ARENA_TAKE(&h->memory, h->token_slots, n_rest, err) ||
         !(h->matrix = backend_matrix(be, sources, 2, err)))

@@ -21,8 +21,9 @@ struct draft_head {
     int32_t *slot_tokens; /* [n_slots] */
     int32_t *token_slots; /* for the tokens from n_fixed on; -1 for none */
     struct head_slot *slots;
-    int hand;       /* where the search for a slot to reuse goes on */
-    int32_t *stale; /* slots whose weights are not yet their token's */
+    bool *slot_bits; /* of the mask that is being adapted */
+    int hand;        /* where the search for a slot to reuse goes on */
+    int32_t *stale;  /* slots whose weights are not yet their token's */
     int n_stale;
     struct arena memory;
 };

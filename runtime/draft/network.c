@@ -101,11 +101,10 @@ static bool add_first(struct pass *p, struct pawl_request *r) {
     return true;
 }
 
-static bool add_chained(struct pass *p, const struct pawl_request *r, int n_drafts) {
+static void add_chained(struct pass *p, const struct pawl_request *r, int n_drafts) {
     const int position = r->n_tokens + n_drafts - 1 - shift_of(p);
     struct batch_seq *seq = add_rows(p, r, position, 1, r->draft.own_row);
     seq->state_at += p->setup->table.spare_state_at - p->setup->table.drafter_state_at;
-    return true;
 }
 
 /* Each call adds one draft. The sequences of a call all have as many so far. */
@@ -117,7 +116,8 @@ static bool propose(void *pass, struct pawl_draft *const drafts[], int n_seqs) {
     begin(p);
     for (int i = 0; i < n_seqs; i++) {
         struct pawl_request *r = request_of_draft(drafts[i]);
-        const bool added = n_drafts ? add_chained(p, r, n_drafts) : add_first(p, r);
+        if (n_drafts) add_chained(p, r, n_drafts);
+        const bool added = n_drafts || add_first(p, r);
         r->draft.own_row = added ? p->batch.n_rows - 1 : -1;
         if (added) pass_add_pick(p, r, r->draft.own_row, r->n_tokens + n_drafts)->n_top = 0;
     }

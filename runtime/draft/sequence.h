@@ -5,8 +5,9 @@
 #include "runtime/draft/odds.h"
 #include "runtime/draft/suffix.h"
 
-/* A step's drafts come from one drafter, and suffix matching may carry them on. */
-enum drafter_role { DRAFTER_FIRST, DRAFTER_SUFFIX, N_DRAFTERS };
+/* A step's drafts come from one drafter. The request's guide and suffix matching may carry them on.
+ */
+enum drafter_role { DRAFTER_FIRST, DRAFTER_GUIDE, DRAFTER_SUFFIX, N_DRAFTERS };
 
 struct draft_sequence {
     bool is_on;   /* the engine speculates, and so does the request */
@@ -18,8 +19,10 @@ struct draft_sequence {
     /* For one step. The drafts themselves follow the request's tokens. */
     struct pawl_draft shown; /* to a drafter, which may leave anything in it */
     int n_room;              /* the most drafts that the step could verify */
-    int n_drafts, n_first;   /* all, and those of DRAFTER_FIRST */
+    int n_drafts, n_first;   /* all, and those that the first drafter made */
     int n_verified;
+    bool is_accepted;                 /* the token that is being emitted was one of those */
+    bool is_guessed[PAWL_MAX_DRAFTS]; /* by the guide, even if the first drafter made it too */
     float confidence[PAWL_MAX_DRAFTS];
     float reach[1 + PAWL_MAX_DRAFTS]; /* the chance that at least so many are accepted */
 
