@@ -82,10 +82,6 @@ static bool make_grammar(struct pawl_rules *r, const json_t *tools, struct pawl_
     const struct pawl_rules_options *opt = &r->options;
     const bool must_call = opt->tool_choice == PAWL_TOOLS_REQUIRED;
     const char *field = must_call ? "tool_choice" : "json_schema";
-    if (must_call && !tools)
-        return error_field(err, field,
-                           "tool_choice requires a call, but the model's chat template shows no "
-                           "known way to write one");
     if (!r->setup->generation.n_end_tokens)
         return error_field(err, field, "%s needs a model that has an end token", field);
     const struct grammar_source source = {.schema = must_call ? NULL : r->schema,

@@ -117,10 +117,9 @@ bool turn_read_allowed_tools(struct turn *t, const json_t *object, body_reader *
            body_each(object, "tools", allow, t, err);
 }
 
-/* The tools that may be called, or NULL. A model that is not shown the others does not call them.
- * The text lives in `store`. */
+/* The tools that tool_choice does not leave out, or NULL. A model that is not shown the others does
+ * not call them. The text lives in `store`. */
 static const char *write_tools(struct buf *store, const struct turn *t) {
-    if (t->rules.tool_choice == PAWL_TOOLS_NONE) return NULL;
     for (size_t i = 0; i < json_array_size(t->tools); i++) {
         const json_t *tool = json_array_get(t->tools, i);
         if (t->has_allowed_tools && json_is_false(json_object_get(t->tool_names, name_of(tool))))
@@ -193,7 +192,7 @@ bool turn_tokenize(const struct turn *t, struct pawl_tokens *out, struct pawl_er
     struct buf tools = {0}, kwargs = {0};
     struct pawl_chat chat = t->chat;
     chat.messages = t->messages.data;
-    chat.tools = write_tools(&tools, t);
+    if (t->rules.tool_choice != PAWL_TOOLS_NONE) chat.tools = write_tools(&tools, t);
     chat.template_kwargs = write_kwargs(&kwargs, t);
     const bool ok = buf_check(&t->messages, err) && buf_check(&tools, err) &&
                     buf_check(&kwargs, err) && pawl_tokenize_chat(t->engine, out, &chat, err);

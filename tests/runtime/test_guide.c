@@ -2,6 +2,7 @@
  * the tiny llama has to spell them. */
 #include "base/util.h"
 #include "runtime/sample/guide.h"
+#include "runtime/sample/lexicon.h"
 #include "runtime/sample/mask.h"
 #include "tests/support/reply.h"
 
@@ -53,6 +54,18 @@ static int encode(int32_t *ids, const char *text) {
     return (int)list.n_ids;
 }
 
+/* Spells a </think> as a budget would. */
+static int encode_reply(int32_t *ids, const char *text) {
+    const char *tag = strstr(text, THINKING_CLOSE);
+    if (!tag) return encode(ids, text);
+    char before[MOST_TOKENS];
+    snprintf(before, sizeof before, "%.*s", (int)(tag - text), text);
+    int n = encode(ids, before);
+    for (size_t at = 0, n_bytes; at < strlen(THINKING_CLOSE); at += n_bytes)
+        tokenizer_bytes(setup.tokenizer, ids[n++] = setup.lexicon->closers[at], &n_bytes);
+    return n + encode(ids + n, tag + strlen(THINKING_CLOSE));
+}
+
 struct walk {
     struct pawl_rules *rules;
     struct guide *guide;
@@ -94,7 +107,7 @@ static void expect_drafts_to_agree(struct walk *w, const uint32_t *mask) {
 /* Goes on with `text` for as long as it is allowed. Returns whether all of it was. */
 static bool walk_on(struct walk *w, const char *text) {
     int32_t ids[MOST_TOKENS];
-    const int n = encode(ids, text);
+    const int n = encode_reply(ids, text);
     for (int i = 0; i < n; i++) {
         uint32_t mask[MOST_WORDS];
         allowed_at(mask, w, w->n_tokens);
@@ -145,7 +158,7 @@ Test(guide, plain_text_has_no_reasoning) {
     cr_expect_not(allows(TURN, "<think>"));
 }
 
-/* The tokenizer makes a token of each of these digits. */
+/* Each character of "1a2b" is a token. */
 Test(guide, the_budget_closes_reasoning_exactly_and_an_answer_follows) {
     for (size_t m = 0; m < COUNT_OF(models); m++) {
         open_model(models[m]);

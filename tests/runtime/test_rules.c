@@ -33,7 +33,7 @@ static struct reply *prepare(const struct stepper *s, struct pawl_rules_options 
     struct token_list ids = {0};
     const struct tokenizer_input input = {.text = prompt, .n_bytes = strlen(prompt)};
     cr_assert(tokenizer_encode(s->setup.tokenizer, &ids, &input, &err), "%s", err.message);
-    struct reply *r = reply_prepare((int)ids.n_ids, 120, seed);
+    struct reply *r = reply_prepare((int)ids.n_ids, 300, seed);
     memcpy(r->ids, ids.ids, ids.n_ids * sizeof *ids.ids);
     mem_free(ids.ids);
     r->sampling.ignore_eos = false;
@@ -291,7 +291,7 @@ Test(rules, bad_ones_are_refused_by_name) {
     expect_refused(e, CHAT(.tool_choice = 3), "tool_choice", "unknown");
     expect_refused(e, CHAT(.tool_choice = PAWL_TOOLS_REQUIRED, .tools = "[]"), "tool_choice",
                    "no tools");
-    expect_refused(e, CHAT(.tool_choice = PAWL_TOOLS_REQUIRED, .tools = TOOLS), "tool_choice",
+    expect_refused(e, CHAT(.tool_choice = PAWL_TOOLS_REQUIRED, .tools = TOOLS), "tools",
                    "template");
     expect_refused(e, CHAT(.tool_choice = PAWL_TOOLS_REQUIRED, .tools = TOOLS, .tool_name = "ad"),
                    "tool_choice", "names ad,");

@@ -163,7 +163,7 @@ def test_a_schema_starts_where_the_answer_does(trained, thinking):
     prompts += ["Hello", "Who are you?", "{"]
     for seed, prompt in enumerate(prompts):
         body = chat(prompt, thinking, response_format=strict(PERSON), seed=seed, temperature=1)
-        body["thinking_token_budget"] = 40
+        body |= {"thinking_token_budget": 40, "max_tokens": 320}
 
         reply = (ask if seed % 12 else ask_every_way)(trained, CHAT, body)
 
