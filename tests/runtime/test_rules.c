@@ -18,7 +18,7 @@
     "\"properties\": {\"a\": {\"enum\": [3, 5]}, \"b\": {\"enum\": [4, 6]}}, "                     \
     "\"required\": [\"a\", \"b\"], \"additionalProperties\": false}}}]"
 
-enum { CLOSE_TOKEN = 1002 };
+enum { CALL_TOKEN = 999, CLOSE_TOKEN = 1002 };
 
 static struct pawl_rules_options plain_options(void) {
     struct pawl_rules_options options;
@@ -168,23 +168,22 @@ static void count_drafted(void *user, const struct pawl_event *event) {
     record(user, event);
 }
 
-/* The tiny llama has no head and spells out the tag, and no pair of these tokens comes twice. Being
- * random, it would cut a word into tokens as it pleases, but it has none that join these letters.
- */
+/* The tiny llama has no head, and spells out the tag. Being random, it would cut a word into tokens
+ * as it pleases, but it has no token that joins any of these ten letters. */
 static struct pawl_stats run_forced(const char *draft, bool speculate) {
     struct stepper s;
     stepper_open(&s, (struct pawl_options){
                          .model = TINY("llama"), .threads = 1, .draft = draft, .draft_depth = 8});
     struct pawl_rules_options options = plain_options();
     options.thinking_token_budget = 2;
-    options.json_schema = "{\"const\": \"QZXJKVWQXZ\"}";
+    options.json_schema = "{\"const\": \"QZXJKVWYBG\"}";
     struct reply *r = prepare(&s, options, "<|im_start|>assistant\n<think>", 1);
     r->sampling.speculate = speculate;
     record = r->options.callback, r->options.callback = count_drafted, n_drafted = 0;
 
     stepper_run(&s, r);
 
-    cr_expect(strstr(r->text, "\"QZXJKVWQXZ\"") && r->stats.stop == PAWL_STOP_END_TOKEN);
+    cr_expect(strstr(r->text, "\"QZXJKVWYBG\"") && r->stats.stop == PAWL_STOP_END_TOKEN);
     cr_expect_eq(n_drafted, r->stats.n_drafts_accepted);
     const struct pawl_stats stats = r->stats;
     finish(r);
@@ -214,6 +213,41 @@ Test(rules, a_network_drafts_under_the_masks) {
     cr_expect_gt(r->stats.n_drafts, 12);
     cr_expect_eq(r->stats.n_drafts_accepted, r->stats.n_drafts);
     finish(r);
+    stepper_close(&s);
+}
+
+/* The tag is far beyond the 300 fixed rows, so it has a slot. */
+Test(rules, a_trimmed_head_gets_the_mask_in_its_own_rows) {
+    struct stepper s;
+    stepper_open(
+        &s, (struct pawl_options){.model = TRAINED, .device = "reference", .draft_vocab = 300});
+    const struct draft_head *head = s.setup.draft.head;
+    struct pass *p = &s.step->pass;
+    struct pawl_rules_options options = plain_options();
+    options.tools = TOOLS, options.tool_choice = PAWL_TOOLS_REQUIRED,
+    options.thinking_token_budget = 0;
+    struct reply *masked = prepare(&s, options, OFF, 1), *forced = prepare(&s, options, ON, 1);
+    stepper_submit(&s, masked), stepper_submit(&s, forced);
+    pass_begin(p);
+    pass_add_pick(p, masked->request, 0, (int)masked->prompt.n_ids);
+    pass_add_pick(p, forced->request, 0, (int)forced->prompt.n_ids);
+    uint32_t by_token[1024 / 32];
+    memcpy(by_token, p->masks, sizeof by_token);
+
+    head_adapt(head, p);
+
+    bool allows_call = false;
+    for (int32_t row = 0; row < head->matrix->n_rows; row++) {
+        cr_assert_eq(mask_allows(p->masks, row), mask_allows(by_token, head_token(head, row)));
+        allows_call |= mask_allows(p->masks, row) && head_token(head, row) == CALL_TOKEN;
+    }
+    cr_expect(allows_call && head->n_slots > 0);
+    cr_expect(p->samples[1].given < head->matrix->n_rows &&
+              head_token(head, p->samples[1].given) == CLOSE_TOKEN);
+    atomic_store(&masked->request->cancelled, true),
+        atomic_store(&forced->request->cancelled, true);
+    stepper_step(&s);
+    finish(masked), finish(forced);
     stepper_close(&s);
 }
 

@@ -158,8 +158,13 @@ def test_eighty_tools_with_schemas_of_any_legal_kind_are_accepted(scripted, tiny
 @pytest.mark.parametrize("thinking", [False, True])
 def test_a_schema_starts_where_the_answer_does(trained, thinking):
     prompts = [f"Count from {i} to {i + 5}." for i in range(1, 9)]
-    prompts += [f"Repeat: {word} fox" for word in "red key owl mill soup shy Oslo ran".split()]
-    prompts += [f"Tell me a story about the {who}." for who in "fox owl hare bear crow".split()]
+    prompts += [
+        f"Repeat: {word} fox"
+        for word in ["red", "key", "owl", "mill", "soup", "shy", "Oslo", "ran"]
+    ]
+    prompts += [
+        f"Tell me a story about the {who}." for who in ["fox", "owl", "hare", "bear", "crow"]
+    ]
     prompts += ["Hello", "Who are you?", "{"]
     for seed, prompt in enumerate(prompts):
         body = chat(prompt, thinking, response_format=strict(PERSON), seed=seed, temperature=1)
