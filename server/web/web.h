@@ -1,0 +1,14 @@
+/* web.h: the page at /, whose files are part of the program. It is a client like any other, so it
+ * needs neither a model nor a key to be served.
+ *
+ * Threads: the HTTP loop's. */
+#ifndef SERVER_WEB_WEB_H
+#define SERVER_WEB_WEB_H
+
+#include "server/http/exchange.h"
+
+/* Answers a GET or HEAD of one of the page's files. Returns false, having done nothing, for any
+ * other request. */
+bool web_reply(struct http_exchange *x);
+
+#endif
