@@ -83,7 +83,7 @@ struct pawl_engine *wrap_pawl_engine_create(const struct pawl_options *options,
     pawl_drafter_init(&drafter, sizeof drafter);
     drafter.propose = propose;
     struct pawl_options scripted = *options;
-    scripted.drafter = &drafter;
+    if (!scripted.draft) scripted.drafter = &drafter;
     if (!scripted.draft_depth) scripted.draft_depth = DRAFT_DEPTH;
     return real_pawl_engine_create(&scripted, err);
 }

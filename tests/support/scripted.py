@@ -17,6 +17,7 @@ comes instead takes the place of the script's; but a tag that the script has fur
 forced </think>, moves the script to there. Past the script's end the model is left to itself.
 
 Its drafter proposes the script, 4 tokens a step (or --draft-depth), with every seventh one wrong.
+`--draft suffix` replaces it with pawl's own.
 """
 
 import importlib.util

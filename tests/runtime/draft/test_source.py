@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from command_line import call
+from tools import trained_gguf
+from tools.gguf_writer import write_gguf
 
 STORY = ["Tell me a story.", "--temperature", "0", "--max-tokens", "80", "--stats"]
 
@@ -61,9 +63,15 @@ def test_a_head_drafts_alike_from_each_kind_of_file(pawl, trained, trained_ggufs
         assert not warnings(done)
 
 
-@pytest.fixture(params=["no head", "partial GGUF", "partial folder", "bad sibling"])
+@pytest.fixture(params=["no head", "only declared", "partial GGUF", "partial folder", "bad sibling"])
 def headless(request, trained, trained_ggufs, tmp_path):
     """A model whose head cannot be used, and the cause that should be named."""
+    if request.param == "only declared":
+        tensors = [t for t in trained_gguf.tensors().items() if not t[0].startswith("blk.4.")]
+        declared = trained_gguf.with_head(trained_gguf.model_metadata())
+        path = tmp_path / "a.gguf"
+        write_gguf(path, "qwen35", declared, trained_gguf.tokenizer_metadata(), tensors)
+        return path, "there is no MTP head"
     if request.param == "partial GGUF":
         path = renamed(trained_ggufs.with_head, tmp_path / "a.gguf", b".hnorm.", b".xnorm.")
         return path, "blk.4.nextn.hnorm.weight"
