@@ -111,6 +111,8 @@ $(BUILD)/obj/%.$(1).o: %.c $(BUILD)/flags $(BUILD)/simd-flags
 endef
 $(foreach isa,$(ISAS),$(eval $(call isa_rule,$(isa))))
 
+$(BUILD)/obj/server/web/web.o: $(wildcard server/web/*)
+
 $(BUILD)/libpawl.a: $(LIB_OBJECTS)
 $(BUILD)/libapp.a: $(APP_OBJECTS)
 $(ARCHIVES): $(BUILD)/sources
@@ -204,7 +206,7 @@ test: setup-tests
 	$(MAKE) check
 
 test-long: setup-tests
-	tools/setup.sh clang
+	tools/setup.sh clang browser
 	+MAKE='$(MAKE)' tools/test_long.sh $(BUILD) $(VENV)
 
 bench-peers: setup

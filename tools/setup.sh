@@ -39,6 +39,9 @@ find_missing() {
     clang)
         need clang command -v clang
         ;;
+    browser)
+        need 'chromium fonts-dejavu-core' command -v chromium
+        ;;
     peers)
         need cmake command -v cmake
         need g++ command -v c++

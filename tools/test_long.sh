@@ -50,7 +50,8 @@ stage_without_curl() {
 
 long_tests() { PAWL_BUILD=$build "$venv/bin/pytest" -q -m long "$@"; }
 stage_cuda() { long_tests tests/kernels/cuda; }
-stage_long() { long_tests --ignore tests/kernels/cuda; }
+stage_browser() { long_tests tests/server/web; }
+stage_long() { long_tests --ignore tests/kernels/cuda --ignore tests/server/web; }
 
 if [ $# = 3 ]; then
     started=$(date +%s)
@@ -61,6 +62,6 @@ fi
 
 # What the stages share is built first. The longest of them start first.
 $make test-programs && rm -rf "$logs" && mkdir "$logs" || exit 1
-echo "${STAGES:-address_and_undefined threads long cuda clang without_curl}" |
+echo "${STAGES:-address_and_undefined threads long cuda clang without_curl browser}" |
     xargs -n 1 -P "$(nproc)" "$0" "$build" "$venv" || exit 1
 [ ! -e "$logs/failed" ] || { echo "Failed: $(xargs <"$logs/failed")" >&2 && exit 1; }

@@ -5,6 +5,7 @@
 #include "server/api/errors.h"
 #include "server/api/routes.h"
 #include "server/api/trace.h"
+#include "server/web/web.h"
 
 #include <string.h>
 
@@ -29,6 +30,9 @@ static const struct api_route routes[] = {
 };
 /* clang-format on */
 
+/* Stands for each file of the page, which itself says why the server cannot serve. */
+static const struct api_route page = {"/", .is_public = true, .also_when = API_ALWAYS};
+
 /* A final * stands for any text. A slash at the end of `path` is forgiven. */
 static bool matches(const char *pattern, const char *path) {
     const size_t n_bytes = strcspn(pattern, "*");
@@ -39,11 +43,13 @@ static bool matches(const char *pattern, const char *path) {
 static const struct api_route *find_route(const char *path) {
     for (size_t i = 0; i < COUNT_OF(routes); i++)
         if (matches(routes[i].path, path)) return &routes[i];
-    return NULL;
+    return web_has_file(path) ? &page : NULL;
 }
 
+static bool is_for_get(const struct api_route *route) { return route->get || route == &page; }
+
 static bool takes_method(const struct api_route *route, const char *method) {
-    if (route->get) return strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
+    if (is_for_get(route)) return strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
     return strcmp(method, "POST") == 0;
 }
 
@@ -101,7 +107,7 @@ static void on_request(void *user, struct http_exchange *x) {
         api_refuse(x, 404, "there is no route %.200s; an OpenAI client's base URL ends in /v1",
                    r->path);
     } else if (!takes_method(route, r->method)) {
-        const char *allowed = route->get ? "GET, HEAD" : "POST";
+        const char *allowed = is_for_get(route) ? "GET, HEAD" : "POST";
         http_add_header(x, "Allow", allowed);
         api_refuse(x, 405, "%.200s takes %s, not %.20s", r->path, allowed, r->method);
     } else if (!model && !(route->also_when & API_LOADING)) {
@@ -109,6 +115,8 @@ static void on_request(void *user, struct http_exchange *x) {
     } else if (model && !(route->also_when & API_FAILED) &&
                !pawl_engine_check(model->engine, &failure)) {
         api_refuse(x, 503, "the server must be restarted: %s", failure.message);
+    } else if (route == &page) {
+        web_reply(x);
     } else if (route->get) {
         answer_get(x, route, model);
     } else {

@@ -18,7 +18,7 @@ typedef bool api_read_fn(struct api_request *out, const json_t *body, struct paw
 /* The times at which a route answers 503, unless it says otherwise. */
 enum api_time { API_LOADING = 1, API_DRAINING = 2, API_FAILED = 4, API_ALWAYS = 7 };
 
-/* Exactly one of the functions is set. */
+/* Exactly one of the functions is set, but for the page at /, which has none. */
 struct api_route {
     const char *path;
     api_get_fn *get;

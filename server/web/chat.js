@@ -134,6 +134,7 @@ async function send(content) {
   } catch (error) {
     reply.finish(controller.signal.aborted ? "stopped" : "failed");
     if (!controller.signal.aborted) showError(error);
+    if (error.status === 401) model = null; // the server's keys have changed
     if (!reply.answer.text && !reply.reasoning.text && messages === history) {
       // Nothing came of it, so the message goes back to its box.
       messages.pop();
@@ -190,32 +191,38 @@ function setStatus(text) {
   if ($("status").textContent !== text) $("status").textContent = text; // it is read aloud
 }
 
+/** Returns the error if it was for want of the right key. */
 async function findModel() {
   try {
     model = await getModel();
     setStatus(`${model.id} · context of ${whole(model.max_model_len)} tokens`);
-    $("key-form").hidden = true;
   } catch (error) {
-    const needsKey = error.status === 401;
-    setStatus(needsKey ? "Waiting for the API key" : sentence(error.message));
-    if (needsKey && $("key-form").hidden) {
-      $("key-form").hidden = false;
-      $("key").focus();
-    }
-    return error;
+    if (error.status === 401) return error;
+    setStatus(sentence(error.message));
   }
+}
+
+async function connect() {
+  const refusal = await findModel();
+  $("key-form").hidden = !refusal;
+  if (refusal) {
+    setStatus("Waiting for the API key");
+    $("key").focus();
+  }
+  return refusal;
 }
 
 $("key-form").addEventListener("submit", async (event) => {
   event.preventDefault();
   setKey($("key").value.trim());
-  showError(await findModel());
-  if (model) $("message").focus();
+  const refusal = await connect();
+  showError(refusal);
+  if (!refusal) $("message").focus();
 });
 
 async function watch() {
   // Asking again without a key would only fill the server's log with refusals.
-  if (!model && $("key-form").hidden) await findModel();
+  if (!model && $("key-form").hidden) await connect();
   try {
     if (model && !document.hidden) plots.add(await getMetrics());
   } catch {

@@ -24,9 +24,7 @@
 FILES(EMBED)
 
 #define ROW(name, suffix, path, type) {path, type, web_##name},
-static const struct web_file {
-    const char *path, *type, *text;
-} files[] = {FILES(ROW)};
+static const struct web_file { const char *path, *type, *text; } files[] = {FILES(ROW)};
 
 /* Nothing but this server's own files and routes, and no way for a string to become markup. */
 static const char policy[] =
@@ -34,7 +32,16 @@ static const char policy[] =
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'";
 
-static void reply_with(struct http_exchange *x, const struct web_file *file) {
+static const struct web_file *find_file(const char *path) {
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        if (strcmp(path, files[i].path) == 0) return &files[i];
+    return NULL;
+}
+
+bool web_has_file(const char *path) { return find_file(path) != NULL; }
+
+void web_reply(struct http_exchange *x) {
+    const struct web_file *file = find_file(http_exchange_request(x)->path);
     http_add_header(x, "Content-Security-Policy", policy);
     http_add_header(x, "X-Content-Type-Options", "nosniff");
     http_add_header(x, "Cache-Control", "no-cache"); /* the next build may be on the same port */
@@ -42,15 +49,4 @@ static void reply_with(struct http_exchange *x, const struct web_file *file) {
     buf_add_string(&body, file->text);
     http_reply(x, 200, file->type, &body);
     buf_free(&body);
-}
-
-bool web_reply(struct http_exchange *x) {
-    const struct http_request *r = http_exchange_request(x);
-    if (strcmp(r->method, "GET") != 0 && strcmp(r->method, "HEAD") != 0) return false;
-    for (size_t i = 0; i < COUNT_OF(files); i++) {
-        if (strcmp(r->path, files[i].path) != 0) continue;
-        reply_with(x, &files[i]);
-        return true;
-    }
-    return false;
 }

@@ -7,8 +7,9 @@
 
 #include "server/http/exchange.h"
 
-/* Answers a GET or HEAD of one of the page's files. Returns false, having done nothing, for any
- * other request. */
-bool web_reply(struct http_exchange *x);
+bool web_has_file(const char *path);
+
+/* Answers a request whose path is one of those. */
+void web_reply(struct http_exchange *x);
 
 #endif

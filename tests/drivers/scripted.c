@@ -7,6 +7,7 @@
 #include "runtime/request.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #define WRAP(name)                                                                                 \
     __typeof__(name) real_##name __asm__("__real_" #name), wrap_##name __asm__("__wrap_" #name)
@@ -18,7 +19,7 @@ WRAP(edits_most);
 /* Beyond any logit, bias and noise, yet finite, so that a ban or a mask still wins. */
 #define RAISE 1000.0f
 
-enum { DRAFT_DEPTH = 4, WRONG_EVERY = 7 };
+enum { DRAFT_DEPTH = 4, WRONG_EVERY = 7, HOLD = -2 };
 
 /* Where the script goes on after `token` has come at its index `at`. */
 static size_t advance(const int32_t *script, size_t n_script, size_t at, int32_t token,
@@ -29,7 +30,7 @@ static size_t advance(const int32_t *script, size_t n_script, size_t at, int32_t
 }
 
 /* What follows the first n_tokens of the request's tokens and drafts; -1 past the script's end. */
-static int32_t next_token(const struct pawl_request *r, int n_tokens) {
+static int32_t read_token(const struct pawl_request *r, int n_tokens) {
     struct buf file = {0};
     struct pawl_error err;
     if (!file_read(&file, getenv("PAWL_SCRIPT"), &err)) {
@@ -43,6 +44,12 @@ static int32_t next_token(const struct pawl_request *r, int n_tokens) {
         at = advance(script, n_script, at, r->tokens[i], r->setup->tokenizer);
     const int32_t token = at < n_script ? script[at] : -1;
     buf_free(&file);
+    return token;
+}
+
+static int32_t next_token(const struct pawl_request *r, int n_tokens) {
+    int32_t token;
+    while ((token = read_token(r, n_tokens)) == HOLD) usleep(1000);
     return token;
 }
 

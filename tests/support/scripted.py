@@ -52,6 +52,9 @@ CONTROL_TOKENS = [
 ]
 END_TOKENS = ["<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>"]
 
+# In a script: the engine stands still, up to a step's drafts before it, until there is another.
+HOLD = -2
+
 # As the tokenizer would; a token a byte, but for tags such as <think>; or tags too in bytes.
 Cut = Literal["tokens", "bytes", "spelled"]
 CUTS: list[Cut] = ["tokens", "bytes", "spelled"]
@@ -65,7 +68,9 @@ def _byte_tokens(tokenizer: Tokenizer) -> list[int]:
 
 
 class ScriptedServer(Server):
-    def __init__(self, driver: Path, folder: Path, template: str, *flags: object) -> None:
+    def __init__(
+        self, driver: Path, folder: Path, template: str, *flags: object, exit_status: int = 0
+    ) -> None:
         self.tokenizer = Tokenizer.from_file(str(TRAINED / "tokenizer.json"))
         self.tokenizer.add_special_tokens(CONTROL_TOKENS)
         self.tokenizer.save(str(folder / "tokenizer.json"))
@@ -84,6 +89,7 @@ class ScriptedServer(Server):
             *("--chat-template", TEMPLATES.get(template, PUBLISHED / f"{template}.jinja")),
             *("--served-model-name", "scripted", "--threads", 1, *flags),
             env={"PAWL_SCRIPT": str(self._script)},
+            exit_status=exit_status,
         )
 
     def tokens(self, text: str | bytes, cut: Cut = "tokens") -> list[int]:

@@ -63,7 +63,9 @@ def test_a_head_drafts_alike_from_each_kind_of_file(pawl, trained, trained_ggufs
         assert not warnings(done)
 
 
-@pytest.fixture(params=["no head", "only declared", "partial GGUF", "partial folder", "bad sibling"])
+@pytest.fixture(
+    params=["no head", "only declared", "partial GGUF", "partial folder", "bad sibling"]
+)
 def headless(request, trained, trained_ggufs, tmp_path):
     """A model whose head cannot be used, and the cause that should be named."""
     if request.param == "only declared":
