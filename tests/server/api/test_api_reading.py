@@ -2,6 +2,7 @@
 
 import json
 
+import jsonschema
 import pytest
 from transformers import AutoTokenizer
 
@@ -145,6 +146,38 @@ def test_limits_end_a_runaway_reply_and_say_so(scripted):
 
     assert (len(repeated.calls), repeated.finish_reason) == (3, "length")
     assert (long.completion_tokens, long.finish_reason) == (5, "length")
+    for field, reason in [("tokens", "tool_call_length"), ("repeats", "tool_call_repeats")]:
+        [choice] = server.post(CHAT, BODY | {f"max_tool_call_{field}": 2, "max_tokens": 200})[
+            "choices"
+        ]
+        assert choice["stop_reason"] == reason
+
+
+@pytest.mark.parametrize("template", ["xml", "hermes", "llama3"])
+def test_a_call_that_the_grammar_forces_is_read_as_its_schema_says(scripted, template):
+    short = {"type": "string", "maxLength": 4}
+    properties = {
+        "text": short,
+        "digits": {"type": "string", "pattern": "^[0-9]{2}$"},
+        "choice": {"enum": ["1", "true", 2]},
+        "maybe": {"anyOf": [short, {"type": "null"}]},
+        "flag": {"type": "boolean"},
+        "list": {"type": "array", "items": short, "maxItems": 2},
+    }
+    schema = {"properties": properties, "required": [*properties], "additionalProperties": False}
+    tool = {"type": "function", "function": {"name": "write", "parameters": schema}}
+    server = scripted(template)
+    server.script([], end=False)
+    body = {"tools": [tool], "tool_choice": "required", "parallel_tool_calls": False}
+    body |= {"messages": [ASK], "n": 8, "temperature": 2, "seed": 1, "max_tokens": 400}
+    body |= {"chat_template_kwargs": {"enable_thinking": False}}
+
+    reply = ask(server, CHAT, body)
+
+    for choice in [reply, *reply.others]:
+        [arguments] = arguments_of(choice)
+        jsonschema.validate(arguments, schema)
+        assert (choice.content, choice.finish_reason) == ("", "tool_calls")
 
 
 ARGUMENTS = {"text": FILE, "code": "007", "tags": [1, "é"], "owner": {"a": None}, "force": False}
