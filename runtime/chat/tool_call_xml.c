@@ -59,8 +59,14 @@ static void extend_value(struct tool_call *c, size_t end) {
     }
 }
 
+static bool ends_typed(const struct tool_call *c) {
+    return json_scan_is_whole(&c->scan) &&
+           !tool_argument_lists(c->tool, buf_text(&c->key), c->text.data + c->value.start,
+                                c->value.end - c->value.start);
+}
+
 static void end_value(struct tool_call *c) {
-    if (c->value.kind == XML_TYPED && !json_scan_is_whole(&c->scan)) become_string(c);
+    if (c->value.kind == XML_TYPED && !ends_typed(c)) become_string(c);
     if (c->value.kind == XML_TYPED) buf_add(&c->arguments, c->scanned.data, c->scanned.n_bytes);
     if (c->value.kind == XML_STRING) buf_add_char(&c->arguments, '"');
     c->value.kind = XML_NO_VALUE;

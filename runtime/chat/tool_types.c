@@ -3,20 +3,26 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "runtime/pawl.h"
 
 enum { MAX_DEPTH = 32, MAX_STEPS = 4096 };
 
 struct walk {
     const json_t *root;
     int depth, n_steps;
+    struct pawl_text sought; /* among the strings of "enum" and "const", unless its data is NULL */
+    bool has_found;
 };
+
+static bool is_string(const json_t *value, const char *text, size_t n_bytes) {
+    return json_is_string(value) && json_string_length(value) == n_bytes &&
+           memcmp(json_string_value(value), text, n_bytes) == 0;
+}
 
 const json_t *tool_find(const json_t *tools, const char *name, size_t n_bytes) {
     for (size_t i = 0; i < json_array_size(tools); i++) {
         const json_t *tool = json_array_get(tools, i);
-        const json_t *theirs = json_object_get(json_object_get(tool, "function"), "name");
-        if (json_string_length(theirs) == n_bytes &&
-            memcmp(json_string_value(theirs), name, n_bytes) == 0)
+        if (is_string(json_object_get(json_object_get(tool, "function"), "name"), name, n_bytes))
             return tool;
     }
     return NULL;
@@ -63,6 +69,13 @@ static unsigned own_types(const json_t *schema) {
            type_of(json_object_get(schema, "const"));
 }
 
+static bool lists(const json_t *schema, struct pawl_text text) {
+    const json_t *items = json_object_get(schema, "enum");
+    for (size_t i = 0; i < json_array_size(items); i++)
+        if (is_string(json_array_get(items, i), text.data, text.n_bytes)) return true;
+    return is_string(json_object_get(schema, "const"), text.data, text.n_bytes);
+}
+
 static unsigned types_of(struct walk *w, const json_t *schema, const char *key);
 
 /* A branch that does not know the key is taken to be about other arguments. */
@@ -87,6 +100,7 @@ static unsigned types_of(struct walk *w, const json_t *schema, const char *key) 
             types_of(w, member ? member : json_object_get(schema, "additionalProperties"), NULL);
     } else {
         types = own_types(schema);
+        w->has_found |= w->sought.data && lists(schema, w->sought);
     }
     const char *reference = json_string_value(json_object_get(schema, "$ref"));
     if (reference) types &= types_of(w, json_follow(w->root, reference), key);
@@ -99,8 +113,18 @@ static unsigned types_of(struct walk *w, const json_t *schema, const char *key) 
     return !key && json_is_true(json_object_get(schema, "nullable")) ? types | TOOL_NULL : types;
 }
 
+static const json_t *schema_of(const json_t *tool) {
+    return json_object_get(json_object_get(tool, "function"), "parameters");
+}
+
 unsigned tool_argument_types(const json_t *tool, const char *key) {
-    struct walk w = {.root = json_object_get(json_object_get(tool, "function"), "parameters")};
+    struct walk w = {.root = schema_of(tool)};
     const unsigned types = types_of(&w, w.root, key);
     return types ? types : TOOL_ANY;
+}
+
+bool tool_argument_lists(const json_t *tool, const char *key, const char *text, size_t n_bytes) {
+    struct walk w = {.root = schema_of(tool), .sought = {text, n_bytes}};
+    types_of(&w, w.root, key);
+    return w.has_found;
 }

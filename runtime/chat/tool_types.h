@@ -3,6 +3,7 @@
 #define RUNTIME_CHAT_TOOL_TYPES_H
 
 #include <jansson.h>
+#include <stdbool.h>
 
 enum {
     TOOL_STRING = 1,
@@ -21,5 +22,8 @@ const json_t *tool_find(const json_t *tools, const char *name, size_t n_bytes);
 /* A set of the above, never empty. It is TOOL_ANY where the schema does not say, or `tool` is NULL.
  * The work is bounded, however the schema refers to itself. */
 unsigned tool_argument_types(const json_t *tool, const char *key);
+
+/* Whether an "enum" or a "const" of the argument has that very string. */
+bool tool_argument_lists(const json_t *tool, const char *key, const char *text, size_t n_bytes);
 
 #endif

@@ -13,7 +13,7 @@
     "'s': {'type': 'string'}, 'i': {'type': 'integer'}, 'b': {'type': 'boolean'},"                 \
     "'list': {'anyOf': [{'type': 'array'}, {'type': 'null'}]}, 'ref': {'$ref': '#/$defs/a~1b'},"   \
     "'maybe': {'type': ['string', 'null']}, 'either': {'oneOf': [{'type': 'integer'},"             \
-    "{'type': 'string'}]}, 'code': {'enum': ['1', '2']}, 'id': {'allOf': [{'$ref': "               \
+    "{'type': 'string'}]}, 'code': {'enum': ['1', 2]}, 'id': {'allOf': [{'$ref': "                 \
     "'#/$defs/s'}]},"                                                                              \
     "'loop': {'$ref': '#/$defs/loop'}}, '$defs': {'a/b': {'type': 'object'},"                      \
     "'s': {'type': 'string'}, 'loop': {'anyOf': [{'$ref': '#/$defs/loop'},"                        \
@@ -200,6 +200,7 @@ Test(reader, values_are_typed_by_the_schema) {
     EXPECT_VALUE("s", "'a'", "'\\'a\\''");
     EXPECT_VALUE("s", "[1]", "'[1]'");
     EXPECT_VALUE("code", "1", "'1'");
+    EXPECT_VALUE("code", "2", "2");
     EXPECT_VALUE("id", "12", "'12'");
     EXPECT_VALUE("i", "-12", "-12");
     EXPECT_VALUE("b", "True", "true");

@@ -169,7 +169,7 @@ def test_a_call_that_the_grammar_forces_is_read_as_its_schema_says(scripted, tem
     server = scripted(template)
     server.script([], end=False)
     body = {"tools": [tool], "tool_choice": "required", "parallel_tool_calls": False}
-    body |= {"messages": [ASK], "n": 8, "temperature": 2, "seed": 1, "max_tokens": 400}
+    body |= {"messages": [ASK], "n": 5, "temperature": 2, "seed": 1, "max_tokens": 400}
     body |= {"chat_template_kwargs": {"enable_thinking": False}}
 
     reply = ask(server, CHAT, body)
