@@ -186,8 +186,11 @@ ARGUMENTS = {"text": FILE, "code": "007", "tags": [1, "é"], "owner": {"a": None
 @pytest.mark.parametrize(
     "name",
     [
-        *["llama3_1", "llama3_2", "qwen2_5", "qwen3", "qwen3_thinking_2507", "qwen3_coder"],
-        *["qwen3_5_think", "qwen3_6", "qwen3_8", "nemotron_3_nano"],
+        *["llama3_1", "qwen2_5", "qwen3", "qwen3_5_think", "qwen3_8", "nemotron_3_nano"],
+        *(
+            pytest.param(name, marks=pytest.mark.long)
+            for name in ["llama3_2", "qwen3_thinking_2507", "qwen3_coder", "qwen3_6"]
+        ),
     ],
 )
 def test_a_turn_that_a_published_template_renders_is_read_back(scripted, name):
