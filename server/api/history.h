@@ -25,7 +25,7 @@ bool history_is_open(const struct history *h, const char *role);
 /* Adds to the open message's content or reasoning. `between` parts it from any text before it. */
 void history_add_text(struct buf *to, const char *between, const json_t *text);
 
-/* `id` may be NULL, and so may `arguments`, an object. */
+/* `id` may be NULL, and so may `arguments`: an object, or its text. */
 void history_add_call(struct history *h, const json_t *id, const json_t *name,
                       const json_t *arguments);
 

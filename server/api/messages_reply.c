@@ -8,11 +8,19 @@
 
 /* ---- Blocks ---- */
 
-/* The arguments of a call that was cut short are no JSON, and cannot stand in a message. */
+/* The arguments of a call that was cut short are no JSON, so they go as text, under the name that a
+ * template is shown them by. A client that checks them then cannot take the call for a whole one.
+ */
 static void write_input(struct buf *out, const struct buf *arguments) {
     struct pawl_error err;
     json_t *value = json_parse(buf_text(arguments), arguments->n_bytes, &err);
-    buf_add_string(out, json_is_object(value) ? arguments->data : "{}");
+    if (json_is_object(value)) {
+        buf_add(out, arguments->data, arguments->n_bytes);
+    } else {
+        buf_add_string(out, "{\"malformed_arguments\":");
+        format_write_text(out, arguments);
+        buf_add_char(out, '}');
+    }
     out->failed |= !value && err.status == PAWL_NO_MEMORY;
     json_decref(value);
 }
@@ -28,7 +36,10 @@ static void write_block(struct buf *out, const struct reply *r, size_t i) {
         buf_add_string(out, ",\"name\":");
         format_write_text(out, &item->name);
         buf_add_string(out, ",\"input\":");
-        write_input(out, text);
+        if (r->request->stream)
+            buf_add_string(out, "{}");
+        else
+            write_input(out, text);
     } else if (item->kind == PAWL_PART_REASONING) {
         buf_printf(out, "{\"type\":\"thinking\",\"signature\":%s,\"thinking\":",
                    r->request->stream ? "\"\"" : SIGNATURE);

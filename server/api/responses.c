@@ -83,22 +83,17 @@ static bool read_reasoning(struct history *h, const json_t *item, struct pawl_er
     return read_text(&h->reasoning, item, has_content ? "content" : "summary", err);
 }
 
-/* A call that was cut short comes back in every later request, so it must not be an error. */
 static bool read_call(struct history *h, const json_t *item, struct pawl_error *err) {
-    const json_t *id = NULL, *text = NULL;
+    const json_t *id = NULL, *arguments = NULL;
     if (!body_typed(&id, item, "call_id", JSON_STRING, err) ||
-        !body_typed(&text, item, "arguments", JSON_STRING, err))
+        !body_typed(&arguments, item, "arguments", JSON_STRING, err))
         return false;
     json_t *name = read_flat_name(item, NULL, err);
     if (!name) return false;
-    json_t *arguments =
-        text ? json_parse(json_string_value(text), json_string_length(text), err) : NULL;
-    const bool ok = arguments || !text || err->status == PAWL_BAD_INPUT;
     history_resume(h, "assistant");
-    history_add_call(h, id, name, json_is_object(arguments) ? arguments : NULL);
-    json_decref(arguments);
+    history_add_call(h, id, name, arguments);
     json_decref(name);
-    return ok;
+    return true;
 }
 
 static bool read_result(struct history *h, const json_t *item, struct pawl_error *err) {

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import anthropic
+import openai
+import pydantic
 import pytest
 from tokenizers import Tokenizer
 
-from serving import Server
+from serving import TIMEOUT_S, Server
 from tools.downloads import SMOLLM2_135M
 from tools.gguf_writer import convert_smollm2
 
@@ -60,6 +63,29 @@ def server(
 @pytest.mark.parametrize("chat", REPLIES)
 def test_greedy_tokens_and_logprobs_match(server: Server, smollm2: Path, chat: str) -> None:
     check_reply(server, smollm2, REPLIES[chat], TOLERANCE_F16_CACHE)
+
+
+class Capital(pydantic.BaseModel):
+    city: str
+
+
+@pytest.mark.parametrize("server", ["hub name"], indirect=True)
+def test_real_clients_get_one_answer_on_every_route(server: Server) -> None:
+    options = {"api_key": "any", "max_retries": 0, "timeout": TIMEOUT_S}
+    asked = [{"role": "user", "content": "What is the capital of France?"}]
+    greedy = {"model": "any", "extra_body": {"temperature": 0, "max_tokens": 30}}
+
+    with openai.OpenAI(base_url=f"{server.url}/v1", **options) as client:
+        chat = client.chat.completions.create(messages=asked, **greedy)
+        parsed = client.chat.completions.parse(messages=asked, response_format=Capital, **greedy)
+        with client.responses.stream(input=asked, **greedy) as events:
+            response = events.get_final_response()
+    with anthropic.Anthropic(base_url=server.url, **options) as client:
+        message = client.messages.create(messages=asked, max_tokens=30, **greedy)
+
+    assert "Paris" in response.output_text
+    assert chat.choices[0].message.content == response.output_text == message.content[0].text
+    assert parsed.choices[0].message.parsed == Capital(city="Paris")
 
 
 @pytest.mark.long

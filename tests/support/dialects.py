@@ -110,10 +110,11 @@ def _build_block(events: list[Json]) -> Json:
         ((name, piece),) = ((k, v) for k, v in event["delta"].items() if k != "type")
         block[name] = block.get(name, "") + piece
     if "partial_json" in block:
+        text = block.pop("partial_json")
         try:
-            block["input"] = json.loads(block.pop("partial_json"))
+            block["input"] = json.loads(text)
         except json.JSONDecodeError:
-            assert block["input"] == {}  # as the plain reply has it
+            block["input"] = {"malformed_arguments": text}  # as a plain reply has it
     return block
 
 

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 import openai
 import pytest
 
+from dialects import MESSAGES, RESPONSES, named_events, response_events
 from serving import TIMEOUT_S, Response, Server, trace_lines, wait_until
 
 PATH = "/v1/completions"
@@ -163,3 +164,21 @@ def test_a_request_that_is_refused_or_cancelled_is_traced_too(serve):
     ends = [(400, "refused"), (405, "refused"), (0, "cancelled"), (0, "cancelled")]
     assert [(line["status"], line["end"]) for line in lines] == ends
     assert [line["computed"] for line in lines] == [0, 0, 0, 1]
+
+
+def test_responses_and_messages_wait_and_fail_in_their_own_events(serve):
+    body = {"input": "Hi", "messages": [{"role": "user", "content": "Hi"}], "stream": True}
+
+    with serve("--heartbeat", 0.02, "--queue-timeout", 1) as server, occupied(server):
+        with (
+            server.send("POST", RESPONSES, body) as one,
+            server.send("POST", MESSAGES, body) as two,
+        ):
+            _, *progress, failed = response_events(Response.read(one))
+            start, *pings, error = named_events(Response.read(two))
+
+    assert {event["type"] for event in progress} == {"response.in_progress"}
+    assert (failed["type"], failed["response"]["status"]) == ("response.failed", "failed")
+    assert failed["response"]["error"]["code"] == "rate_limit_exceeded"
+    assert (start["type"], {event["type"] for event in pings}) == ("message_start", {"ping"})
+    assert (error["type"], error["error"]["type"]) == ("error", "rate_limit_error")
