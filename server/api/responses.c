@@ -139,7 +139,8 @@ static bool read_input(struct history *h, const json_t *body, struct pawl_error 
     }
     if (!json_array_size(input))
         return body_mismatch("input", "a string or an array of at least one item", input, err);
-    return body_each(body, "input", read_item, h, err);
+    return body_each(body, "input", read_item, h, err) &&
+           (h->role || error_field(err, "input", "input has only items of hosted tools"));
 }
 
 /* ---- Tools ---- */

@@ -106,6 +106,7 @@ REFUSED = [
     (RESPONSES, "this truncation", {"truncation": "auto"}),
     (RESPONSES, "include", {"include": ["message.output_text.logprobs"]}),
     (RESPONSES, "input", {"input": []}),
+    (RESPONSES, "input", {"input": [{"type": "web_search_call"}]}),
     (RESPONSES, "input[1].type", {"input": [USER, {"type": "item_reference", "id": "msg_1"}]}),
     (RESPONSES, "input[0].content[0].text", {"input": saying({"type": "input_text"})}),
     (RESPONSES, "tools[0].type", {"tools": [{"type": "custom"} | NAME]}),

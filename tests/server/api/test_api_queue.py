@@ -169,13 +169,14 @@ def test_a_request_that_is_refused_or_cancelled_is_traced_too(serve):
 def test_responses_and_messages_wait_and_fail_in_their_own_events(serve):
     body = {"input": "Hi", "messages": [{"role": "user", "content": "Hi"}], "stream": True}
 
-    with serve("--heartbeat", 0.02, "--queue-timeout", 1) as server, occupied(server):
-        with (
-            server.send("POST", RESPONSES, body) as one,
-            server.send("POST", MESSAGES, body) as two,
-        ):
-            _, *progress, failed = response_events(Response.read(one))
-            start, *pings, error = named_events(Response.read(two))
+    with (
+        serve("--heartbeat", 0.02, "--queue-timeout", 1) as server,
+        occupied(server),
+        server.send("POST", RESPONSES, body) as one,
+        server.send("POST", MESSAGES, body) as two,
+    ):
+        _, *progress, failed = response_events(Response.read(one))
+        start, *pings, error = named_events(Response.read(two))
 
     assert {event["type"] for event in progress} == {"response.in_progress"}
     assert (failed["type"], failed["response"]["status"]) == ("response.failed", "failed")
