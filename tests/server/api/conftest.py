@@ -7,6 +7,7 @@ import pytest
 from serving import TIMEOUT_S, Server
 
 TEMPLATE = """\
+{#- It can be given tools, as it names <tool_call>, <function= and <parameter=. #}
 {%- if tools %}TOOLS {{ tools | tojson }}{% endif %}
 {%- for message in messages %}<|im_start|>{{ message.role }}
 {{ message.content or '' }}<|im_end|>
