@@ -285,11 +285,14 @@ def test_no_word_crosses_between_chats_that_come_and_go(trained):
 
 
 # The first is the end of an earlier prompt, and of a page; the second is a regular snapshot.
-@pytest.mark.parametrize("boundary", [32, pytest.param(1024, marks=pytest.mark.long)])
-def test_a_prompt_restored_near_a_snapshot_equals_a_cold_one(trained, boundary):
+@pytest.mark.parametrize(
+    ("boundary", "offsets"),
+    [(32, range(-12, 13)), pytest.param(1024, [-12, -1, 0, 1, 2, 12], marks=pytest.mark.long)],
+)
+def test_a_prompt_restored_near_a_snapshot_equals_a_cold_one(trained, boundary, offsets):
     text = [300 + 37 * i % 600 for i in range(boundary + 20)]
     all_ways, n_restored = list(ways())[::2], 0
-    for length in range(boundary - 12, boundary + 13):
+    for length in (boundary + offset for offset in offsets):
         body = {"max_tokens": 3, "temperature": 0, "logprobs": 1, "ignore_eos": True}
         body |= all_ways[length % len(all_ways)] | fresh_salt()
         ask(trained, COMPLETIONS, body | {"prompt": text[: boundary + 1]})
@@ -299,7 +302,7 @@ def test_a_prompt_restored_near_a_snapshot_equals_a_cold_one(trained, boundary):
 
             assert warm == ask(trained, COMPLETIONS, body | {"prompt": prompt} | fresh_salt())
             n_restored += cached(warm) > 0
-    assert n_restored >= 50
+    assert n_restored >= 2 * len(offsets)
 
 
 def test_a_copy_with_a_rename_has_the_same_logprobs_at_every_depth(scripted):

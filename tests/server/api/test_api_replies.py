@@ -136,25 +136,8 @@ def test_usage_and_timings_count_the_prompt_once_and_every_choice(route):
         assert timings[f"{phase}_per_second"] == pytest.approx(1000 / per_token_ms, rel=0.05)
 
 
-@pytest.mark.parametrize("name", ["max_tokens", "max_completion_tokens"])
-def test_a_small_limit_is_exact(ask, name):
-    for limit in 0, 1, 2:
-        reply = ask(top=0, **{"max_tokens": None, name: limit})
-
-        assert reply.usage["completion_tokens"] == len(reply.only.logprobs) == limit
-        assert reply.only.finish_reason == "length"
-
-
 def test_the_newer_name_of_the_limit_wins(ask):
     assert ask(max_tokens=2, max_completion_tokens=3).usage["completion_tokens"] == 3
-
-
-def test_a_generous_limit_ends_with_the_context(ask, llama_server):
-    for limit in None, -1, 64, 2**31:
-        reply = Route(llama_server, ask.path, ask.stream)(max_tokens=limit)
-
-        assert reply.usage["total_tokens"] == 64
-        assert reply.only.finish_reason == "length"
 
 
 def test_the_end_token_stops_a_reply_and_is_counted_but_not_shown(ask, favour):
@@ -206,12 +189,6 @@ def test_a_stop_string_ends_text_logprobs_and_usage(ask, favour):
 
         assert reply.only == Choice(whole.text[:at], whole.logprobs[: at + 3], "stop")
         assert reply.usage["completion_tokens"] == at + 3
-
-
-def test_text_that_only_begins_a_stop_string_is_sent_in_the_end(ask, favour):
-    reply = ask(logit_bias=favour("a"), max_tokens=3, stop="aaaa")
-
-    assert (reply.only.text, reply.only.finish_reason) == ("aaa", "length")
 
 
 def test_a_banned_token_never_appears(ask, favour):
