@@ -10,8 +10,8 @@
 enum { EXIT_FAILED = 1, EXIT_WRONG_CALL = 2 };
 
 static const struct cli_command *const commands[] = {
-    &cli_serve,      &cli_run,    &cli_pull,        &cli_inspect,
-    &cli_perplexity, &cli_doctor, &cli_bench_model, &cli_bench_gpu,
+    &cli_serve,  &cli_run,         &cli_pull,      &cli_inspect,     &cli_perplexity,
+    &cli_doctor, &cli_bench_model, &cli_bench_gpu, &cli_bench_masks,
 };
 
 static void print_overview(FILE *out) {
