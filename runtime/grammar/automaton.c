@@ -9,6 +9,14 @@
 
 enum { STATE_STEPS = 24, EDGE_STEPS = 8 };
 
+const struct automaton automaton_any = {
+    .n_states = 1,
+    .starts = (const uint32_t[]){0, 2},
+    .edges =
+        (const struct edge[]){{0, FIRST_SURROGATE - 1, 0}, {LAST_SURROGATE + 1, LAST_CHARACTER, 0}},
+    .distances = (const uint32_t[]){0},
+};
+
 const struct edge *automaton_seek(const struct automaton *a, uint32_t state, uint32_t code) {
     uint32_t low = a->starts[state], high = a->starts[state + 1];
     while (low < high) {
@@ -240,9 +248,14 @@ static bool explore_pair(struct explorer *x, void *context, const void *key, siz
 
 const struct automaton *automaton_intersect(struct compiler *c, const struct automaton *a,
                                             const struct automaton *b) {
-    if (a == b || a->n_states == 0) return a;
-    if (b->n_states == 0) return b;
+    if (a == b || a->n_states == 0 || b == &automaton_any) return a;
+    if (b->n_states == 0 || a == &automaton_any) return b;
     const struct automaton *pair[] = {a, b};
+    const int32_t id = table_add(&c->intersections, pair, sizeof pair, c->err);
+    if (id < 0) return NULL;
     const uint32_t start[2] = {0};
-    return automaton_explore(c, explore_pair, pair, start, sizeof start);
+    struct table_entry *known = &c->intersections.entries[id];
+    if (!known->pointer)
+        known->pointer = automaton_explore(c, explore_pair, pair, start, sizeof start);
+    return known->pointer;
 }

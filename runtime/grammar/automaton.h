@@ -52,6 +52,8 @@ const struct automaton *automaton_explore(struct compiler *c, explore_fn *explor
 
 /* ---- Particular ones ---- */
 
+extern const struct automaton automaton_any; /* accepts every text */
+
 struct word {
     const char *text; /* valid UTF-8 */
     size_t n_bytes;
@@ -64,6 +66,7 @@ const struct automaton *automaton_of_words(struct compiler *c, struct word words
 /* Accepts the texts in which no line starts with `tag`, which is ASCII with no line break. */
 const struct automaton *automaton_without_line(struct compiler *c, const char *tag);
 
+/* Makes each only once. */
 const struct automaton *automaton_intersect(struct compiler *c, const struct automaton *a,
                                             const struct automaton *b);
 

@@ -14,15 +14,15 @@ enum { MAX_TOOLS = 4096 };
 
 struct xml {
     struct builder *b;
-    const struct automaton *any, *raw; /* every text; and every text that a value can hold */
+    const struct automaton *raw; /* every text that a value can hold */
 };
 
 /* Returns NO_NODE, though nothing has failed, if the pattern is too much. */
 static int32_t raw_string(const struct xml *x, const struct lexeme *string, int32_t next) {
     struct compiler *c = x->b->c;
-    const int64_t max_steps = string->automaton == x->any ? c->max_steps : compiler_ration(c);
-    const struct automaton *a =
-        string->automaton == x->any ? x->raw : automaton_intersect(c, string->automaton, x->raw);
+    const int64_t max_steps =
+        string->automaton == &automaton_any ? c->max_steps : compiler_ration(c);
+    const struct automaton *a = automaton_intersect(c, string->automaton, x->raw);
     const struct lexeme *l =
         a ? lexeme_create(c, a, SPELLING_RAW, string->min_length, string->max_length) : NULL;
     c->max_steps = max_steps;
@@ -71,12 +71,12 @@ static int32_t xml_value(const struct xml *x, const struct rule *rule, int32_t n
 static int32_t xml_other_parameters(const struct xml *x, const struct shape *s, int32_t next) {
     struct builder *b = x->b;
     if (!shape_has_rest(s) || b->failed) return next;
-    const struct automaton *keys = regex_compile(b->c, OTHER_KEY, strlen(OTHER_KEY));
-    if (keys && s->n_members > 0) {
-        const struct automaton *unlisted = shape_other_names(b->c, s);
-        keys = unlisted ? automaton_intersect(b->c, keys, unlisted) : NULL;
-    }
-    const struct lexeme *key = keys ? lexeme_create(b->c, keys, SPELLING_RAW, 0, UNBOUNDED) : NULL;
+    const struct regex_texts *t = regex_compile(b->c, OTHER_KEY, strlen(OTHER_KEY));
+    const struct automaton *unlisted = t ? shape_other_names(b->c, s) : NULL;
+    const struct automaton *keys =
+        unlisted ? automaton_intersect(b->c, t->automaton, unlisted) : NULL;
+    const struct lexeme *key =
+        keys ? lexeme_create(b->c, keys, SPELLING_RAW, t->min_length, t->max_length) : NULL;
     if (!key) return network_fail(b);
     const int32_t loop = network_loop(b, s->min_rest, s->max_rest, next);
     const int32_t parameter = network_lexeme(b, key, xml_value(x, s->rest, loop));
@@ -129,26 +129,33 @@ static struct rule *compile_arguments(struct builder *b, const json_t *function)
 }
 
 /* From the name to the end of the arguments. */
+static int32_t one_tool(const struct xml *x, enum tool_format format, const json_t *function,
+                        const char *name, int32_t next) {
+    struct builder *b = x->b;
+    const struct rule *arguments = compile_arguments(b, function);
+    if (!arguments) return network_fail(b);
+    if (format == TOOL_FORMAT_XML) return xml_call(x, name, arguments, next);
+    next = network_literal(b, framings[format].before_arguments, network_call(b, arguments, next));
+    return network_literal(b, "\"", network_after_quote(b, name, next));
+}
+
+/* Of two tools with one name, the first counts. */
 static int32_t any_tool(const struct xml *x, const struct grammar_source *source, int32_t next) {
     struct builder *b = x->b;
-    const char *between = framings[source->tool_format].before_arguments;
+    struct table names = {0};
     int32_t any = NO_NODE;
     for (size_t i = 0; i < json_array_size(source->tools) && !b->failed; i++) {
-        const json_t *tool = json_array_get(source->tools, i);
-        const json_t *function = json_object_get(tool, "function");
-        if (!function) function = tool;
+        const json_t *function = json_object_get(json_array_get(source->tools, i), "function");
         const char *name = json_string_value(json_object_get(function, "name"));
         if (!name || !*name || (source->tool_name && strcmp(name, source->tool_name) != 0))
             continue;
-
-        const struct rule *arguments = compile_arguments(b, function);
-        if (!arguments) return network_fail(b);
-        const int32_t call =
-            between ? network_quoted(b, name,
-                                     network_literal(b, between, network_call(b, arguments, next)))
-                    : xml_call(x, name, arguments, next);
-        any = network_either(b, any, call);
+        const int32_t n_before = names.n_entries,
+                      id = table_add(&names, name, strlen(name), b->c->err);
+        if (id < 0) network_fail(b);
+        if (id == n_before)
+            any = network_either(b, any, one_tool(x, source->tool_format, function, name, next));
     }
+    table_free(&names);
     return any;
 }
 
@@ -161,9 +168,8 @@ static bool check_source(const struct grammar_source *source, struct pawl_error 
 
 int32_t call_text(struct builder *b, const struct grammar_source *source, int32_t next) {
     if (!check_source(source, b->c->err)) return network_fail(b);
-    const struct xml x = {b, regex_compile(b->c, "", 0),
-                          automaton_without_line(b->c, TOOL_PARAMETER_CLOSE)};
-    if (!x.any || !x.raw) return network_fail(b);
+    const struct xml x = {b, automaton_without_line(b->c, TOOL_PARAMETER_CLOSE)};
+    if (!x.raw) return network_fail(b);
 
     const struct framing *f = &framings[source->tool_format];
     const bool repeats = source->parallel_calls && !source->tool_name;

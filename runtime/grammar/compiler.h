@@ -17,9 +17,12 @@ enum {
 };
 
 struct compiler {
-    struct arena *kept;                      /* lasts as long as the grammar */
-    struct arena scratch;                    /* lasts until it is compiled */
-    struct table patterns, lexemes, numbers; /* what has been made already, by what it is made of */
+    struct arena *kept;   /* lasts as long as the grammar */
+    struct arena scratch; /* lasts until it is compiled */
+
+    /* What has been made already, by what it is made of. */
+    struct table patterns, numbers, intersections, lexemes;
+
     int64_t n_steps, max_steps;
     struct pawl_error *err; /* PAWL_BAD_INPUT may be overlooked, and the work go on */
 };

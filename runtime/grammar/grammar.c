@@ -43,6 +43,7 @@ struct grammar *grammar_create(const struct grammar_source *source, struct pawl_
     table_free(&c.patterns);
     table_free(&c.lexemes);
     table_free(&c.numbers);
+    table_free(&c.intersections);
     if (ok) return g;
     *err = fault;
     grammar_destroy(g);

@@ -52,16 +52,19 @@ static int32_t container(struct builder *b, const struct shape *s, int32_t next)
     const int32_t bracket = network_literal(b, is_object ? "}" : "]", next);
     const int32_t close = network_pattern(b, SPACE, bracket);
 
-    /* From member i on: writing at least one more, and whether none is needed. */
-    int32_t more = the_rest(b, s, close);
+    /* From member i on: writing a listed key, after the quote that they share; going straight to
+     * the rest; writing at least one more of either kind; and whether none is needed. */
+    int32_t listed = NO_NODE, rest = the_rest(b, s, close), more = rest;
     bool may_close = s->min_rest == 0;
     for (size_t i = s->n_members; i-- > 0;) {
         const struct member *m = &s->members[i];
         const int32_t after = network_either(b, after_comma(b, more), may_close ? close : NO_NODE);
-        int32_t first = network_call(b, m->rule, after);
-        if (is_object) first = network_quoted(b, m->name, after_key(b, first));
-        more = network_either(b, first, is_object && !m->is_required ? more : NO_NODE);
+        more = network_call(b, m->rule, after);
         may_close &= !m->is_required;
+        if (!is_object) continue;
+        if (m->is_required) listed = rest = NO_NODE;
+        listed = network_either(b, network_after_quote(b, m->name, after_key(b, more)), listed);
+        more = network_either(b, network_literal(b, "\"", listed), rest);
     }
     const int32_t inside = network_either(b, more, may_close ? bracket : NO_NODE);
     return network_literal(b, is_object ? "{" : "[",

@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Of the states. A byte of text takes 32 at most for each way to read it. */
+enum { MAX_BYTES = 256 << 20 };
+
 static void push(struct machine *m, struct threads *list, struct thread t) {
     if (list->n < list->capacity ||
         mem_grow(&list->all, &list->capacity, list->n + 1, sizeof t, &m->error))
@@ -34,7 +37,12 @@ static size_t sort_distinct(struct thread threads[], size_t n) {
 static int32_t number_set(struct machine *m, struct thread threads[], size_t n) {
     if (n == 0 || m->failed) return DEAD_STATE;
     n = sort_distinct(threads, n);
-    const int32_t state = table_add(&m->states, threads, n * sizeof *threads, &m->error);
+    int32_t state = -1;
+    if (m->states.n_words < MAX_BYTES / sizeof *m->states.words)
+        state = table_add(&m->states, threads, n * sizeof *threads, &m->error);
+    else
+        error_set(&m->error, PAWL_BAD_INPUT,
+                  "the schema is too ambiguous for a reply of this length");
     m->failed = state < 0;
     return m->failed ? DEAD_STATE : state;
 }

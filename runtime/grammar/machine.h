@@ -4,7 +4,7 @@
  * such a set: the threads that called its rule. Threads that call the same rule at the same byte
  * therefore merge, and ambiguity does not multiply with depth. Equal sets have the same number.
  *
- * A failure to allocate sets `failed`, and makes every later state DEAD_STATE. */
+ * A lack of memory sets `failed`, and makes every later state DEAD_STATE. */
 #ifndef RUNTIME_GRAMMAR_MACHINE_H
 #define RUNTIME_GRAMMAR_MACHINE_H
 

@@ -49,8 +49,9 @@ static uint32_t *mask_at(const struct masker *k, uint32_t *masks, size_t index) 
     return masks + index * (k->n_words + 1);
 }
 
-static void add_mask(uint32_t *restrict sum, const uint32_t *restrict mask, size_t n_words) {
-    for (size_t i = 0; i < n_words; i++) sum[i] |= mask[i];
+static void add_common(uint32_t *restrict sum, const uint32_t *a, const uint32_t *b,
+                       size_t n_words) {
+    for (size_t i = 0; i < n_words; i++) sum[i] |= a[i] & b[i];
 }
 
 /* ---- The vocabulary ---- */
@@ -81,8 +82,10 @@ static bool index_tokens(struct masker *k, const struct tokenizer *t, int n_toke
         if (length) mask_at(k, k->by_length, length)[id / 32] |= 1U << id % 32;
         k->max_bytes = max_size(k->max_bytes, n_bytes);
     }
-    for (size_t i = 1; i <= MAX_PLAIN_LENGTH; i++)
-        add_mask(mask_at(k, k->by_length, i), mask_at(k, k->by_length, i - 1), k->n_words);
+    for (size_t i = 0; i < MAX_PLAIN_LENGTH; i++) {
+        const uint32_t *shorter = mask_at(k, k->by_length, i);
+        add_common(mask_at(k, k->by_length, i + 1), shorter, shorter, k->n_words);
+    }
 
     const uint32_t no_token = (uint32_t)k->n_words * 32;
     const bool ok =
@@ -124,9 +127,10 @@ static bool is_in_string(const struct node *node, const struct thread *t) {
     return node->kind == NODE_LEXEME && node->lexeme->spelling != SPELLING_BARE && !t->at.phase;
 }
 
-static bool keep_only(void *wanted, const struct node *node, struct thread *t) {
+static bool replace(void *by, const struct node *node, struct thread *t) {
     (void)node;
-    return memcmp(wanted, t, sizeof *t) == 0;
+    *t = *(const struct thread *)by;
+    return true;
 }
 
 static struct string_state string_state(const struct lexeme *l, struct cursor at) {
@@ -148,23 +152,35 @@ static struct cached *find_cached(struct masker *k, const struct string_state *k
     return oldest;
 }
 
-/* The plain tokens that one thread of a state takes. */
+/* The plain tokens that a thread takes. `state` is any that is not dead. */
 static const uint32_t *string_mask(struct masker *k, struct machine *m, int32_t state,
                                    struct thread t) {
     const struct lexeme *l = m->nodes[t.node].lexeme;
     const struct string_state key = string_state(l, t.at);
-    const enum openness openness = l->openness[t.at.state];
-    if (openness == OPEN_ACCEPTS || (openness == OPEN_SURVIVES && key.n_allowed == UNBOUNDED))
-        return mask_at(k, k->by_length, min_size(key.n_allowed, MAX_PLAIN_LENGTH));
+    if (l->openness[t.at.state] != OPEN_NOT && key.n_allowed == UNBOUNDED)
+        return mask_at(k, k->by_length, MAX_PLAIN_LENGTH);
 
     struct cached *c = find_cached(k, &key);
     uint32_t *mask = mask_at(k, k->cached_masks, (size_t)(c - k->cache));
     if (c->last_use == 0 || memcmp(&c->key, &key, sizeof key) != 0) {
         memset(mask, 0, k->n_words * sizeof *mask);
-        walker_run(k->walker, mask, &k->plain, m, machine_filter(m, state, keep_only, &t));
+        walker_run(k->walker, mask, &k->plain, m, machine_filter(m, state, replace, &t));
     }
     *c = (struct cached){m->failed ? (struct string_state){.state = 0} : key, ++k->n_uses};
     return mask;
+}
+
+static void add_string(struct masker *k, struct machine *m, int32_t state, struct thread t) {
+    /* Where the string could end after any character, its bound is just one on the token's length.
+     */
+    const struct lexeme *l = m->nodes[t.node].lexeme;
+    size_t longest = MAX_PLAIN_LENGTH;
+    if (t.at.length != UNBOUNDED && (l->openness[t.at.state] == OPEN_ACCEPTS ||
+                                     (l->most_excess == 0 && t.at.length >= l->min_length))) {
+        longest = min_size(longest, l->max_length - t.at.length);
+        t.at.length = UNBOUNDED;
+    }
+    add_common(k->sum, string_mask(k, m, state, t), mask_at(k, k->by_length, longest), k->n_words);
 }
 
 /* ---- Masks ---- */
@@ -189,13 +205,9 @@ bool masker_fill(struct masker *k, uint32_t mask[], struct matcher *m, struct pa
 
     size_t n_threads;
     machine_threads(machine, near, &n_threads);
-    const uint32_t *last = NULL; /* alternatives often have the same ready mask */
     for (size_t i = 0; i < n_threads; i++) {
         const struct thread t = machine_threads(machine, near, &n_threads)[i];
-        if (!is_in_string(&machine->nodes[t.node], &t)) continue;
-        const uint32_t *plain = string_mask(k, machine, near, t);
-        if (plain != last) add_mask(k->sum, plain, k->n_words);
-        last = plain;
+        if (is_in_string(&machine->nodes[t.node], &t)) add_string(k, machine, near, t);
     }
     walker_run(k->walker, k->sum, &k->plain, machine,
                machine_filter(machine, near, keep_outside_strings, NULL));

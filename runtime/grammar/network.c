@@ -37,11 +37,12 @@ int32_t network_literal(struct builder *b, const char *text, int32_t next) {
                        (struct node){NODE_LITERAL, next, .max = (uint32_t)n_bytes, .bytes = copy});
 }
 
-int32_t network_quoted(struct builder *b, const char *text, int32_t next) {
+int32_t network_after_quote(struct builder *b, const char *text, int32_t next) {
     if (b->failed) return NO_NODE;
     struct buf quoted = {0};
     json_write_string(&quoted, text, strlen(text));
-    next = buf_check(&quoted, b->c->err) ? network_literal(b, quoted.data, next) : network_fail(b);
+    next =
+        buf_check(&quoted, b->c->err) ? network_literal(b, quoted.data + 1, next) : network_fail(b);
     buf_free(&quoted);
     return next;
 }
@@ -58,7 +59,10 @@ int32_t network_automaton(struct builder *b, const struct automaton *a, int32_t 
 
 int32_t network_pattern(struct builder *b, const char *pattern, int32_t next) {
     if (b->failed || next == NO_NODE) return NO_NODE;
-    return network_automaton(b, regex_compile(b->c, pattern, strlen(pattern)), next);
+    const struct regex_texts *t = regex_compile(b->c, pattern, strlen(pattern));
+    if (!t) return network_fail(b);
+    return network_lexeme(
+        b, lexeme_create(b->c, t->automaton, SPELLING_BARE, t->min_length, t->max_length), next);
 }
 
 int32_t network_loop(struct builder *b, uint32_t min, uint32_t max, int32_t next) {

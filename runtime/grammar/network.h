@@ -57,8 +57,10 @@ int32_t network_add(struct builder *b, struct node node);
 int32_t network_either(struct builder *b, int32_t one, int32_t other);
 int32_t network_call(struct builder *b, const struct rule *rule, int32_t next);
 int32_t network_literal(struct builder *b, const char *text, int32_t next);
-int32_t network_quoted(struct builder *b, const char *text, int32_t next); /* as a JSON string */
 int32_t network_pattern(struct builder *b, const char *pattern, int32_t next);
+
+/* `text` as a JSON string, less the opening quote. */
+int32_t network_after_quote(struct builder *b, const char *text, int32_t next);
 
 /* These take NULL for a failure. */
 int32_t network_lexeme(struct builder *b, const struct lexeme *l, int32_t next);

@@ -98,7 +98,7 @@ struct reading {
 };
 
 #define for_each_part(part, r)                                                                     \
-    for (const struct facts *part = (r)->parts; (part) < (r)->parts + (r)->n_parts; (part)++)
+    for (const struct facts *(part) = (r)->parts; (part) < (r)->parts + (r)->n_parts; (part)++)
 
 /* ---- keywords.c ---- */
 

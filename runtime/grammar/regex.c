@@ -154,16 +154,47 @@ static const struct automaton *compile_tree(struct nfa *n, const struct regex *t
     return automaton_explore(n->c, explore_set, n, &n->start, sizeof n->start);
 }
 
-const struct automaton *regex_compile(struct compiler *c, const char *pattern, size_t n_bytes) {
+/* The repeat, if the whole tree is ^CLASS{min,max}$; otherwise NULL. */
+static const struct regex *sole_repeat(const struct regex *tree) {
+    const struct regex *sequence = tree->last_child, *end = sequence->last_child;
+    if (sequence->previous || !end || end->kind != REGEX_END || !end->previous) return NULL;
+    const struct regex *repeat = end->previous, *begin = repeat->previous;
+    const bool is_anchored = begin && begin->kind == REGEX_BEGIN && !begin->previous;
+    return is_anchored && repeat->kind == REGEX_REPEAT && repeat->last_child->kind == REGEX_CLASS
+               ? repeat
+               : NULL;
+}
+
+static bool explore_class(struct explorer *x, void *class, const void *key, size_t n_bytes,
+                          bool *accepts) {
+    const struct regex *r = class;
+    *accepts = true;
+    for (size_t i = 0; i < r->n_ranges; i++)
+        if (!explorer_edge(x, r->ranges[i].first, r->ranges[i].last, key, n_bytes)) return false;
+    return true;
+}
+
+static bool compile_texts(struct compiler *c, struct regex_texts *texts, const struct regex *tree) {
+    const struct regex *repeat = sole_repeat(tree);
+    texts->min_length = repeat ? (uint32_t)repeat->min : 0;
+    texts->max_length = repeat && repeat->max >= 0 ? (uint32_t)repeat->max : UNBOUNDED;
+    struct nfa n = {.c = c};
+    texts->automaton = repeat
+                           ? automaton_explore(c, explore_class, (void *)repeat->last_child, "", 0)
+                           : compile_tree(&n, tree);
+    mem_free(n.nodes);
+    return texts->automaton != NULL;
+}
+
+const struct regex_texts *regex_compile(struct compiler *c, const char *pattern, size_t n_bytes) {
     if (!compiler_spend(c, n_bytes / 4)) return NULL;
     const int32_t id = table_add(&c->patterns, pattern, n_bytes, c->err);
     if (id < 0) return NULL;
     struct table_entry *known = &c->patterns.entries[id];
     if (known->pointer) return known->pointer;
 
-    const struct regex *tree = regex_parse(c, pattern, n_bytes);
-    struct nfa n = {.c = c};
-    known->pointer = tree ? compile_tree(&n, tree) : NULL;
-    mem_free(n.nodes);
+    struct regex_texts *texts = compiler_array(c, 1, sizeof *texts);
+    const struct regex *tree = texts ? regex_parse(c, pattern, n_bytes) : NULL;
+    if (tree && compile_texts(c, texts, tree)) known->pointer = texts;
     return known->pointer;
 }

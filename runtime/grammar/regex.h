@@ -2,11 +2,17 @@
 #ifndef RUNTIME_GRAMMAR_REGEX_H
 #define RUNTIME_GRAMMAR_REGEX_H
 
-#include "runtime/grammar/automaton.h"
+#include "runtime/grammar/lexeme.h"
 
-/* Accepts the texts that hold a match anywhere. `pattern` is valid UTF-8. Lookarounds, word
+/* A pattern such as ^[a-z]{1,500}$ leaves the counting to these bounds. */
+struct regex_texts {
+    const struct automaton *automaton;
+    uint32_t min_length, max_length;
+};
+
+/* The texts that hold a match anywhere. `pattern` is valid UTF-8. Lookarounds, word
  * boundaries, references and flags are PAWL_BAD_INPUT. Compiles each pattern only once. */
-const struct automaton *regex_compile(struct compiler *c, const char *pattern, size_t n_bytes);
+const struct regex_texts *regex_compile(struct compiler *c, const char *pattern, size_t n_bytes);
 
 /* ---- Between the parser and the rest ---- */
 

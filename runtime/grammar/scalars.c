@@ -61,11 +61,13 @@ static bool add_number(struct reading *r, const struct number_range *range) {
 static bool narrow(struct compiler *c, const struct lexeme **l, const char *pattern, size_t n_bytes,
                    uint32_t max_length) {
     const int64_t max_steps = compiler_ration(c);
-    const struct automaton *old = (*l)->automaton, *a = regex_compile(c, pattern, n_bytes);
-    if (a && old != regex_compile(c, "", 0)) a = automaton_intersect(c, old, a);
-    const struct lexeme *narrower = a ? lexeme_create(c, a, SPELLING_ESCAPED, (*l)->min_length,
-                                                      min_size((*l)->max_length, max_length))
-                                      : NULL;
+    const struct regex_texts *t = regex_compile(c, pattern, n_bytes);
+    const struct automaton *a = t ? automaton_intersect(c, (*l)->automaton, t->automaton) : NULL;
+    max_length = min_size(max_length, (*l)->max_length);
+    const struct lexeme *narrower =
+        a ? lexeme_create(c, a, SPELLING_ESCAPED, max_size((*l)->min_length, t->min_length),
+                          min_size(max_length, t->max_length))
+          : NULL;
     c->max_steps = max_steps;
     if (narrower) *l = narrower;
     return narrower != NULL;
@@ -84,11 +86,9 @@ static bool read_format(struct reading *r, const struct lexeme **l, const struct
 }
 
 static const struct lexeme *read_string(struct reading *r) {
-    const struct automaton *any = regex_compile(r->c, "", 0);
     const struct lexeme *l =
-        any ? lexeme_create(r->c, any, SPELLING_ESCAPED, parts_count(r, KEY_MIN_LENGTH, false),
-                            parts_count(r, KEY_MAX_LENGTH, true))
-            : NULL;
+        lexeme_create(r->c, &automaton_any, SPELLING_ESCAPED, parts_count(r, KEY_MIN_LENGTH, false),
+                      parts_count(r, KEY_MAX_LENGTH, true));
     if (!l) return NULL;
     for_each_part(part, r) {
         const json_t *pattern = part->values[KEY_PATTERN];

@@ -5,7 +5,9 @@
 #include "base/util.h"
 
 /* A width counts keys and the like as 1, and strings by what they add to the cost of a mask. */
-enum { MAX_WIDTH = 16384, STRING_WIDTH = 4, PATTERN_WIDTH = 32, MAX_SWEEPS = 64, MAX_EXCUSES = 16 };
+enum { MAX_WIDTH = 16384, STRING_WIDTH = 4, COUNTED_WIDTH = 64, PATTERN_WIDTH = 128 };
+
+enum { MAX_SWEEPS = 64, MAX_EXCUSES = 16 };
 
 /* The rule that keeps a value of this shape from existing, as far as is known; or NULL. */
 static struct rule *obstacle(const struct shape *s) {
@@ -54,9 +56,14 @@ static bool refuse_impossible(const struct reading *r, const struct rule *culpri
                      place_path(culprit->places).text);
 }
 
+static uint32_t string_width(const struct lexeme *l) {
+    if (l->automaton != &automaton_any)
+        return min_size(PATTERN_WIDTH + l->automaton->n_states / 2, MAX_WIDTH / 4);
+    return l->min_length > 1 || l->max_length != UNBOUNDED ? COUNTED_WIDTH : STRING_WIDTH;
+}
+
 static uint32_t own_width(const struct shape *s) {
-    if (s->kind == SHAPE_STRING)
-        return s->lexeme->openness[0] == OPEN_NOT ? PATTERN_WIDTH : STRING_WIDTH;
+    if (s->kind == SHAPE_STRING) return string_width(s->lexeme);
     uint32_t width = 1;
     for (size_t i = 0; s->kind == SHAPE_OBJECT && i < s->n_members; i++)
         width += !s->members[i].is_required;

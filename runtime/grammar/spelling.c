@@ -74,6 +74,15 @@ static bool has_pair(const struct lexeme *l, const struct cursor *at, uint32_t f
            find_edge(l, at, astral(first_high, first_low), astral(last_high, last_low));
 }
 
+/* Whether \u may spell a character of the range. Under a pattern it may not spell printable ASCII,
+ * or a model that is kept from one character would write a date as \u0032\u0030. */
+static bool has_numbered(const struct lexeme *l, const struct cursor *at, uint32_t first,
+                         uint32_t last) {
+    if (l->automaton == &automaton_any) return find_edge(l, at, first, last);
+    return find_edge(l, at, first, min_size(last, ' ' - 1)) ||
+           find_edge(l, at, max_size(first, 0x7f), last);
+}
+
 static int hex_digit(uint8_t byte) {
     if (byte >= '0' && byte <= '9') return byte - '0';
     return (byte | 0x20) >= 'a' && (byte | 0x20) <= 'f' ? (byte | 0x20) - 'a' + 10 : -1;
@@ -86,6 +95,7 @@ static bool take_escaped(const struct lexeme *l, struct cursor *at, uint8_t byte
         const char *letter = memchr(letters, byte, sizeof letters - 1);
         return letter && take_character(l, at, (uint32_t)meanings[letter - letters]);
     }
+    if (n_before == 1) return has_numbered(l, at, 0, LAST_CHARACTER);
     if (place < 2) return byte == (uint8_t) "\\u"[place];
     if (hex_digit(byte) < 0) return false;
 
@@ -96,7 +106,7 @@ static bool take_escaped(const struct lexeme *l, struct cursor *at, uint8_t byte
         return has_pair(l, at, high, high, first, last) &&
                (n_open > 0 || take_character(l, at, astral(high, first)));
     if (has_pair(l, at, first, last, 0, 0xffff)) return true;
-    return n_open > 0 ? find_edge(l, at, first, last) != NULL : take_character(l, at, first);
+    return has_numbered(l, at, first, last) && (n_open > 0 || take_character(l, at, first));
 }
 
 bool lexeme_take(const struct lexeme *l, struct cursor *at, uint8_t byte) {
@@ -117,7 +127,8 @@ bool lexeme_take(const struct lexeme *l, struct cursor *at, uint8_t byte) {
     }
     if (l->spelling == SPELLING_ESCAPED && byte == '\\') {
         at->phase = PHASE_ESCAPE + 1;
-        return find_edge(l, at, 0, LAST_CHARACTER) != NULL;
+        return has_numbered(l, at, 0, LAST_CHARACTER) || find_edge(l, at, '"', '"') ||
+               find_edge(l, at, '\\', '\\');
     }
     if (l->spelling == SPELLING_ESCAPED && (byte < ' ' || byte == '"')) return false;
     return take_character(l, at, byte);

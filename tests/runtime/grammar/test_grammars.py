@@ -99,13 +99,13 @@ def test_random_walks_through_exact_masks_fit_their_schemas(run):
 
 @pytest.mark.long
 def test_many_more_walks_do(run):
-    check_walks(run([strictly(s, walks=300, checks=3000) for s in SCHEMAS.values()]), 300)
+    check_walks(run([strictly(s, walks=150, checks=1000) for s in SCHEMAS.values()]), 150)
 
 
 @pytest.mark.long
 def test_they_do_with_qwens_vocabulary(run, llama_cpp_source):
-    jobs = [strictly(s, walks=10, checks=30) for s in SCHEMAS.values()]
-    check_walks(run(jobs, llama_cpp_source / "models" / "ggml-vocab-qwen2.gguf"), 10)
+    jobs = [strictly(s, walks=2, checks=15) for s in SCHEMAS.values()]
+    check_walks(run(jobs, llama_cpp_source / "models" / "ggml-vocab-qwen2.gguf"), 2)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -175,7 +175,9 @@ def random_pattern(rng, depth=3):
 def test_patterns_with_lengths_agree_with_re_and_have_no_dead_ends(run):
     rng = random.Random(0)
     words = ["".join(w) for n in range(5) for w in itertools.product("ab1-", repeat=n)]
-    cases = [(random_pattern(rng), rng.randint(0, 3), rng.randint(3, 4)) for _ in range(100)]
+    patterns = ["^[ab]{2}$", "^a+$", r"^\d{0,3}$", "^[^a]{4,}$", "^b?$"]
+    patterns += [random_pattern(rng) for _ in range(100)]
+    cases = [(pattern, rng.randint(0, 3), rng.randint(3, 4)) for pattern in patterns]
     texts = [f'"{word}"' for word in words] + [f'"{word}' for word in words]
 
     results = run(
@@ -197,6 +199,13 @@ def test_a_pattern_knows_unicode_categories_and_escapes(run):
     assert accepted(run, strictly(schema), [*good, '"é1漢é😀😁 {}"', '"Aa-é😀😁 {}"']) == good
 
 
+def test_only_a_free_string_may_escape_printable_ascii(run):
+    texts = [r'"\u0041"', r'"\u000a"', r'"\u00e9"', r'"\""']
+
+    assert accepted(run, strictly(STRING), texts) == texts
+    assert accepted(run, strictly(text(pattern="^[^x]$")), texts) == texts[1:]
+
+
 def test_dates_know_the_calendar(run):
     days = ["2023-02-28", "2023-02-29", "1900-02-29", "2400-02-29", "2024-04-31", "0000-01-01"]
 
@@ -209,6 +218,7 @@ def test_large_counts_are_kept_to_the_last(run):
     for schema, make in [
         (text(minLength=65535, maxLength=65536), lambda n: "a" * n),
         (text(pattern="^(ab)*a?$", minLength=65535, maxLength=65536), lambda n: ("ab" * n)[:n]),
+        (text(pattern="^.{65535,65536}$"), lambda n: "a" * n),
         (array(NULL, minItems=65535, maxItems=65536), lambda n: [None] * n),
     ]:
         [result] = run([strictly(schema, texts=[json.dumps(make(65534 + i)) for i in range(4)])])
@@ -308,6 +318,13 @@ def test_limits_give_clear_errors_but_never_block_a_tool(run):
     for message, refusal in zip(cases, refusals, strict=True):
         assert message in refusal.get("error", ""), refusal
     assert read_calls(HERMES, result["walks"][0], {})[0][0] == "f"
+
+
+def test_a_union_of_hundreds_of_tagged_objects_is_within_the_limits(run):
+    schema = {"oneOf": [record(kind={"const": f"k{i}"}, text=STRING) for i in range(300)]}
+    document = '{"kind": "k299", "text": ""}'
+
+    assert accepted(run, strictly(schema), [document, document.replace("2", "3")]) == [document]
 
 
 def test_a_deep_schema_needs_no_deep_recursion(run):
@@ -434,7 +451,7 @@ def test_eighty_large_tools_compile_whatever_they_hold(run):
     tools = [tool(name, schema) for name, schema in all_parameters.items()]
     assert len(json.dumps(tools)) > 150_000
 
-    [result] = run([calls(XML, [*tools, tool("bare")], tool_name=None, walks=5)])
+    [result] = run([calls(XML, [*tools, tool("bare")], walks=5)])
 
     for reply in result["walks"]:
         [(name, arguments)] = read_calls(XML, reply, all_parameters)

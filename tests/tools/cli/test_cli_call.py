@@ -9,7 +9,17 @@ import pytest
 from command_line import call, call_json, error_of
 
 ROOT = Path(__file__).resolve().parents[3]
-COMMANDS = ["serve", "run", "pull", "inspect", "perplexity", "doctor", "bench model", "bench gpu", "bench masks"]
+COMMANDS = [
+    "serve",
+    "run",
+    "pull",
+    "inspect",
+    "perplexity",
+    "doctor",
+    "bench model",
+    "bench gpu",
+    "bench masks",
+]
 
 
 @pytest.mark.parametrize("word", ["help", "--help", "-h"])
