@@ -28,16 +28,16 @@ static void become_string(struct tool_call *c) {
 
 /* The types that the value can still turn out to have, other than a string. */
 static unsigned possible_types(const struct json_scan *s) {
-    if (s->depth) return s->is_object[0] ? TOOL_OBJECT : TOOL_ARRAY;
+    if (s->depth) return s->is_object[0] ? TYPE_OBJECT : TYPE_ARRAY;
     switch (s->state) {
     case SCAN_STRING: return 0; /* strings are raw, so the quotes are a part of this one */
-    case SCAN_WORD: return *s->word == 'n' ? TOOL_NULL : TOOL_BOOLEAN;
+    case SCAN_WORD: return *s->word == 'n' ? TYPE_NULL : TYPE_BOOLEAN;
     case SCAN_MINUS:
     case SCAN_ZERO:
-    case SCAN_INTEGER: return TOOL_INTEGER | TOOL_FRACTION;
+    case SCAN_INTEGER: return TYPE_INTEGER | TYPE_FRACTION;
     case SCAN_VALUE:
-    case SCAN_AFTER_VALUE: return TOOL_ANY;
-    default: return TOOL_FRACTION;
+    case SCAN_AFTER_VALUE: return TYPE_ANY;
+    default: return TYPE_FRACTION;
     }
 }
 
@@ -46,7 +46,7 @@ static unsigned possible_types(const struct json_scan *s) {
 static bool stays_typed(struct tool_call *c, char byte) {
     if (!json_scan_take(&c->scan, &c->scanned, byte)) return false;
     const unsigned possible = possible_types(&c->scan);
-    if (!(c->value.types & TOOL_STRING)) return possible != 0;
+    if (!(c->value.types & TYPE_STRING)) return possible != 0;
     return (possible & c->value.types) && (c->scan.depth || !text_is_space(byte));
 }
 

@@ -1,9 +1,9 @@
 #include "runtime/chat/tool_types.h"
 
 #include "base/json.h"
-#include "base/text.h"
-#include "base/util.h"
+
 #include "runtime/pawl.h"
+#include <string.h>
 
 enum { MAX_DEPTH = 32, MAX_STEPS = 4096 };
 
@@ -29,29 +29,20 @@ const json_t *tool_find(const json_t *tools, const char *name, size_t n_bytes) {
 }
 
 static unsigned types_named(const json_t *name) {
-    static const struct {
-        const char *name;
-        unsigned types;
-    } names[] = {{"string", TOOL_STRING},   {"number", TOOL_INTEGER | TOOL_FRACTION},
-                 {"integer", TOOL_INTEGER}, {"boolean", TOOL_BOOLEAN},
-                 {"null", TOOL_NULL},       {"array", TOOL_ARRAY},
-                 {"object", TOOL_OBJECT}};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (text_is(json_string_value(name), json_string_length(name), names[i].name))
-            return names[i].types;
-    return TOOL_ANY;
+    const unsigned types = json_type_named(name);
+    return types ? types : TYPE_ANY;
 }
 
 static unsigned type_of(const json_t *value) {
-    if (!value) return TOOL_ANY;
+    if (!value) return TYPE_ANY;
     switch (json_typeof(value)) {
-    case JSON_STRING: return TOOL_STRING;
-    case JSON_INTEGER: return TOOL_INTEGER;
-    case JSON_REAL: return TOOL_INTEGER | TOOL_FRACTION;
-    case JSON_NULL: return TOOL_NULL;
-    case JSON_ARRAY: return TOOL_ARRAY;
-    case JSON_OBJECT: return TOOL_OBJECT;
-    default: return TOOL_BOOLEAN;
+    case JSON_STRING: return TYPE_STRING;
+    case JSON_INTEGER: return TYPE_INTEGER;
+    case JSON_REAL: return TYPE_INTEGER | TYPE_FRACTION;
+    case JSON_NULL: return TYPE_NULL;
+    case JSON_ARRAY: return TYPE_ARRAY;
+    case JSON_OBJECT: return TYPE_OBJECT;
+    default: return TYPE_BOOLEAN;
     }
 }
 
@@ -59,7 +50,7 @@ static unsigned any_item(const json_t *list, unsigned types_of_item(const json_t
     unsigned types = 0;
     for (size_t i = 0; i < json_array_size(list); i++)
         types |= types_of_item(json_array_get(list, i));
-    return types ? types : TOOL_ANY;
+    return types ? types : TYPE_ANY;
 }
 
 static unsigned own_types(const json_t *schema) {
@@ -83,15 +74,15 @@ static unsigned any_branch(struct walk *w, const json_t *branches, const char *k
     unsigned types = 0;
     for (size_t i = 0; i < json_array_size(branches) && w->n_steps < MAX_STEPS; i++) {
         const unsigned branch = types_of(w, json_array_get(branches, i), key);
-        if (!key || branch != TOOL_ANY) types |= branch;
+        if (!key || branch != TYPE_ANY) types |= branch;
     }
-    return types ? types : TOOL_ANY;
+    return types ? types : TYPE_ANY;
 }
 
 /* Of the schema's values; or with a key, of that member of them. */
 static unsigned types_of(struct walk *w, const json_t *schema, const char *key) {
     w->n_steps++;
-    if (!json_is_object(schema) || w->depth == MAX_DEPTH || w->n_steps > MAX_STEPS) return TOOL_ANY;
+    if (!json_is_object(schema) || w->depth == MAX_DEPTH || w->n_steps > MAX_STEPS) return TYPE_ANY;
     w->depth++;
     unsigned types;
     if (key) {
@@ -110,7 +101,7 @@ static unsigned types_of(struct walk *w, const json_t *schema, const char *key) 
     for (size_t i = 0; i < json_array_size(all) && w->n_steps < MAX_STEPS; i++)
         types &= types_of(w, json_array_get(all, i), key);
     w->depth--;
-    return !key && json_is_true(json_object_get(schema, "nullable")) ? types | TOOL_NULL : types;
+    return !key && json_is_true(json_object_get(schema, "nullable")) ? types | TYPE_NULL : types;
 }
 
 static const json_t *schema_of(const json_t *tool) {
@@ -120,7 +111,7 @@ static const json_t *schema_of(const json_t *tool) {
 unsigned tool_argument_types(const json_t *tool, const char *key) {
     struct walk w = {.root = schema_of(tool)};
     const unsigned types = types_of(&w, w.root, key);
-    return types ? types : TOOL_ANY;
+    return types ? types : TYPE_ANY;
 }
 
 bool tool_argument_lists(const json_t *tool, const char *key, const char *text, size_t n_bytes) {

@@ -2,24 +2,14 @@
 #ifndef RUNTIME_CHAT_TOOL_TYPES_H
 #define RUNTIME_CHAT_TOOL_TYPES_H
 
-#include <jansson.h>
-#include <stdbool.h>
+#include "base/json_types.h"
 
-enum {
-    TOOL_STRING = 1,
-    TOOL_INTEGER = 2,
-    TOOL_FRACTION = 4,
-    TOOL_BOOLEAN = 8,
-    TOOL_NULL = 16,
-    TOOL_ARRAY = 32,
-    TOOL_OBJECT = 64,
-    TOOL_ANY = 127,
-};
+#include <stdbool.h>
 
 /* The tool of that name in an array in OpenAI's form, or NULL. */
 const json_t *tool_find(const json_t *tools, const char *name, size_t n_bytes);
 
-/* A set of the above, never empty. It is TOOL_ANY where the schema does not say, or `tool` is NULL.
+/* A set of types, never empty. It is TYPE_ANY where the schema does not say, or `tool` is NULL.
  * The work is bounded, however the schema refers to itself. */
 unsigned tool_argument_types(const json_t *tool, const char *key);
 

@@ -60,22 +60,10 @@ unsigned keyword_types(enum keyword k) { return keywords[k].constrains; }
 
 /* ---- Values ---- */
 
-static unsigned type_named(const json_t *name) {
-    static const struct {
-        const char *name;
-        unsigned types;
-    } all[] = {{"null", TYPE_NULL},     {"boolean", TYPE_BOOLEAN}, {"integer", TYPE_INTEGER},
-               {"number", TYPE_NUMBER}, {"string", TYPE_STRING},   {"array", TYPE_ARRAY},
-               {"object", TYPE_OBJECT}};
-    for (size_t i = 0; json_is_string(name) && i < COUNT_OF(all); i++)
-        if (strcmp(all[i].name, json_string_value(name)) == 0) return all[i].types;
-    return 0;
-}
-
 unsigned types_named(const json_t *type) {
-    unsigned types = type_named(type);
+    unsigned types = json_type_named(type);
     for (size_t i = 0; i < json_array_size(type); i++) {
-        const unsigned more = type_named(json_array_get(type, i));
+        const unsigned more = json_type_named(json_array_get(type, i));
         if (!more || i == MAX_PARTS) return 0;
         types |= more;
     }

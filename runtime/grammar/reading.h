@@ -6,19 +6,8 @@
 #ifndef RUNTIME_GRAMMAR_READING_H
 #define RUNTIME_GRAMMAR_READING_H
 
+#include "base/json_types.h"
 #include "runtime/grammar/schema.h"
-
-enum {
-    TYPE_NULL = 1,
-    TYPE_BOOLEAN = 2,
-    TYPE_INTEGER = 4,
-    TYPE_FRACTION = 8,
-    TYPE_STRING = 16,
-    TYPE_ARRAY = 32,
-    TYPE_OBJECT = 64,
-    TYPE_NUMBER = TYPE_INTEGER | TYPE_FRACTION,
-    TYPE_ANY = 127,
-};
 
 enum keyword {
     KEY_REF,
