@@ -5,6 +5,7 @@
 #include "base/util.h"
 #include "runtime/chat/chat.h"
 #include "runtime/chat/message.h"
+#include "runtime/chat/tool_call.h"
 #include "runtime/chat/tool_types.h"
 #include "runtime/engine.h"
 #include "runtime/sample/lexicon.h"
@@ -57,8 +58,12 @@ static bool read_tools(struct pawl_rules *r, struct pawl_error *err) {
     if (!parse(&r->tools, opt->tools, "tools", err)) return false;
     if (r->tools && !json_is_array(r->tools))
         return error_field(err, "tools", "tools must be an array");
-    for (size_t i = 0; i < json_array_size(r->tools); i++)
-        if (!message_check_tool(json_array_get(r->tools, i), i, err)) return false;
+    for (size_t i = 0; i < json_array_size(r->tools); i++) {
+        const json_t *tool = json_array_get(r->tools, i);
+        if (!message_check_tool(tool, i, err) ||
+            !tool_call_check_name(chat_tool_format(r->setup->chat), tool, err))
+            return false;
+    }
     if (opt->tool_name) r->named_tool = tool_find(r->tools, opt->tool_name, strlen(opt->tool_name));
     if (!json_array_size(r->tools)) {
         json_decref(r->tools);

@@ -3,6 +3,20 @@
 #include "base/text.h"
 #include "runtime/chat/tool_types.h"
 
+bool tool_call_check_name(enum tool_format format, const json_t *tool, struct pawl_error *err) {
+    const json_t *name = json_object_get(json_object_get(tool, "function"), "name");
+    const char *text = json_string_value(name);
+    const size_t n_bytes = json_string_length(name);
+    bool fits = n_bytes && n_bytes <= CALL_MAX_NAME_BYTES;
+    for (size_t i = 0; fits && i < n_bytes; i++)
+        fits =
+            (unsigned char)text[i] >= ' ' && !(format == TOOL_FORMAT_XML && strchr("<>", text[i]));
+    return fits || error_field(err, "tools",
+                               "tools has the name \"%.100s\", which a call cannot hold: give it 1 "
+                               "to %d bytes, with no control character or angle bracket",
+                               text, CALL_MAX_NAME_BYTES);
+}
+
 void tool_call_start(struct tool_call *c, bool must_be_known) {
     buf_truncate(&c->name, 0);
     buf_truncate(&c->arguments, 0);

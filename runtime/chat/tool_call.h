@@ -51,6 +51,9 @@ struct tool_call {
     } value;
 };
 
+/* Fails for a tool whose name could not be read back from a call in that format. */
+bool tool_call_check_name(enum tool_format format, const json_t *tool, struct pawl_error *err);
+
 /* Begins after <tool_call>, or in Llama 3's format before the first brace. With `must_be_known`, a
  * call of a tool that is not in `tools` is malformed. */
 void tool_call_start(struct tool_call *c, bool must_be_known);
@@ -64,10 +67,9 @@ void tool_call_cut(struct tool_call *c);
 
 bool tool_call_check(const struct tool_call *c, struct pawl_error *err);
 
-/* ---- Between tool_call.c and the formats. Each of the first two reads the last byte of c->text.
- * ----
- */
+/* ---- Between tool_call.c and the formats ---- */
 
+/* Each of the first two reads the last byte of c->text. */
 bool tool_call_take_xml(struct tool_call *c, char byte);
 bool tool_call_take_json(struct tool_call *c, char byte);
 void tool_call_cut_xml(struct tool_call *c);

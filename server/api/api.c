@@ -1,5 +1,6 @@
 #include "server/api/api.h"
 
+#include "base/text.h"
 #include "base/util.h"
 #include "server/api/call.h"
 #include "server/api/errors.h"
@@ -86,6 +87,16 @@ static void log_answer(const struct api *api, const struct http_exchange *x,
         .exchange = x, .end = is_refused ? "refused" : NULL, .is_detailed = api->trace});
 }
 
+static void refuse_path(struct http_exchange *x, const char *path) {
+    const bool has_right_base =
+        text_starts_with(path, "/v1/") && !text_starts_with(path, "/v1/v1/");
+    api_refuse(
+        x, 404, "there is no route %.200s%s", path,
+        has_right_base
+            ? ""
+            : "; an OpenAI client's base URL ends in /v1, and an Anthropic client's does not");
+}
+
 static void answer_get(struct http_exchange *x, const struct api_route *route,
                        const struct api_model *model) {
     struct buf body = {0};
@@ -104,8 +115,7 @@ static void on_request(void *user, struct http_exchange *x) {
     if (cors_is_preflight(r)) {
         cors_answer_preflight(&api->cors, x);
     } else if (!route) {
-        api_refuse(x, 404, "there is no route %.200s; an OpenAI client's base URL ends in /v1",
-                   r->path);
+        refuse_path(x, r->path);
     } else if (!takes_method(route, r->method)) {
         const char *allowed = is_for_get(route) ? "GET, HEAD" : "POST";
         http_add_header(x, "Allow", allowed);

@@ -53,6 +53,12 @@ static void write_block(struct buf *out, const struct reply *r, size_t i) {
 
 /* ---- The message ---- */
 
+/* Anthropic's clients make an input of half a call's JSON, and run it if the reason is tool_use. */
+static const char *cut_cause(const struct api_choice *c) {
+    const bool has_broken_call = c->stats->n_tool_calls < c->n_calls;
+    return has_broken_call && !choice_is_cut(c) ? "malformed_tool_call" : choice_cut_cause(c);
+}
+
 static void write_stop(struct buf *out, const struct reply *r) {
     const struct api_choice *c = r->choices;
     if (!c->n_calls && c->stats->stop == PAWL_STOP_STRING) {
@@ -61,9 +67,10 @@ static void write_stop(struct buf *out, const struct reply *r) {
         json_write_string(out, stop.data, stop.n_bytes);
         return;
     }
-    const char *reason = choice_is_cut(c) ? "max_tokens" : c->n_calls ? "tool_use" : "end_turn";
+    const char *cause = cut_cause(c), *reason = c->n_calls ? "tool_use" : "end_turn";
+    if (cause || choice_is_cut(c)) reason = "max_tokens";
     buf_printf(out, "\"stop_reason\":\"%s\",\"stop_sequence\":null", reason);
-    if (choice_cut_cause(c)) buf_printf(out, ",\"stop_cause\":\"%s\"", choice_cut_cause(c));
+    if (cause) buf_printf(out, ",\"stop_cause\":\"%s\"", cause);
 }
 
 /* Here the three counts of input add up to the prompt. */

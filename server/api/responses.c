@@ -179,6 +179,16 @@ static bool is_hosted(const json_t *type) {
     return body_find_word(type, described) < 0;
 }
 
+/* Its name is copied into that of each function, so a long one would cost its length squared. */
+static bool read_namespace(struct reading *r, const json_t *tool, struct pawl_error *err) {
+    enum { MAX_NAME_BYTES = 128 };
+    if (!body_required(&r->space, tool, "name", JSON_STRING, err)) return false;
+    if (json_string_length(r->space) > MAX_NAME_BYTES)
+        return error_field(err, "name", "name has %zu bytes; the limit for a namespace is %d",
+                           json_string_length(r->space), MAX_NAME_BYTES);
+    return body_each(tool, "tools", read_function, r, err);
+}
+
 static bool read_tool(void *reading, const json_t *tool, struct pawl_error *err) {
     struct reading *r = reading;
     const json_t *type;
@@ -188,9 +198,8 @@ static bool read_tool(void *reading, const json_t *tool, struct pawl_error *err)
     json_write(&r->used_tools, tool);
 
     r->space = NULL;
-    if (!body_is_word(type, "namespace")) return read_function(r, tool, err);
-    return body_required(&r->space, tool, "name", JSON_STRING, err) &&
-           body_each(tool, "tools", read_function, r, err);
+    return body_is_word(type, "namespace") ? read_namespace(r, tool, err)
+                                           : read_function(r, tool, err);
 }
 
 static bool allow_tool(void *turn, const json_t *tool, struct pawl_error *err) {

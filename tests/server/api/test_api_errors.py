@@ -185,6 +185,15 @@ def test_overflow_is_a_400_in_the_words_that_agents_match(server, client, stream
     assert server.n_requests() == 0, "the batch's first prompt was never started"
 
 
+def test_only_a_wrong_base_url_is_blamed_for_an_unknown_route(server):
+    def message(path):
+        return error_of(server.request("POST", path), 404)["message"]
+
+    assert message("/v1/embeddings") == "there is no route /v1/embeddings"
+    assert "an OpenAI client's base URL ends in /v1" in message("/chat/completions")
+    assert "an Anthropic client's does not" in message("/v1/v1/messages")
+
+
 def test_unknown_routes_and_methods_and_bad_http_get_error_objects(server):
     assert "/v1/nothing" in error_of(server.request("GET", "/v1/nothing"), 404)["message"]
     error_of(server.request("GET", "/healthy/%ff"), 404)

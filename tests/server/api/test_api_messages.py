@@ -184,6 +184,19 @@ def test_a_call_that_is_cut_short_keeps_its_text(scripted, stream):
     assert (message["stop_reason"], message["stop_cause"]) == ("max_tokens", "tool_call_length")
 
 
+@both_ways
+@pytest.mark.parametrize("rest", ["", "\n</parameter>\n<parameter=<"])
+def test_a_call_that_the_model_breaks_off_is_not_offered_for_use(scripted, stream, rest):
+    """Anthropic's client makes an input of half a call, so only the reason keeps it from running."""
+    server = scripted()
+    server.script("<tool_call>\n<function=get_weather>\n<parameter=city>\nOs" + rest)
+
+    message = ask_message(server, TOOLS | {"stream": stream})
+
+    assert message["content"][0]["input"]["malformed_arguments"].startswith('{"city":"Os')
+    assert (message["stop_reason"], message["stop_cause"]) == ("max_tokens", "malformed_tool_call")
+
+
 def test_tool_choice_forces_forbids_and_limits_calls(scripted):
     server = scripted()
 
