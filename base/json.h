@@ -5,6 +5,7 @@
 #include "base/buf.h"
 
 #include <jansson.h>
+#include <string.h>
 
 /* Parses any JSON value; the caller owns it. Beyond what jansson takes by itself:
  *   - strings may hold \u0000, so read them with their length;
@@ -23,6 +24,16 @@ json_t *json_parse_optional(const char *folder, const char *name, struct pawl_er
 
 /* What a "$ref" such as "#/$defs/a" points to in `root`. NULL if nothing, or if it is not local. */
 const json_t *json_follow(const json_t *root, const char *reference);
+
+/* Whether `value`, which may be NULL, is a string of exactly these bytes. */
+static inline bool json_is_text(const json_t *value, const char *text, size_t n_bytes) {
+    return json_is_string(value) && json_string_length(value) == n_bytes &&
+           memcmp(json_string_value(value), text, n_bytes) == 0;
+}
+
+static inline bool json_is_word(const json_t *value, const char *word) {
+    return json_is_text(value, word, strlen(word));
+}
 
 /* Appends compact JSON, with reals in their shortest form and keys in their order. */
 void json_write(struct buf *out, const json_t *value);

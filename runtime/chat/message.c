@@ -31,11 +31,6 @@ static bool refuse(const struct path *p, const char *reason, struct pawl_error *
     return error_field(err, field, "%s %s", field, reason);
 }
 
-static bool is_word(const json_t *value, const char *word) {
-    return json_is_string(value) && json_string_length(value) == strlen(word) &&
-           strcmp(json_string_value(value), word) == 0;
-}
-
 static bool is_given(const json_t *value) { return value && !json_is_null(value); }
 
 static bool check_string(const json_t *object, const struct path *p, const char *key, bool required,
@@ -66,9 +61,9 @@ static bool read_role(const json_t *message, const struct path *p, enum role *ro
                       struct pawl_error *err) {
     const json_t *name = json_object_get(message, "role");
     for (*role = 0; *role < N_ROLES; ++*role)
-        if (is_word(name, message_role_name(*role))) return true;
+        if (json_is_word(name, message_role_name(*role))) return true;
     *role = ROLE_SYSTEM;
-    return is_word(name, "developer") ||
+    return json_is_word(name, "developer") ||
            refuse(AT_KEY(p, "role"), "must be system, developer, user, assistant or tool", err);
 }
 
@@ -76,7 +71,7 @@ static bool add_part(struct buf *text, const json_t *part, const struct path *p,
                      struct pawl_error *err) {
     if (!json_is_object(part)) return refuse(p, "must be an object", err);
     const json_t *type = json_object_get(part, "type");
-    if (!is_word(type, "text") && !is_word(type, "refusal"))
+    if (!json_is_word(type, "text") && !json_is_word(type, "refusal"))
         return refuse(AT_KEY(p, "type"),
                       "must be \"text\": images, audio, video and files are unsupported", err);
     const char *key = json_string_value(type); /* either kind keeps its words under its own name */
@@ -121,7 +116,7 @@ static bool normalize_reasoning(json_t *message, const struct path *p, struct pa
 static bool check_function(const json_t *holder, const struct path *p, struct pawl_error *err) {
     if (!json_is_object(holder)) return refuse(p, "must be an object", err);
     const json_t *type = json_object_get(holder, "type");
-    if (is_given(type) && !is_word(type, "function"))
+    if (is_given(type) && !json_is_word(type, "function"))
         return refuse(AT_KEY(p, "type"), "must be \"function\": other tools are unsupported", err);
     const json_t *function = json_object_get(holder, "function");
     if (!json_is_object(function)) return refuse(AT_KEY(p, "function"), "must be an object", err);
@@ -133,7 +128,7 @@ static bool check_function(const json_t *holder, const struct path *p, struct pa
 static bool normalize_arguments(json_t *function, const struct path *p, struct pawl_error *err) {
     json_t *given = json_object_get(function, "arguments");
     if (json_is_object(given)) return true;
-    if (!is_given(given) || is_word(given, "") || is_word(given, "null"))
+    if (!is_given(given) || json_is_word(given, "") || json_is_word(given, "null"))
         return message_set(function, "arguments", json_object(), err);
     if (!json_is_string(given))
         return refuse(AT_KEY(p, "arguments"), "must be the JSON text of an object", err);

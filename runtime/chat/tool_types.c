@@ -1,9 +1,7 @@
 #include "runtime/chat/tool_types.h"
 
 #include "base/json.h"
-
 #include "runtime/pawl.h"
-#include <string.h>
 
 enum { MAX_DEPTH = 32, MAX_STEPS = 4096 };
 
@@ -14,15 +12,10 @@ struct walk {
     bool has_found;
 };
 
-static bool is_string(const json_t *value, const char *text, size_t n_bytes) {
-    return json_is_string(value) && json_string_length(value) == n_bytes &&
-           memcmp(json_string_value(value), text, n_bytes) == 0;
-}
-
 const json_t *tool_find(const json_t *tools, const char *name, size_t n_bytes) {
     for (size_t i = 0; i < json_array_size(tools); i++) {
         const json_t *tool = json_array_get(tools, i);
-        if (is_string(json_object_get(json_object_get(tool, "function"), "name"), name, n_bytes))
+        if (json_is_text(json_object_get(json_object_get(tool, "function"), "name"), name, n_bytes))
             return tool;
     }
     return NULL;
@@ -63,8 +56,8 @@ static unsigned own_types(const json_t *schema) {
 static bool lists(const json_t *schema, struct pawl_text text) {
     const json_t *items = json_object_get(schema, "enum");
     for (size_t i = 0; i < json_array_size(items); i++)
-        if (is_string(json_array_get(items, i), text.data, text.n_bytes)) return true;
-    return is_string(json_object_get(schema, "const"), text.data, text.n_bytes);
+        if (json_is_text(json_array_get(items, i), text.data, text.n_bytes)) return true;
+    return json_is_text(json_object_get(schema, "const"), text.data, text.n_bytes);
 }
 
 static unsigned types_of(struct walk *w, const json_t *schema, const char *key);

@@ -108,7 +108,7 @@ bool body_each(const json_t *body, const char *name, body_reader *read, void *us
 
 int body_find_word(const json_t *value, const char *const words[]) {
     for (int i = 0; words[i]; i++)
-        if (body_is_word(value, words[i])) return i;
+        if (json_is_word(value, words[i])) return i;
     return -1;
 }
 
@@ -130,11 +130,6 @@ bool body_word(int *out, const json_t *body, const char *name, const char *const
 bool body_type(int *out, const json_t *body, const char *const types[], struct pawl_error *err) {
     if (!body_get(body, "type")) return error_field(err, "type", "type is required");
     return body_word(out, body, "type", types, err);
-}
-
-bool body_is_word(const json_t *value, const char *text) {
-    return json_is_string(value) && json_string_length(value) == strlen(text) &&
-           strcmp(json_string_value(value), text) == 0;
 }
 
 bool body_token_ids(struct pawl_tokens *out, const json_t *list, const char *name,

@@ -29,10 +29,7 @@ bool body_typed(const json_t **out, const json_t *body, const char *name, json_t
 bool body_required(const json_t **out, const json_t *body, const char *name, json_type type,
                    struct pawl_error *err);
 
-/* Whether `value`, which may be NULL, is the string `text`. */
-bool body_is_word(const json_t *value, const char *text);
-
-/* Its place among `words`, which end with NULL; or -1. */
+/* The place of `value`, which may be NULL, among `words`, which end with NULL; or -1. */
 int body_find_word(const json_t *value, const char *const words[]);
 
 /* Read a field that must be one of `words` as its place there. body_type requires "type". */

@@ -149,7 +149,7 @@ static bool read_name(const json_t **name, const json_t *tool, struct pawl_error
 
 static bool read_tool(void *turn, const json_t *tool, struct pawl_error *err) {
     const json_t *type = body_get(tool, "type"), *name;
-    if (type && !body_is_word(type, "function"))
+    if (type && !json_is_word(type, "function"))
         return body_mismatch("type", "\"function\" (custom tools are unsupported)", type, err);
     if (!read_name(&name, tool, err)) return false;
 

@@ -45,8 +45,8 @@ static void add_text(struct reading *r, const json_t *text) {
 static bool read_text_block(void *reading, const json_t *block, struct pawl_error *err) {
     const json_t *type, *text;
     if (!body_required(&type, block, "type", JSON_STRING, err)) return false;
-    const bool is_reference = body_is_word(type, "tool_reference");
-    if (!is_reference && !body_is_word(type, "text")) return history_refuse_part(type, err);
+    const bool is_reference = json_is_word(type, "tool_reference");
+    if (!is_reference && !json_is_word(type, "text")) return history_refuse_part(type, err);
     if (!body_required(&text, block, is_reference ? "tool_name" : "text", JSON_STRING, err))
         return false;
     add_text(reading, text);
@@ -100,7 +100,7 @@ static bool read_result(struct reading *r, const json_t *block, struct pawl_erro
 
 /* What Anthropic's servers did in a conversation that began there; only they can read it. */
 static bool is_opaque(const json_t *type) {
-    return body_is_word(type, "redacted_thinking") || body_is_word(type, "server_tool_use") ||
+    return json_is_word(type, "redacted_thinking") || json_is_word(type, "server_tool_use") ||
            (json_is_string(type) && text_ends_with(json_string_value(type), "_tool_result"));
 }
 
@@ -156,8 +156,8 @@ static bool read_conversation(struct turn *t, const json_t *body, struct pawl_er
 static bool read_tool(void *turn, const json_t *tool, struct pawl_error *err) {
     const json_t *type = NULL, *name;
     if (!body_typed(&type, tool, "type", JSON_STRING, err)) return false;
-    if (type && !body_is_word(type, "custom") && !body_get(tool, "input_schema"))
-        return !body_is_word(type, "function") ||
+    if (type && !json_is_word(type, "custom") && !body_get(tool, "input_schema"))
+        return !json_is_word(type, "function") ||
                error_field(err, "input_schema", "input_schema is required");
     return body_required(&name, tool, "name", JSON_STRING, err) &&
            turn_add_function(turn, name, tool, "input_schema", err);

@@ -1,5 +1,6 @@
 #include "server/api/request.h"
 
+#include "base/text.h"
 #include "server/api/unsupported.h"
 
 #include <float.h>
@@ -44,7 +45,7 @@ static bool read_setting(struct api_request *r, const json_t *body, const char *
     const bool ok =
         buf_check(&text, err) && pawl_sampling_set(&r->sampling, setting, text.data, err);
     buf_free(&text);
-    if (!ok && strncmp(err->message, setting, strlen(setting)) == 0)
+    if (!ok && text_starts_with(err->message, setting))
         return error_field(err, name, "%s%s", name, err->message + strlen(setting));
     return ok;
 }

@@ -38,10 +38,10 @@ static bool read_part(void *buf, const json_t *part, struct pawl_error *err) {
     const json_t *type, *text;
     if (!body_required(&type, part, "type", JSON_STRING, err)) return false;
     if (body_find_word(type, types) < 0) return history_refuse_part(type, err);
-    if (!body_required(&text, part, body_is_word(type, "refusal") ? "refusal" : "text", JSON_STRING,
+    if (!body_required(&text, part, json_is_word(type, "refusal") ? "refusal" : "text", JSON_STRING,
                        err))
         return false;
-    history_add_text(buf, body_is_word(type, "summary_text") ? "\n\n" : "", text);
+    history_add_text(buf, json_is_word(type, "summary_text") ? "\n\n" : "", text);
     return true;
 }
 
@@ -164,7 +164,7 @@ static bool note_nested(struct reading *r, const json_t *flat_name, const json_t
 static bool read_function(void *reading, const json_t *tool, struct pawl_error *err) {
     struct reading *r = reading;
     const json_t *type = body_get(tool, "type");
-    if (type && !body_is_word(type, "function"))
+    if (type && !json_is_word(type, "function"))
         return body_mismatch("type", "\"function\" (custom tools are unsupported)", type, err);
     json_t *name = read_flat_name(tool, r->space, err);
     const bool ok = name && turn_add_function(&r->turn, name, tool, "parameters", err) &&
@@ -198,7 +198,7 @@ static bool read_tool(void *reading, const json_t *tool, struct pawl_error *err)
     json_write(&r->used_tools, tool);
 
     r->space = NULL;
-    return body_is_word(type, "namespace") ? read_namespace(r, tool, err)
+    return json_is_word(type, "namespace") ? read_namespace(r, tool, err)
                                            : read_function(r, tool, err);
 }
 
@@ -234,7 +234,7 @@ static bool read_options(struct turn *t, const json_t *body, struct pawl_error *
         !body_typed(&metadata, body, "metadata", JSON_OBJECT, err))
         return false;
     for (size_t i = 0; i < json_array_size(include); i++)
-        if (body_is_word(json_array_get(include, i), "message.output_text.logprobs"))
+        if (json_is_word(json_array_get(include, i), "message.output_text.logprobs"))
             return error_field(err, "include",
                                "include asks for logprobs, which only /v1/chat/completions and "
                                "/v1/completions give");
