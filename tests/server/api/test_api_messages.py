@@ -187,7 +187,7 @@ def test_a_call_that_is_cut_short_keeps_its_text(scripted, stream):
 @both_ways
 @pytest.mark.parametrize("rest", ["", "\n</parameter>\n<parameter=<"])
 def test_a_call_that_the_model_breaks_off_is_not_offered_for_use(scripted, stream, rest):
-    """Anthropic's client makes an input of half a call, so only the reason keeps it from running."""
+    """Anthropic's client makes an input of half a call, so only the reason can stop it."""
     server = scripted()
     server.script("<tool_call>\n<function=get_weather>\n<parameter=city>\nOs" + rest)
 
