@@ -335,7 +335,10 @@ struct pawl_rules_options {
      * stop strings apply to the answer alone. True by default. Otherwise it is all answer. */
     bool is_chat;
 
-    const char *tools; /* as in pawl_chat; their schemas give the arguments their types */
+    /* As in pawl_chat. Their schemas give the arguments their types. If one is "strict", every call
+     * must fit its tool's schema, and a keyword in a strict one that cannot be enforced is an
+     * error. */
+    const char *tools;
     enum pawl_tool_choice tool_choice;
     const char *tool_name;    /* under PAWL_TOOLS_REQUIRED: one call, and of this tool */
     bool parallel_tool_calls; /* true by default; otherwise the reply ends with its first call */

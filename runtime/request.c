@@ -67,7 +67,7 @@ static bool check_rules(const struct setup *s, const struct pawl_rules *rules,
     if (!rules) return true;
     if (rules->setup != s)
         return error_field(err, "rules", "the rules were created for another engine");
-    if (!rules->grammar || !sampling->ignore_eos) return true;
+    if (!rules_shape_answer(rules) || !sampling->ignore_eos) return true;
     return error_field(err, "ignore_eos",
                        "ignore_eos cannot go with a JSON schema or a required tool call, which "
                        "decide where the reply ends");

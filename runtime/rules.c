@@ -87,14 +87,15 @@ static bool make_grammar(struct pawl_rules *r, const json_t *tools, struct pawl_
     const struct pawl_rules_options *opt = &r->options;
     const bool must_call = opt->tool_choice == PAWL_TOOLS_REQUIRED;
     const char *field = must_call ? "tool_choice" : "json_schema";
-    if (!r->setup->generation.n_end_tokens)
+    if (!r->grammar_is_of_a_call && !r->setup->generation.n_end_tokens)
         return error_field(err, field, "%s needs a model that has an end token", field);
     const struct grammar_source source = {.schema = must_call ? NULL : r->schema,
                                           .strict = opt->strict,
                                           .tools = tools,
                                           .tool_format = chat_tool_format(r->setup->chat),
                                           .tool_name = opt->tool_name,
-                                          .parallel_calls = opt->parallel_tool_calls};
+                                          .parallel_calls =
+                                              opt->parallel_tool_calls && !r->grammar_is_of_a_call};
     return (r->grammar = grammar_create(&source, err)) != NULL;
 }
 
@@ -108,18 +109,25 @@ static bool check_budget(const struct pawl_rules *r, struct pawl_error *err) {
     return true;
 }
 
+static bool has_strict_tool(const json_t *tools) {
+    for (size_t i = 0; i < json_array_size(tools); i++)
+        if (tool_is_strict(json_array_get(tools, i))) return true;
+    return false;
+}
+
 static bool compile(struct pawl_rules *r, struct pawl_error *err) {
     const enum pawl_tool_choice choice = r->options.tool_choice;
     const enum tool_format format = r->tools ? chat_tool_format(r->setup->chat) : TOOL_FORMAT_NONE;
     const bool may_call = format != TOOL_FORMAT_NONE && choice != PAWL_TOOLS_NONE;
-    if ((r->schema || choice == PAWL_TOOLS_REQUIRED) &&
-        !make_grammar(r, may_call ? r->tools : NULL, err))
+    const bool is_free = !r->schema && choice != PAWL_TOOLS_REQUIRED;
+    r->grammar_is_of_a_call = is_free && may_call && has_strict_tool(r->tools);
+    if ((!is_free || r->grammar_is_of_a_call) && !make_grammar(r, may_call ? r->tools : NULL, err))
         return false;
 
     /* A call within reasoning would escape the grammar. */
     const bool has_tags = format == TOOL_FORMAT_XML || format == TOOL_FORMAT_HERMES;
     r->bans_call_tag = has_tags && (!may_call || r->grammar);
-    r->bans_bare_call = format == TOOL_FORMAT_LLAMA3 && !may_call && !r->grammar;
+    r->bans_bare_call = format == TOOL_FORMAT_LLAMA3 && is_free && (!may_call || r->grammar);
     return !rules_need_guide(r) ||
            (lexicon_prepare(r->setup->lexicon, r->grammar != NULL, err) && check_budget(r, err));
 }

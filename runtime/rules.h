@@ -16,14 +16,19 @@ struct pawl_rules {
     const json_t *named_tool; /* the one of those that options.tool_name named, or NULL */
     json_t *schema;           /* of the answer, or NULL */
 
-    struct grammar *grammar; /* that the answer must fit, or NULL */
-    bool bans_call_tag;      /* <tool_call> may come only where a grammar asks for it */
-    bool bans_bare_call;     /* calls have no tags, so the answer may not begin with "{" */
+    struct grammar *grammar;   /* that the answer must fit, or NULL */
+    bool grammar_is_of_a_call; /* the answer is free, and only each call in it must fit */
+    bool bans_call_tag;        /* <tool_call> may come only where there is a grammar for the call */
+    bool bans_bare_call;       /* calls have no tags, so only with a grammar may "{" begin one */
 };
 
 /* pawl_rules_create, for a setup that need have no engine. */
 struct pawl_rules *rules_create(const struct setup *s, const struct pawl_rules_options *options,
                                 struct pawl_error *err);
+
+static inline bool rules_shape_answer(const struct pawl_rules *r) {
+    return r->grammar && !r->grammar_is_of_a_call;
+}
 
 /* Whether they limit which tokens may come. Accepts NULL. */
 static inline bool rules_need_guide(const struct pawl_rules *r) {

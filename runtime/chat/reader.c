@@ -46,6 +46,9 @@ static bool may_open_call(const struct reader *r) {
 
 static void put_text(struct reader *r, const char *text, size_t n_bytes) {
     for (const char *c = text; c < text + n_bytes; c++) {
+        if (r->options.answer_is_json && r->section.kind == PAWL_PART_ANSWER &&
+            !r->section.has_text && text_is_space(*c))
+            continue;
         const bool may_frame = may_open_call(r) || (*c == '\n' && r->section.follows_tag) ||
                                r->section.kind == PAWL_PART_REASONING;
         if (may_frame && text_is_space(*c)) {

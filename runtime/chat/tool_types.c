@@ -21,6 +21,10 @@ const json_t *tool_find(const json_t *tools, const char *name, size_t n_bytes) {
     return NULL;
 }
 
+bool tool_is_strict(const json_t *tool) {
+    return json_is_true(json_object_get(json_object_get(tool, "function"), "strict"));
+}
+
 static unsigned types_named(const json_t *name) {
     const unsigned types = json_type_named(name);
     return types ? types : TYPE_ANY;

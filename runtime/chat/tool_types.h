@@ -9,6 +9,8 @@
 /* The tool of that name in an array in OpenAI's form, or NULL. */
 const json_t *tool_find(const json_t *tools, const char *name, size_t n_bytes);
 
+bool tool_is_strict(const json_t *tool);
+
 /* A set of types, never empty. It is TYPE_ANY where the schema does not say, or `tool` is NULL.
  * The work is bounded, however the schema refers to itself. */
 unsigned tool_argument_types(const json_t *tool, const char *key);

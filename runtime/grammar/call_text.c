@@ -1,6 +1,7 @@
 /* call_text.c: the nodes that spell tool calls, in the formats of runtime/chat/tool_format.h. */
 #include "runtime/grammar/network.h"
 
+#include "runtime/chat/tool_types.h"
 #include "runtime/grammar/grammar.h"
 #include "runtime/grammar/regex.h"
 
@@ -15,7 +16,13 @@ enum { MAX_TOOLS = 4096 };
 struct xml {
     struct builder *b;
     const struct automaton *raw; /* every text that a value can hold */
+    bool strict;                 /* the tool at hand is */
 };
+
+static int32_t refuse(const struct xml *x, const char *keywords) {
+    error_set(x->b->c->err, PAWL_BAD_INPUT, "%s cannot be enforced in this model's XML", keywords);
+    return network_fail(x->b);
+}
 
 /* Returns NO_NODE, though nothing has failed, if the pattern is too much. */
 static int32_t raw_string(const struct xml *x, const struct lexeme *string, int32_t next) {
@@ -50,6 +57,12 @@ static int32_t raw_constants(const struct xml *x, const struct shape *s, int32_t
     return network_either(b, raw, json_text_shape(b, &json, next));
 }
 
+/* A rule of its own, as loops within a rule cannot nest. */
+static int32_t json_value(struct builder *b, const struct shape *s, int32_t next) {
+    return network_add(b,
+                       (struct node){NODE_CALL, next, .other = json_text_shape(b, s, RETURN_NODE)});
+}
+
 /* From the ">" after the key to the end of the parameter. */
 static int32_t xml_value(const struct xml *x, const struct rule *rule, int32_t next) {
     struct builder *b = x->b;
@@ -61,16 +74,20 @@ static int32_t xml_value(const struct xml *x, const struct rule *rule, int32_t n
         value = network_either(b, value,
                                s->kind == SHAPE_STRING      ? raw_string(x, s->lexeme, next)
                                : s->kind == SHAPE_CONSTANTS ? raw_constants(x, s, next)
-                                                            : json_text_shape(b, s, next));
+                                                            : json_value(b, s, next));
     }
     if (value == NO_NODE && !b->failed)
-        value = network_lexeme(b, lexeme_create(b->c, x->raw, SPELLING_RAW, 0, UNBOUNDED), next);
+        value =
+            x->strict
+                ? refuse(x, "a parameter's \"pattern\", \"enum\" or \"const\"")
+                : network_lexeme(b, lexeme_create(b->c, x->raw, SPELLING_RAW, 0, UNBOUNDED), next);
     return network_literal(b, ">\n", value);
 }
 
 static int32_t xml_other_parameters(const struct xml *x, const struct shape *s, int32_t next) {
     struct builder *b = x->b;
     if (!shape_has_rest(s) || b->failed) return next;
+    if (x->strict && s->rest_key->n_places) return refuse(x, "\"propertyNames\" at #");
     const struct regex_texts *t = regex_compile(b->c, OTHER_KEY, strlen(OTHER_KEY));
     const struct automaton *unlisted = t ? shape_other_names(b->c, s) : NULL;
     const struct automaton *keys =
@@ -119,11 +136,13 @@ static const struct framing {
                             "}"},
 };
 
-/* A schema that is beyond the limits allows any arguments. */
-static struct rule *compile_arguments(struct builder *b, const json_t *function) {
+/* Unless strict, a schema that is beyond the limits allows any arguments. */
+static struct rule *compile_arguments(struct builder *b, const json_t *function, bool strict) {
     const json_t *schema = json_object_get(function, "parameters");
-    struct rule *rule = schema_compile_arguments(b->c, schema ? schema : json_true());
-    if (!rule && b->c->err->status == PAWL_BAD_INPUT) rule = schema_compile_arguments(b->c, NULL);
+    struct rule *rule =
+        schema_compile_arguments(b->c, json_is_object(schema) ? schema : json_true(), strict);
+    if (!rule && !strict && b->c->err->status == PAWL_BAD_INPUT)
+        rule = schema_compile_arguments(b->c, NULL, false);
     if (rule) json_text_add_rules(b, rule);
     return rule;
 }
@@ -132,7 +151,7 @@ static struct rule *compile_arguments(struct builder *b, const json_t *function)
 static int32_t one_tool(const struct xml *x, enum tool_format format, const json_t *function,
                         const char *name, int32_t next) {
     struct builder *b = x->b;
-    const struct rule *arguments = compile_arguments(b, function);
+    const struct rule *arguments = compile_arguments(b, function, x->strict);
     if (!arguments) return network_fail(b);
     if (format == TOOL_FORMAT_XML) return xml_call(x, name, arguments, next);
     next = network_literal(b, framings[format].before_arguments, network_call(b, arguments, next));
@@ -140,20 +159,24 @@ static int32_t one_tool(const struct xml *x, enum tool_format format, const json
 }
 
 /* Of two tools with one name, the first counts. */
-static int32_t any_tool(const struct xml *x, const struct grammar_source *source, int32_t next) {
+static int32_t any_tool(struct xml *x, const struct grammar_source *source, int32_t next) {
     struct builder *b = x->b;
     struct table names = {0};
     int32_t any = NO_NODE;
     for (size_t i = 0; i < json_array_size(source->tools) && !b->failed; i++) {
-        const json_t *function = json_object_get(json_array_get(source->tools, i), "function");
+        const json_t *tool = json_array_get(source->tools, i);
+        const json_t *function = json_object_get(tool, "function");
         const char *name = json_string_value(json_object_get(function, "name"));
         if (!name || !*name || (source->tool_name && strcmp(name, source->tool_name) != 0))
             continue;
         const int32_t n_before = names.n_entries,
                       id = table_add(&names, name, strlen(name), b->c->err);
         if (id < 0) network_fail(b);
-        if (id == n_before)
-            any = network_either(b, any, one_tool(x, source->tool_format, function, name, next));
+        if (id != n_before) continue;
+        x->strict = tool_is_strict(tool);
+        any = network_either(b, any, one_tool(x, source->tool_format, function, name, next));
+        if (b->failed && x->strict && b->c->err->status == PAWL_BAD_INPUT)
+            error_context(b->c->err, "the strict tool \"%.64s\"", name);
     }
     table_free(&names);
     return any;
@@ -168,7 +191,7 @@ static bool check_source(const struct grammar_source *source, struct pawl_error 
 
 int32_t call_text(struct builder *b, const struct grammar_source *source, int32_t next) {
     if (!check_source(source, b->c->err)) return network_fail(b);
-    const struct xml x = {b, automaton_without_line(b->c, TOOL_PARAMETER_CLOSE)};
+    struct xml x = {b, .raw = automaton_without_line(b->c, TOOL_PARAMETER_CLOSE)};
     if (!x.raw) return network_fail(b);
 
     const struct framing *f = &framings[source->tool_format];

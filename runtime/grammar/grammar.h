@@ -27,7 +27,7 @@ struct grammar_source {
     const json_t *schema; /* of the answer, or NULL */
     bool strict;          /* a keyword in it that cannot be enforced is an error, not ignored */
 
-    const json_t *tools; /* an array as in pawl_chat, or NULL; their schemas are never strict */
+    const json_t *tools; /* an array as in pawl_chat, or NULL; each says whether it is strict */
     enum tool_format tool_format;
     const char *tool_name; /* only this tool may be called, and once; or NULL */
     bool parallel_calls;   /* more than one call may be made */
@@ -50,6 +50,10 @@ void matcher_destroy(struct matcher *m);
  * memory is short. */
 bool matcher_take(struct matcher *m, const char *bytes, size_t n_bytes);
 
+/* Begins another text after this one. That counts as one byte, which can be taken back like any.
+ * Returns false if memory is short. */
+bool matcher_start_over(struct matcher *m);
+
 /* Whether memory has sufficed for every call so far. If not, the matcher is of no further use. */
 bool matcher_check(const struct matcher *m, struct pawl_error *err);
 
@@ -57,8 +61,7 @@ bool matcher_check(const struct matcher *m, struct pawl_error *err);
 size_t matcher_length(const struct matcher *m);
 void matcher_truncate(struct matcher *m, size_t n_bytes);
 
-bool matcher_may_end(const struct matcher *m);  /* the text is complete */
-bool matcher_must_end(const struct matcher *m); /* and no byte may follow */
+bool matcher_may_end(const struct matcher *m); /* the text is complete */
 
 /* Writes up to `capacity` bytes that must come next, and returns their number. They do not end
  * within a character that they begin. */

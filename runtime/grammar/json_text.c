@@ -1,8 +1,6 @@
 /* json_text.c: the nodes that spell a schema's rules as JSON. */
 #include "runtime/grammar/network.h"
 
-/* Enough for compact, spaced and indented JSON, but too little for a model to get lost in. */
-#define SPACE "^( |\n[ \t]{0,64})?$"
 #define SPACE_AFTER_COLON "^ ?$"
 
 static int32_t constants(struct builder *b, const struct shape *s, int32_t next) {
@@ -24,8 +22,12 @@ static int32_t constants(struct builder *b, const struct shape *s, int32_t next)
     return network_automaton(b, a, next);
 }
 
+static int32_t gap(struct builder *b, int32_t next) {
+    return network_add(b, (struct node){NODE_GAP, .next = next});
+}
+
 static int32_t after_comma(struct builder *b, int32_t next) {
-    return network_literal(b, ",", network_pattern(b, SPACE, next));
+    return network_literal(b, ",", gap(b, next));
 }
 
 static int32_t after_key(struct builder *b, int32_t value) {
@@ -50,7 +52,7 @@ static int32_t the_rest(struct builder *b, const struct shape *s, int32_t next) 
 static int32_t container(struct builder *b, const struct shape *s, int32_t next) {
     const bool is_object = s->kind == SHAPE_OBJECT;
     const int32_t bracket = network_literal(b, is_object ? "}" : "]", next);
-    const int32_t close = network_pattern(b, SPACE, bracket);
+    const int32_t close = gap(b, bracket);
 
     /* From member i on: writing a listed key, after the quote that they share; going straight to
      * the rest; writing at least one more of either kind; and whether none is needed. */
@@ -67,8 +69,7 @@ static int32_t container(struct builder *b, const struct shape *s, int32_t next)
         more = network_either(b, network_literal(b, "\"", listed), rest);
     }
     const int32_t inside = network_either(b, more, may_close ? bracket : NO_NODE);
-    return network_literal(b, is_object ? "{" : "[",
-                           more == NO_NODE ? inside : network_pattern(b, SPACE, inside));
+    return network_literal(b, is_object ? "{" : "[", more == NO_NODE ? inside : gap(b, inside));
 }
 
 int32_t json_text_shape(struct builder *b, const struct shape *s, int32_t next) {

@@ -8,6 +8,9 @@
 /* Of the states. A byte of text takes 32 at most for each way to read it. */
 enum { MAX_BYTES = 256 << 20 };
 
+/* Enough for indented JSON, but too little for a model to get lost in. */
+enum { INDENT_PER_LEVEL = 4, MAX_INDENT = 64 };
+
 static void push(struct machine *m, struct threads *list, struct thread t) {
     if (list->n < list->capacity ||
         mem_grow(&list->all, &list->capacity, list->n + 1, sizeof t, &m->error))
@@ -25,7 +28,10 @@ static int compare_threads(const void *a, const void *b) {
 }
 
 static size_t sort_distinct(struct thread threads[], size_t n) {
-    if (n < 2) return n;
+    size_t n_in_order = 1;
+    while (n_in_order < n && compare_threads(&threads[n_in_order - 1], &threads[n_in_order]) < 0)
+        n_in_order++;
+    if (n_in_order >= n) return n;
     qsort(threads, n, sizeof *threads, compare_threads);
     size_t n_distinct = 1;
     for (size_t i = 1; i < n; i++)
@@ -74,8 +80,10 @@ static void follow(struct machine *m, struct thread t, int32_t *returned) {
         push(m, &m->calls,
              (struct thread){node->next, t.callers, t.n_rounds, {.state = node->other}});
         break;
+    case NODE_GAP:
     case NODE_LEXEME:
-        if (lexeme_may_end(node->lexeme, &t.at)) go_to(m, &t, node->next, t.n_rounds);
+        if (node->kind == NODE_GAP || lexeme_may_end(node->lexeme, &t.at))
+            go_to(m, &t, node->next, t.n_rounds);
         push(m, &m->settled, t);
         break;
     default: push(m, &m->settled, t);
@@ -125,12 +133,29 @@ void machine_free(struct machine *m) {
     mem_free(m->settled.all);
 }
 
+/* All the callers in a set are equally deep, as they have read the same JSON. */
+static uint32_t most_indent(const struct machine *m, int32_t callers) {
+    uint32_t most = 0;
+    for (size_t n; callers != DEAD_STATE && most < MAX_INDENT; most += INDENT_PER_LEVEL)
+        callers = machine_threads(m, callers, &n)->callers;
+    return most;
+}
+
+static void take_gap(struct machine *m, struct thread t, uint8_t byte) {
+    const uint32_t n_before = t.at.state++;
+    if (n_before == 0 && byte == ' ') go_to(m, &t, m->nodes[t.node].next, t.n_rounds);
+    if (n_before == 0 ? byte == '\n'
+                      : (byte == ' ' || byte == '\t') && n_before <= most_indent(m, t.callers))
+        push(m, &m->to_follow, t);
+}
+
 int32_t machine_step(struct machine *m, int32_t state, uint8_t byte) {
     size_t n;
     const struct thread *threads = machine_threads(m, state, &n);
-    for (size_t i = 0; i < n; i++) {
-        struct thread t = threads[i];
+    while (n-- > 0) { /* to_follow is a stack, so most will settle in order */
+        struct thread t = threads[n];
         const struct node *node = &m->nodes[t.node];
+        if (node->kind == NODE_GAP) take_gap(m, t, byte);
         if (node->kind == NODE_LITERAL && (uint8_t)node->bytes[t.at.state] == byte) {
             if (++t.at.state == node->max)
                 go_to(m, &t, node->next, t.n_rounds);
@@ -150,6 +175,7 @@ void machine_next_bytes(const struct machine *m, int32_t state, uint64_t bytes[4
     for (const struct thread *t = threads; t < threads + n; t++) {
         const struct node *node = &m->nodes[t->node];
         if (node->kind == NODE_LEXEME) lexeme_next_bytes(node->lexeme, &t->at, bytes);
+        if (node->kind == NODE_GAP) bytes[0] |= 1ULL << ' ' | 1ULL << '\t' | 1ULL << '\n';
         if (node->kind != NODE_LITERAL) continue;
         const uint8_t byte = (uint8_t)node->bytes[t->at.state];
         bytes[byte / 64] |= 1ULL << byte % 64;

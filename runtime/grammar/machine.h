@@ -12,11 +12,11 @@
 
 enum { DEAD_STATE = 0 }; /* the empty set */
 
-/* In a state, it is at a literal, a lexeme or the finish. */
+/* In a state, it is at a literal, a lexeme, a gap or the finish. */
 struct thread {
     int32_t node, callers;
     uint32_t n_rounds; /* of the loop that it is in */
-    struct cursor at;  /* in a literal, `state` is the offset */
+    struct cursor at;  /* in a literal or a gap, `state` is the offset */
 };
 
 struct threads {

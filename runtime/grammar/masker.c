@@ -164,7 +164,7 @@ static const uint32_t *string_mask(struct masker *k, struct machine *m, int32_t 
     uint32_t *mask = mask_at(k, k->cached_masks, (size_t)(c - k->cache));
     if (c->last_use == 0 || memcmp(&c->key, &key, sizeof key) != 0) {
         memset(mask, 0, k->n_words * sizeof *mask);
-        walker_run(k->walker, mask, &k->plain, m, machine_filter(m, state, replace, &t));
+        walker_run_lexeme(k->walker, mask, &k->plain, m, machine_filter(m, state, replace, &t));
     }
     *c = (struct cached){m->failed ? (struct string_state){.state = 0} : key, ++k->n_uses};
     return mask;

@@ -59,6 +59,14 @@ bool matcher_take(struct matcher *m, const char *bytes, size_t n_bytes) {
     return true;
 }
 
+bool matcher_start_over(struct matcher *m) {
+    int32_t state;
+    matcher_machine(m, &state);
+    if (!set_point(m, m->n_bytes + 1, m->points[0].state)) return false;
+    m->n_bytes++;
+    return true;
+}
+
 bool matcher_check(const struct matcher *m, struct pawl_error *err) {
     if (m->machine.failed) *err = m->machine.error;
     return !m->machine.failed;
@@ -81,24 +89,6 @@ static bool is_complete(const struct machine *machine, int32_t state) {
 
 bool matcher_may_end(const struct matcher *m) {
     return is_complete(&m->machine, m->points[m->n_bytes].state);
-}
-
-/* A lexeme that is complete stays among the threads, whether or not it can grow. */
-static bool can_read(const struct node *node, const struct thread *t) {
-    for (int byte = 0; node->kind == NODE_LEXEME && byte <= UINT8_MAX; byte++) {
-        struct cursor at = t->at;
-        if (lexeme_take(node->lexeme, &at, (uint8_t)byte)) return true;
-    }
-    return node->kind == NODE_LITERAL;
-}
-
-bool matcher_must_end(const struct matcher *m) {
-    if (!matcher_may_end(m)) return false;
-    size_t n;
-    const struct thread *threads = machine_threads(&m->machine, m->points[m->n_bytes].state, &n);
-    for (size_t i = 0; i < n; i++)
-        if (can_read(&m->machine.nodes[threads[i].node], &threads[i])) return false;
-    return true;
 }
 
 /* Follows the only byte that can come next. Returns it, or -1 if there is a choice. */

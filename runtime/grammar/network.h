@@ -2,7 +2,8 @@
  *
  * Invariants:
  *   1. From every node, some text leads to the end of its rule.
- *   2. Every cycle reads a byte, and so does every rule before it returns or calls another. */
+ *   2. Every cycle reads a byte, and so does every rule before it returns or calls another.
+ *   3. Within a rule, no loop that counts its rounds holds another loop. */
 #ifndef RUNTIME_GRAMMAR_NETWORK_H
 #define RUNTIME_GRAMMAR_NETWORK_H
 
@@ -13,6 +14,7 @@ enum node_kind {
     NODE_FINISH,  /* the end of the text */
     NODE_LITERAL, /* its bytes, then `next` */
     NODE_LEXEME,  /* its lexeme, then `next` */
+    NODE_GAP,     /* nothing, a space, or a line break and indentation; then `next` */
     NODE_EITHER,  /* `next` or `other` */
     NODE_CALL,    /* the rule that starts at `other`, then `next` */
     NODE_LOOP,    /* `other`, which leads back here, from min to max times; then `next` */

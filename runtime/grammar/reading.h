@@ -2,7 +2,7 @@
  *
  * A rule stands for the subschemas that all apply to one value. schema.c follows their references
  * and tries each combination of their alternatives; scalars.c and containers.c turn the keywords of
- * one combination into shapes; settle.c then judges the rules as a whole. */
+ * one combination into shapes; settle.c and width.c then judge the rules as a whole. */
 #ifndef RUNTIME_GRAMMAR_READING_H
 #define RUNTIME_GRAMMAR_READING_H
 
@@ -136,7 +136,7 @@ bool scalars_add(struct reading *r, unsigned types, const json_t **constants, si
 bool containers_add_array(struct reading *r, const json_t *constant);
 bool containers_add_object(struct reading *r, const json_t *constant);
 
-/* ---- exclusive.c and settle.c ---- */
+/* ---- exclusive.c, settle.c and width.c ---- */
 
 /* Whether it can be shown that no value of these types fits two of the schemas. */
 bool schemas_are_exclusive(struct reading *r, const json_t *schemas, unsigned types);
@@ -144,5 +144,8 @@ bool schemas_are_exclusive(struct reading *r, const json_t *schemas, unsigned ty
 /* Finds which rules are possible, and checks the root and the width. Unless strict, a rule that
  * makes the root impossible takes the shapes of `any`, or of `any_root` if it is the root. */
 bool settle_rules(struct reading *r, const struct rule *any, const struct rule *any_root);
+
+/* Fails if a mask could cost too much. */
+bool width_check(struct reading *r);
 
 #endif

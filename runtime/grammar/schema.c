@@ -243,6 +243,6 @@ struct rule *schema_compile(struct compiler *c, const json_t *schema, bool stric
     return compile(c, schema, strict, TYPE_ANY);
 }
 
-struct rule *schema_compile_arguments(struct compiler *c, const json_t *schema) {
-    return compile(c, schema, false, TYPE_OBJECT);
+struct rule *schema_compile_arguments(struct compiler *c, const json_t *schema, bool strict) {
+    return compile(c, schema, strict, TYPE_OBJECT);
 }

@@ -21,6 +21,8 @@ struct shape {
     enum shape_kind kind;
     struct shape *next;
     bool is_possible; /* some finite value has it */
+    bool is_tagged;   /* it begins with a constant, as no earlier shape of its rule does */
+    uint32_t width;   /* without its members' */
 
     const json_t **constants; /* neither arrays nor objects */
     size_t n_constants;
@@ -61,6 +63,6 @@ struct rule *schema_compile(struct compiler *c, const json_t *schema, bool stric
 
 /* The arguments of a tool are an object, which has only the keys that its schema mentions. A
  * schema of NULL allows any object. */
-struct rule *schema_compile_arguments(struct compiler *c, const json_t *schema);
+struct rule *schema_compile_arguments(struct compiler *c, const json_t *schema, bool strict);
 
 #endif

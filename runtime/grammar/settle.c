@@ -1,13 +1,7 @@
-/* settle.c: what only the rules as a whole can tell: whether any value fits, and how many ways to
- * read a text may have to be followed at once. */
+/* settle.c: whether any value fits, which only the rules as a whole can tell. */
 #include "runtime/grammar/reading.h"
 
-#include "base/util.h"
-
-/* A width counts keys and the like as 1, and strings by what they add to the cost of a mask. */
-enum { MAX_WIDTH = 16384, STRING_WIDTH = 4, COUNTED_WIDTH = 64, PATTERN_WIDTH = 128 };
-
-enum { MAX_SWEEPS = 64, MAX_EXCUSES = 16 };
+enum { MAX_EXCUSES = 16 };
 
 /* The rule that keeps a value of this shape from existing, as far as is known; or NULL. */
 static struct rule *obstacle(const struct shape *s) {
@@ -56,63 +50,10 @@ static bool refuse_impossible(const struct reading *r, const struct rule *culpri
                      place_path(culprit->places).text);
 }
 
-static uint32_t string_width(const struct lexeme *l) {
-    if (l->automaton != &automaton_any)
-        return min_size(PATTERN_WIDTH + l->automaton->n_states / 2, MAX_WIDTH / 4);
-    return l->min_length > 1 || l->max_length != UNBOUNDED ? COUNTED_WIDTH : STRING_WIDTH;
-}
-
-static uint32_t own_width(const struct shape *s) {
-    if (s->kind == SHAPE_STRING) return string_width(s->lexeme);
-    uint32_t width = 1;
-    for (size_t i = 0; s->kind == SHAPE_OBJECT && i < s->n_members; i++)
-        width += !s->members[i].is_required;
-    return width;
-}
-
-/* The first byte of a value tells its kind, and a shape is in only one of its members at a time. */
-static uint32_t rule_width(struct reading *r, const struct rule *rule) {
-    uint32_t by_kind[SHAPE_OBJECT + 1] = {0};
-    size_t widest = 0;
-    for (const struct shape *s = rule->shapes; s; s = s->next) {
-        size_t width = own_width(s) + (s->rest_key ? s->rest_key->width : 0);
-        for (size_t i = 0; i < s->n_members; i++)
-            width = max_size(width, s->members[i].rule->width);
-        if (s->rest) width = max_size(width, s->rest->width);
-        by_kind[s->kind] = min_size(by_kind[s->kind] + width, MAX_WIDTH + 1);
-        widest = max_size(widest, by_kind[s->kind]);
-        r->c->n_steps += (int64_t)(2 + 2 * s->n_members);
-    }
-    return (uint32_t)widest;
-}
-
-/* Ways that reach the same rule merge, so the sum over all shapes is a bound too. It is the only
- * one where alternatives recur. */
-static bool check_width(struct reading *r) {
-    size_t sum = 0;
-    for (const struct rule *rule = r->root; rule; rule = rule->newer)
-        for (const struct shape *s = rule->shapes; s; s = s->next) sum += own_width(s);
-
-    bool is_settled = sum <= MAX_WIDTH;
-    for (int sweep = 0; !is_settled && sweep < MAX_SWEEPS; sweep++) {
-        is_settled = true;
-        for (struct rule *rule = r->newest; rule; rule = rule->older) {
-            const uint32_t width = rule_width(r, rule);
-            is_settled &= width == rule->width;
-            rule->width = width;
-        }
-        if (!compiler_spend(r->c, 0)) return false;
-    }
-    return (is_settled && r->root->width <= MAX_WIDTH) ||
-           error_set(r->c->err, PAWL_BAD_INPUT,
-                     "it is too ambiguous: \"anyOf\" and \"oneOf\" leave too many alternatives "
-                     "open at once");
-}
-
 bool settle_rules(struct reading *r, const struct rule *any, const struct rule *any_root) {
     for (int n_excuses = 0;; n_excuses++) {
         if (!find_possible(r)) return false;
-        if (r->root->is_possible) return check_width(r);
+        if (r->root->is_possible) return width_check(r);
         struct rule *culprit = n_excuses < MAX_EXCUSES ? find_culprit(r) : r->root;
         if (r->strict) return refuse_impossible(r, culprit);
         culprit->shapes = culprit == r->root ? any_root->shapes : any->shapes;

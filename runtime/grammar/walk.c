@@ -7,6 +7,8 @@
 /* A row holds, for each byte, the row of the state that it leads to; or one of the first two. */
 enum { REFUSED, UNKNOWN, FIRST_ROW, SPARE_ROWS = 2048 };
 
+enum { LEXEME_ROWS = 1024 }; /* with more, they cost more to fill in than they save */
+
 struct walker {
     uint32_t (*rows)[256];
     int32_t *states; /* of each row */
@@ -14,6 +16,7 @@ struct walker {
 
     uint32_t *path; /* the row at each depth */
     int32_t *path_states;
+    struct cursor *cursors; /* at each depth, in a walk without rows */
 };
 
 struct walker *walker_create(size_t max_bytes, struct pawl_error *err) {
@@ -24,7 +27,8 @@ struct walker *walker_create(size_t max_bytes, struct pawl_error *err) {
     w->states = mem_array(w->max_rows, sizeof *w->states, err);
     w->path = mem_array(max_bytes + 1, sizeof *w->path, err);
     w->path_states = mem_array(max_bytes + 1, sizeof *w->path_states, err);
-    if (w->rows && w->states && w->path && w->path_states) return w;
+    w->cursors = mem_array(max_bytes + 1, sizeof *w->cursors, err);
+    if (w->rows && w->states && w->path && w->path_states && w->cursors) return w;
     walker_destroy(w);
     return NULL;
 }
@@ -35,6 +39,7 @@ void walker_destroy(struct walker *w) {
     mem_free(w->states);
     mem_free(w->path);
     mem_free(w->path_states);
+    mem_free(w->cursors);
     mem_free(w);
 }
 
@@ -68,16 +73,20 @@ static uint32_t learn_step(struct walker *w, struct machine *m, const struct tri
     return to;
 }
 
-void walker_run(struct walker *w, uint32_t mask[], const struct trie *t, struct machine *m,
-                int32_t state) {
-    if (state == DEAD_STATE) return;
+/* Returns false if it gives up, because it has come to need most_rows. */
+static bool walk(struct walker *w, uint32_t mask[], const struct trie *t, struct machine *m,
+                 int32_t state, uint32_t most_rows) {
+    if (state == DEAD_STATE) return true;
     uint32_t(*const rows)[256] = w->rows, *const path = w->path;
     const struct trie_node *const nodes = t->nodes, *const end = nodes + t->n_nodes;
     w->n_rows = FIRST_ROW;
     path[0] = row_of(w, m, state);
     for (const struct trie_node *node = nodes; node < end;) {
         uint32_t row = rows[path[node->depth]][node->byte];
-        if (row == UNKNOWN) row = learn_step(w, m, node);
+        if (row == UNKNOWN) {
+            if (w->n_rows == most_rows) return false;
+            row = learn_step(w, m, node);
+        }
         if (row == REFUSED) {
             node = nodes + node->after;
             continue;
@@ -85,5 +94,28 @@ void walker_run(struct walker *w, uint32_t mask[], const struct trie *t, struct 
         path[node->depth + 1] = row;
         mask[node->token / 32] |= 1U << node->token % 32;
         node++;
+    }
+    return true;
+}
+
+void walker_run(struct walker *w, uint32_t mask[], const struct trie *t, struct machine *m,
+                int32_t state) {
+    walk(w, mask, t, m, state, UINT32_MAX);
+}
+
+void walker_run_lexeme(struct walker *w, uint32_t mask[], const struct trie *t, struct machine *m,
+                       int32_t state) {
+    if (walk(w, mask, t, m, state, LEXEME_ROWS)) return;
+    size_t n_threads;
+    const struct thread *thread = machine_threads(m, state, &n_threads);
+    const struct lexeme *l = m->nodes[thread->node].lexeme;
+    w->cursors[0] = thread->at;
+    for (uint32_t i = 0; i < t->n_nodes;) {
+        const struct trie_node *node = &t->nodes[i];
+        struct cursor *at = &w->cursors[node->depth + 1];
+        *at = at[-1];
+        const bool fits = lexeme_take(l, at, node->byte);
+        mask[node->token / 32] |= (uint32_t)fits << node->token % 32;
+        i = fits ? i + 1 : node->after;
     }
 }

@@ -16,4 +16,9 @@ void walker_destroy(struct walker *w);
 void walker_run(struct walker *w, uint32_t mask[], const struct trie *t, struct machine *m,
                 int32_t state);
 
+/* The same for a state of one thread, which is in a lexeme that no token of the trie can end. Its
+ * cost has a bound that does not depend on the lexeme. */
+void walker_run_lexeme(struct walker *w, uint32_t mask[], const struct trie *t, struct machine *m,
+                       int32_t state);
+
 #endif

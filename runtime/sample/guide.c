@@ -25,6 +25,7 @@ struct place {
     bool is_opening;              /* what has come can only be the start of a <think> */
     bool was_cut;                 /* by the budget */
     bool has_text;                /* an answer without a grammar is more than white space */
+    bool is_in_call;              /* within a free answer */
 };
 
 struct guide {
@@ -57,6 +58,7 @@ static int matcher_index(const struct place *p) {
 /* The matcher that the next bytes would go to, or NULL. */
 static struct matcher *matcher_at(const struct guide *g, const struct place *p) {
     if (p->thinking.phase == THINKING_REASONING || p->is_opening) return NULL;
+    if (g->rules->grammar_is_of_a_call && !p->is_in_call) return NULL;
     return g->matchers[matcher_index(p)];
 }
 
@@ -73,7 +75,7 @@ static int32_t forced_at(const struct guide *g, const struct place *p) {
 }
 
 static bool may_end(const struct guide *g, const struct place *p) {
-    if (!g->rules->grammar) return !p->was_cut || p->has_text;
+    if (!rules_shape_answer(g->rules)) return !p->is_in_call && (!p->was_cut || p->has_text);
     const struct matcher *m = matcher_at(g, p);
     return m && matcher_may_end(m);
 }
@@ -82,26 +84,54 @@ static bool ends_reply(const struct guide *g, int32_t token) {
     return !g->ignore_eos && setup_is_end_token(g->setup, token);
 }
 
-static bool avoids_call(const struct guide *g, struct place *p, const char *bytes, size_t n_bytes) {
+/* Returns the index of the byte that completes a banned <tool_call>, or else n_bytes. */
+static size_t find_call(const struct guide *g, struct place *p, const char *bytes, size_t n_bytes) {
     for (size_t i = 0; i < n_bytes && g->rules->bans_call_tag; i++) {
         const bool goes_on = bytes[i] == TOOL_CALL_OPEN[p->n_call_bytes];
         p->n_call_bytes = goes_on ? p->n_call_bytes + 1 : bytes[i] == TOOL_CALL_OPEN[0];
-        if (!TOOL_CALL_OPEN[p->n_call_bytes]) return false;
+        if (!TOOL_CALL_OPEN[p->n_call_bytes]) return i;
     }
+    return n_bytes;
+}
+
+/* A call's grammar ends with the call, so no token goes beyond it. */
+static bool take_in_call(struct guide *g, struct place *p, const char *bytes, size_t n_bytes) {
+    struct matcher *m = g->matchers[matcher_index(p)];
+    if (!n_bytes || !matcher_take(m, bytes, n_bytes)) return false;
+    p->n_matched[matcher_index(p)] = matcher_length(m);
+    p->is_in_call = !matcher_may_end(m);
     return true;
 }
 
+/* The bytes start with the last of those that open the call. */
+static bool open_call(struct guide *g, struct place *p, const char *bytes, size_t n_bytes) {
+    if (!g->rules->grammar) return false;
+    struct matcher *m = g->matchers[matcher_index(p)];
+    const size_t n_earlier = g->rules->bans_call_tag ? strlen(TOOL_CALL_OPEN) - 1 : 0;
+    p->n_call_bytes = 0;
+    p->was_cut = false; /* a call is answer enough */
+    if (matcher_start_over(m) && matcher_take(m, TOOL_CALL_OPEN, n_earlier) &&
+        take_in_call(g, p, bytes, n_bytes))
+        return true;
+    return_to(g, p);
+    return false;
+}
+
 /* In these two, p->thinking has taken the bytes, and the answer begins at `first` among them. */
-static bool take_free(const struct guide *g, struct place *p, const char *bytes, size_t n_bytes,
+static bool take_free(struct guide *g, struct place *p, const char *bytes, size_t n_bytes,
                       size_t first) {
+    if (p->is_in_call) return take_in_call(g, p, bytes, n_bytes);
     for (size_t i = first; i < n_bytes && !p->has_text; i++) {
-        if (bytes[i] == '{' && g->rules->bans_bare_call) return false;
+        if (bytes[i] == '{' && g->rules->bans_bare_call)
+            return open_call(g, p, bytes + i, n_bytes - i);
         p->has_text = !text_is_space(bytes[i]);
     }
     const struct thinking *t = &p->thinking;
-    const bool stalls = p->was_cut && !p->has_text && first < n_bytes &&
-                        t->n_bytes - t->answer_at > MOST_BLANK_BYTES;
-    return !stalls && avoids_call(g, p, bytes, n_bytes);
+    if (p->was_cut && !p->has_text && first < n_bytes &&
+        t->n_bytes - t->answer_at > MOST_BLANK_BYTES)
+        return false;
+    const size_t at = find_call(g, p, bytes, n_bytes);
+    return at == n_bytes || (at >= first && open_call(g, p, bytes + at, n_bytes - at));
 }
 
 static bool take_by_grammar(struct guide *g, struct place *p, const char *bytes, size_t n_bytes,
@@ -111,7 +141,7 @@ static bool take_by_grammar(struct guide *g, struct place *p, const char *bytes,
     if (before != THINKING_ANSWER && has_reasoned) {
         if (before == THINKING_UNKNOWN && !g->may_open) return false;
         p->is_opening = false;
-        if (!avoids_call(g, p, bytes, first)) return false;
+        if (find_call(g, p, bytes, first) < first) return false;
         if (first == n_bytes) return true;
         bytes += first, n_bytes -= first;
     }
@@ -141,8 +171,8 @@ static bool take(struct guide *g, struct place *p, int32_t token) {
     if (!g->rules->options.is_chat && tokenizer_is_control(t, token)) n_bytes = 0;
     const enum thinking_phase before = p->thinking.phase;
     const size_t first = thinking_add(&p->thinking, bytes, n_bytes);
-    return g->rules->grammar ? take_by_grammar(g, p, bytes, n_bytes, first, before)
-                             : take_free(g, p, bytes, n_bytes, first);
+    return rules_shape_answer(g->rules) ? take_by_grammar(g, p, bytes, n_bytes, first, before)
+                                        : take_free(g, p, bytes, n_bytes, first);
 }
 
 /* ---- Drafts and noted tokens ---- */
@@ -192,8 +222,8 @@ static void correct(struct guide *g, uint32_t mask[], const struct place *p, con
 
 static bool pieces_matter(const struct guide *g, const struct place *p) {
     if (p->thinking.phase == THINKING_REASONING) return p->thinking.n_matched || p->n_call_bytes;
-    if (g->rules->grammar) return p->thinking.phase == THINKING_UNKNOWN && g->may_open;
-    return !p->has_text || p->n_call_bytes;
+    if (rules_shape_answer(g->rules)) return p->thinking.phase == THINKING_UNKNOWN && g->may_open;
+    return !p->is_in_call && (!p->has_text || p->n_call_bytes);
 }
 
 static bool has_memory(struct guide *g) {
@@ -222,7 +252,7 @@ struct guidance guide_at(struct guide *g, uint32_t mask[], const int32_t *tokens
     const struct pawl_rules *rules = g->rules;
     const struct place *p = go_to(g, tokens, position);
     const int32_t forced = forced_at(g, p);
-    const bool is_free = !rules->grammar && !rules->bans_call_tag &&
+    const bool is_free = !rules_shape_answer(rules) && !p->is_in_call && !rules->bans_call_tag &&
                          (p->has_text || !(p->was_cut || rules->bans_bare_call));
     if (forced >= 0 || is_free) return (struct guidance){forced, false};
 
@@ -323,7 +353,8 @@ struct guide *guide_create(const struct pawl_rules *rules, const struct pawl_tok
     g->may_open = phase == THINKING_UNKNOWN && chat_knows_thinking(s->chat) &&
                   !closes_reasoning(s->tokenizer, prompt);
     const bool is_needed[N_MATCHERS] = {phase != THINKING_REASONING,
-                                        phase == THINKING_REASONING || g->may_open};
+                                        phase == THINKING_REASONING || g->may_open ||
+                                            rules->grammar_is_of_a_call};
     for (int i = 0; i < N_MATCHERS && rules->grammar; i++) {
         if (!is_needed[i] || (g->matchers[i] = matcher_create(rules->grammar, err))) continue;
         guide_destroy(g);

@@ -82,7 +82,6 @@ static bool step(struct walk *w, bool hurry) {
     size_t n_allowed = 0;
     for (int i = 0; i < ceil_div(w->n_tokens, 32); i++) n_allowed += __builtin_popcount(w->mask[i]);
     require(n_allowed > 0 || matcher_may_end(w->matcher), w, "a dead end");
-    require((n_allowed == 0) == matcher_must_end(w->matcher), w, "must_end is wrong");
     if (n_allowed == 0 || (matcher_may_end(w->matcher) && below(w, 2))) return false;
 
     char forced[16];

@@ -203,6 +203,19 @@ Test(guide, tool_choice_decides_where_a_call_may_come) {
     }
 }
 
+Test(guide, a_strict_tool_holds_each_call_and_leaves_the_text_free) {
+    for (size_t m = 0; m < COUNT_OF(models); m++) {
+        open_model(models[m]);
+        options.tools = "[{\"function\": {\"name\": \"f\", \"strict\": true}}]";
+        cr_expect(allows(OFF, END) && allows(OFF, "A <tool> {" END));
+        cr_expect(allows(ON, "Hm.</think>So:" CALL("f") " and " CALL("f") "Done" END));
+        cr_expect(allows(OFF, "<think></think>" CALL("f") END) && allows(TURN, CALL("f") END));
+        cr_expect(!allows(OFF, "So:" CALL("h")) && !allows(OFF, CALL("f") "or" CALL("h")));
+        cr_expect_not(allows(OFF, "<tool_call>\n<function=f>\n" END));
+        cr_expect_not(allows(ON, "<tool_call>"), "in reasoning it would escape the grammar");
+    }
+}
+
 Test(guide, a_position_has_one_mask_whether_drafts_or_a_rewind_lead_to_it) {
     for (size_t m = 0; m < COUNT_OF(models); m++) {
         open_model(models[m]);

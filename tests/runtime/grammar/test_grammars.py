@@ -127,9 +127,19 @@ def test_documents_that_fit_are_accepted_in_every_usual_layout(run, name):
 def test_what_is_not_json_or_would_never_end_is_refused(run):
     texts = ["01", "1.", "-", "+1", "1e", "1e999", "9" * 21, "0." + "1" * 21, "NaN", "[1,]", "{,}"]
     texts += ['"\n"', r'"\x"', r'"\ud83d"', r'"\ude00"', r'"\ud83d\u0041"', r'"\u12"', "1 ", "[]]"]
-    texts += ["[" + " " * 2 + "1]", "[\n" + " " * 65 + "1]", "[\n\n1]", " " * 4 + "1"]
+    texts += ["[" + " " * 2 + "1]", "[\n\n1]", " " * 4 + "1"]
 
     assert accepted(run, strictly({}), texts) == []
+
+
+def test_indentation_is_bounded_by_depth(run):
+    def nested(depth, indent):
+        return "[" * depth + "\n" + " " * indent + "1" + "]" * depth
+
+    good = [nested(1, 4), nested(3, 12), nested(20, 64)]
+    bad = [nested(1, 5), nested(3, 13), nested(20, 65)]
+
+    assert accepted(run, strictly({}), good + bad) == good
 
 
 def test_numbers_are_accepted_exactly_within_their_bounds(run):
@@ -320,6 +330,22 @@ def test_limits_give_clear_errors_but_never_block_a_tool(run):
     assert read_calls(HERMES, result["walks"][0], {})[0][0] == "f"
 
 
+def test_alternatives_that_would_make_masks_slow_are_refused_unless_a_tag_parts_them(run):
+    unions = [
+        [text(pattern=f"^[^{c}]*$") for c in "abcdefg"],
+        [text(maxLength=i + 1) for i in range(129)],
+        [array(NULL, maxItems=i) for i in range(513)],
+    ]
+    tagged = [[record(kind={"const": f"k{i}"}, x=s) for i, s in enumerate(u)] for u in unions]
+    same_tag = [[record(kind={"const": "k"}, x=s) for s in u * 2] for u in unions[:2]]
+
+    refusals = run([strictly({"anyOf": u}) for u in unions + same_tag])
+    results = run([strictly({"anyOf": u}) for u in [u[1:] for u in unions] + tagged])
+
+    assert ["too ambiguous" in r.get("error", "") for r in refusals] == [True] * 5
+    assert [r.get("error") for r in results] == [None] * 6
+
+
 def test_a_union_of_hundreds_of_tagged_objects_is_within_the_limits(run):
     schema = {"oneOf": [record(kind={"const": f"k{i}"}, text=STRING) for i in range(300)]}
     document = '{"kind": "k299", "text": ""}'
@@ -429,6 +455,32 @@ def test_a_raw_value_holds_anything_but_a_line_that_starts_with_its_end(run):
     bad = [write("a\n</parameter>b"), write("</parameter>"), xml_call("weather"), xml_call("x")]
 
     assert accepted(run, calls(XML, TOOLS), good + bad) == good
+
+
+def test_a_count_of_parameters_and_one_of_items_do_not_mix(run):
+    lists = {"additionalProperties": array(INTEGER, minItems=3), "minProperties": 1}
+    good = [xml_call("f", a="[1, 2, 3]"), xml_call("f", a="[1, 2, 3]", b="[4, 5, 6]")]
+    bad = [xml_call("f"), xml_call("f", a="[1, 2]")]
+
+    assert accepted(run, calls(XML, [tool("f", lists)]), good + bad) == good
+
+
+def test_only_a_strict_tool_is_refused_for_a_keyword(run):
+    cases = {
+        '"not" at #/properties/x': record(x={"not": NULL}),
+        '"enum"': record(x={"enum": ["</parameter>"]}),
+        '"propertyNames"': {"propertyNames": {"maxLength": 1}, "additionalProperties": True},
+        "too ambiguous": too_much()["too ambiguous"],
+    }
+    tools = [tool("f", schema) for schema in cases.values()]
+    strict = [{"function": t["function"] | {"strict": True}} for t in tools]
+
+    results = run([calls(XML, [t]) for t in tools])
+    refusals = run([calls(XML, [tool("e"), t]) for t in strict])
+
+    for message, result, refusal in zip(cases, results, refusals, strict=True):
+        assert "error" not in result and refusal["field"] == "tools"
+        assert 'the strict tool "f"' in refusal["error"] and message in refusal["error"]
 
 
 def test_with_a_schema_too_the_reply_is_an_answer_or_calls(run):

@@ -41,6 +41,15 @@ static void start(const char *text, const char *tool_name) {
 
 static bool take(const char *text) { return matcher_take(m, text, strlen(text)); }
 
+static bool must_end(void) {
+    for (int byte = 0; byte <= UINT8_MAX; byte++) {
+        if (!matcher_take(m, &(char){(char)byte}, 1)) continue;
+        matcher_truncate(m, matcher_length(m) - 1);
+        return false;
+    }
+    return matcher_may_end(m);
+}
+
 static const char *forced(size_t capacity) {
     static char text[100];
     text[matcher_forced(m, text, capacity)] = '\0';
@@ -73,7 +82,7 @@ Test(matcher, it_goes_back_to_any_byte) {
     for (size_t n = strlen(text); n-- > 0;) {
         matcher_truncate(m, n);
         cr_expect_not(matcher_may_end(m));
-        cr_expect(take(text + n) && matcher_must_end(m), "from byte %zu", n);
+        cr_expect(take(text + n) && must_end(), "from byte %zu", n);
     }
 }
 
@@ -81,9 +90,9 @@ Test(matcher, a_number_may_end_before_it_must) {
     start("{\"type\": \"integer\", \"minimum\": 10, \"maximum\": 100}", NULL);
 
     cr_expect(take("1") && !matcher_may_end(m));
-    cr_expect(take("0") && matcher_may_end(m) && !matcher_must_end(m));
+    cr_expect(take("0") && matcher_may_end(m) && !must_end());
     cr_expect_str_eq(forced(99), "", "it may also end");
-    cr_expect(take("0") && matcher_must_end(m));
+    cr_expect(take("0") && must_end());
 }
 
 Test(matcher, forced_bytes_go_up_to_the_next_choice_and_end_with_a_character) {
@@ -105,7 +114,7 @@ Test(matcher, the_call_of_a_named_tool_without_parameters_is_forced) {
 
     cr_expect_str_eq(forced(99), "tool_call>\n<function=now>\n</function>\n</tool_call>");
 
-    cr_expect(take(forced(99)) && matcher_must_end(m));
+    cr_expect(take(forced(99)) && must_end());
 }
 
 Test(matcher, a_string_takes_exactly_valid_utf8) {
@@ -190,6 +199,31 @@ Test(matcher, masks_stay_exact_as_grammars_share_the_cache_and_overflow_it) {
 
     masker_destroy(k);
     tokenizer_destroy(t);
+}
+
+Test(matcher, a_walk_within_a_pattern_that_gives_up_its_rows_finds_every_token) {
+    enum { N = 1 << 12, N_LETTERS = 12 };
+    static char texts[N][N_LETTERS];
+    static struct trie_token tokens[N];
+    for (uint32_t i = 0; i < N; i++) {
+        for (int k = 0; k < N_LETTERS; k++) texts[i][k] = "ab"[i >> k & 1];
+        tokens[i] = (struct trie_token){texts[i], i, N_LETTERS};
+    }
+    start("{\"pattern\": \"a[ab]{10}$\", \"maxLength\": 12}", NULL);
+    cr_assert(take("\""));
+    struct trie trie = {0};
+    struct walker *w = walker_create(N_LETTERS, &err);
+    cr_assert(w && trie_build(&trie, tokens, N, N, &err));
+
+    uint32_t mask[N / 32 + 1] = {0};
+    int32_t state;
+    struct machine *machine = matcher_machine(m, &state);
+    walker_run_lexeme(w, mask, &trie, machine, state);
+
+    for (uint32_t i = 0; i < N; i++)
+        if ((texts[i][1] == 'a') != (mask[i / 32] >> i % 32 & 1)) cr_assert_fail("%u", i);
+    walker_destroy(w);
+    mem_free(trie.nodes);
 }
 
 Test(matcher, a_walk_with_more_states_than_rows_finds_every_token) {

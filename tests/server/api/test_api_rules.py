@@ -127,6 +127,37 @@ def test_tool_choice_none_keeps_a_call_from_opening(scripted, template, call):
     assert not reply.content.lstrip().startswith("{")
 
 
+def strict_tool(name: str, **properties: Json) -> Json:
+    return {"type": "function", "function": tool(name, **properties)["function"] | {"strict": True}}
+
+
+@pytest.mark.parametrize(
+    ("template", "call", "text"),
+    [
+        (
+            "xml",
+            "<tool_call>\n<function=f>\n<parameter=n>\n@\n</parameter>\n</function>\n</tool_call>",
+            "So.",
+        ),
+        ("hermes", '<tool_call>\n{"name": "f", "arguments": {"n": @}}\n</tool_call>', "So."),
+        ("llama3", '{"name": "f", "parameters": {"n": @}}', ""),
+    ],
+    ids=["xml", "hermes", "llama3"],
+)
+def test_a_strict_tool_is_held_to_its_schema_once_a_call_opens(scripted, template, call, text):
+    server = scripted(template)
+    one = {"type": "integer", "minimum": 1, "maximum": 1}
+    body = chat("Go", tools=[strict_tool("f", n=one)], max_tokens=200)
+    server.script(text + call.replace("@", "7") + text + call.replace("@", "8") + "Bye.", "bytes")
+    loose = ask(server, CHAT, body | {"tools": [tool("f", n=one)]})
+    assert [json.loads(arguments)["n"] for _, arguments in loose.calls] == [7, 8]
+
+    reply = ask_every_way(server, CHAT, body)
+
+    assert [json.loads(arguments)["n"] for _, arguments in reply.calls] == [1, 1]
+    assert (reply.content, reply.finish_reason) == (loose.content, "tool_calls")
+
+
 def test_eighty_tools_with_schemas_of_any_legal_kind_are_accepted(scripted, tiny_models, tmp_path):
     text = {"type": "string", "description": "What is to be looked at. " * 11}
     tools = [tool(f"tool_{i}", **dict.fromkeys("abcdef", text)) for i in range(77)]
@@ -193,7 +224,7 @@ def test_a_model_that_wants_endless_white_space_still_answers(scripted):
 
     reply = ask_every_way(server, CHAT, chat("Who?", response_format=strict({"type": "boolean"})))
 
-    assert reply.finish_reason == "stop" and json.loads(reply.content) in (True, False)
+    assert reply.finish_reason == "stop" and reply.content in ("true", "false")
 
 
 @pytest.mark.parametrize("maximum", [3 * 10**10, 2**64 - 1])
@@ -207,6 +238,9 @@ def test_a_big_bound_holds_against_a_model_that_would_pass_it(scripted, maximum)
     assert 10**9 < json.loads(reply.content)["n"] <= maximum
 
     server.script("<tool_call>\n<function=f>\n<parameter=n>\n" + "9" * 25, "bytes")
-    body = chat("Go", tools=[tool("f", n=number)], tool_choice=named("f"))
-    [(_, arguments)] = ask_every_way(server, CHAT, body).calls
-    assert 10**9 < json.loads(arguments)["n"] <= maximum
+    for make, choice in [(tool, named("f")), (strict_tool, "auto")]:
+        body = chat(
+            "Go", tools=[make("f", n=number)], tool_choice=choice, parallel_tool_calls=False
+        )
+        [(_, arguments)] = ask_every_way(server, CHAT, body).calls
+        assert 10**9 < json.loads(arguments)["n"] <= maximum

@@ -27,7 +27,7 @@ def haste(trained) -> Json:
         [only] = trained.post("/tokenize", {"prompt": text, "add_special_tokens": False})["tokens"]
         return only
 
-    return {token(text): 12 for text in '"}]@:.'}
+    return {token(text): 12 for text in '"}@:.'} | {token("]"): 6}  # or lists would be empty
 
 
 @pytest.mark.parametrize("name", SCHEMAS)
