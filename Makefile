@@ -69,13 +69,15 @@ include tools/gpusim/gpusim.mk
 C_FILES := $(sort $(shell find base kernels loader runtime server bench tools examples tests \
 	-name '*.[ch]' 2>/dev/null))
 sources = $(filter %.c,$(filter $(addsuffix /%,$(1)),$(C_FILES)))
-objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+# $(call objects,SOURCES[,.ISA]). Those of the sources in BORROW are SHARED_BUILD's, as they stand.
+objects = $(foreach source,$(1), \
+	$(if $(filter $(BORROW),$(source)),$(SHARED_BUILD),$(BUILD))/obj/$(source:.c=$(2).o))
 
 SIMD_SOURCES := $(call sources,kernels/cpu/simd)
 LIB_SOURCES := $(filter-out $(SIMD_SOURCES) $(CUDA_LEFT_OUT), \
 	$(call sources,base kernels loader runtime))
 LIB_OBJECTS := $(call objects,$(LIB_SOURCES)) \
-	$(foreach isa,$(ISAS),$(patsubst %.c,$(BUILD)/obj/%.$(isa).o,$(SIMD_SOURCES)))
+	$(foreach isa,$(ISAS),$(call objects,$(SIMD_SOURCES),.$(isa)))
 APP_OBJECTS := $(call objects,$(call sources,server bench))
 CLI_OBJECTS := $(call objects,$(call sources,tools/cli))
 DRIVER_SOURCES := $(call sources,tests/drivers)
@@ -89,7 +91,7 @@ drivers: $(DRIVERS)
 # Each of these files changes only when its text does, and so rebuilds what depends on the text.
 $(BUILD)/flags: export TEXT = $(CC) $(PAWL_CFLAGS) $(CFLAGS) $(LDFLAGS) $(LDLIBS)
 $(BUILD)/simd-flags: export TEXT = $(foreach isa,$(ISAS),$(ISA_FLAGS_$(isa))) $(SIMD_CFLAGS)
-$(BUILD)/sources: export TEXT = $(filter-out $(CUDA_LEFT_OUT),$(filter %.c,$(C_FILES)))
+$(BUILD)/sources: export TEXT = $(filter-out $(CUDA_LEFT_OUT),$(filter %.c,$(C_FILES))) $(BORROW)
 $(BUILD)/flags $(BUILD)/simd-flags $(BUILD)/sources: libraries
 	mkdir -p $(@D)
 	printf '%s\n' "$$TEXT" | cmp -s - $@ || printf '%s\n' "$$TEXT" > $@

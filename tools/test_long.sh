@@ -8,6 +8,13 @@ build=$1 venv=$2
 make="${MAKE:-make} SHARED_BUILD=$build"
 logs=$build/test-long
 
+# Under a sanitizer, these inner loops take most of the time of any test that runs a model.
+# So such a stage has two halves. The first watches them, in the tests that give them each shape and
+# layout. The second borrows them from the usual build, and watches all else in the other tests.
+inner_loops='kernels/cpu/simd/attention.c kernels/cpu/simd/delta_net.c kernels/cpu/simd/kv_q8.c'
+inner_loops="$inner_loops kernels/cpu/simd/panel.c kernels/reference/attention.c"
+inner_loops="$inner_loops kernels/reference/dense.c kernels/reference/recurrent.c"
+
 # sanitized NAME FLAGS [VARIABLE=VALUE...]: both suites on a build with a sanitizer.
 # Reports go to files, since nobody looks at how a server or a finished Criterion test exits.
 sanitized() {
@@ -17,35 +24,47 @@ sanitized() {
     mkdir -p "$folder/reports"
     options="log_path='$(realpath "$folder")/reports/report':abort_on_error=1"
     ASAN_OPTIONS=$options TSAN_OPTIONS=$options UBSAN_OPTIONS=$options:print_stacktrace=1 \
-        $make check BUILD="$folder" CFLAGS="-O1 -g -fno-omit-frame-pointer $flags" "$@"
+        $make check BUILD="$folder" CFLAGS="-O1 -g1 -fno-omit-frame-pointer $flags" "$@"
     status=$?
     reports=$(find "$folder/reports" -type f -exec cat {} +)
     [ -z "$reports" ] || { echo "$reports" >&2 && status=1; }
     return $status
 }
 
+# The simulator's own tests are left out: they run no program of this build.
 stage_address_and_undefined() {
-    # The real model's long prompt is too slow under these checks.
-    sanitized asan '-fsanitize=address,undefined -fno-sanitize-recover=all' \
-        PYTEST_ARGS="-k 'not (test_real_model and long_prompt)'"
+    checks='-fsanitize=address,undefined -fno-sanitize-recover=all'
+    suites='(attention|dense|draft_ops|engine|recurrent)'
+    sanitized asan "$checks" CRITERION_ARGS="--filter '@$suites/*'" \
+        PYTEST_ARGS=tests/tools/cli/test_cli_doctor.py
+    first=$?
+    sanitized asan "$checks" BORROW="$inner_loops" CRITERION_ARGS="--filter '!$suites/*'" \
+        PYTEST_ARGS='--ignore tests/tools/cli/test_cli_doctor.py --ignore tests/tools/gpusim' &&
+        return $first
 }
 
-# Watching the kernels takes nearly all the time, and most of the server's tests run them on one
-# thread. So the second half leaves them unwatched.
+# Only the tests of what starts threads: the kernels' team, the engine, the tiers and the server.
 stage_threads() {
-    sanitized tsan -fsanitize=thread PYTEST_ARGS='tests/server -k real_model' \
-        CRITERION_ARGS="--filter '@(engine|threads|tiers|tiers_folder)/*'" &&
-        sanitized tsan -fsanitize=thread SIMD_CFLAGS='-O2 -fno-sanitize=thread' \
-            PYTEST_ARGS="tests/server -k 'not real_model'" CRITERION_ARGS="--filter 'http_server/*'"
+    sanitized tsan -fsanitize=thread CRITERION_ARGS="--filter '@(engine|threads)/*'" \
+        PYTEST_ARGS='tests/server -k real_model'
+    first=$?
+    sanitized tsan -fsanitize=thread BORROW="$inner_loops" \
+        CRITERION_ARGS="--filter '@(http_server|tiers|tiers_folder)/*'" \
+        PYTEST_ARGS="tests/server -k 'not real_model'" && return $first
 }
 
+# Of the Python tests, only those that compare a model's numbers, which a compiler might change.
 stage_clang() {
-    $make check BUILD="$build/clang" CC=clang PYTEST_ARGS=tests/runtime
+    $make check BUILD="$build/clang" CC=clang CFLAGS=-O3 \
+        PYTEST_ARGS='tests/runtime --ignore tests/runtime/chat --ignore tests/runtime/grammar'
 }
 
+# A source that does not name the macro compiles to the same, and needs no second test.
 stage_without_curl() {
-    $make check BUILD="$build/no-curl" CURL=0 CFLAGS=-O1 \
-        PYTEST_ARGS='tests/loader/hub tests/tools --ignore tests/tools/cli/test_cli_pull.py'
+    same=$(grep -rL --include='*.c' PAWL_HAVE_CURL base bench kernels loader runtime server tools)
+    $make all drivers BUILD="$build/no-curl" CURL=0 BORROW="$(echo $same)" &&
+        PAWL_BUILD=$build/no-curl "$venv/bin/pytest" -q tests/loader/hub \
+            tests/tools/cli/test_cli_doctor.py tests/tools/test_install.py
 }
 
 long_tests() { PAWL_BUILD=$build "$venv/bin/pytest" -q -m long "$@"; }
