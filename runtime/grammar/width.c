@@ -102,8 +102,9 @@ bool width_check(struct reading *r) {
         for (struct shape *s = rule->shapes; s; s = s->next)
             sum += s->width = own_width(s, pattern_width);
     }
+    if (sum <= MAX_WIDTH) return true;
 
-    bool is_settled = sum <= MAX_WIDTH;
+    bool is_settled = false;
     for (int sweep = 0; !is_settled && sweep < MAX_SWEEPS; sweep++) {
         is_settled = true;
         for (struct rule *rule = r->newest; rule; rule = rule->older) {
