@@ -106,13 +106,14 @@ static void on_event(void *user, const struct pawl_event *event) {
 }
 
 bool relay_submit(struct relay *r, double arrived_ms, struct pawl_error *err) {
+    const double age_ms = clock_ms() - arrived_ms; /* one for all, so that they queue in order */
     for (; r->n_submitted < api_request_n_choices(r->request); r->n_submitted++) {
         struct lane *lane = &r->lanes[r->n_submitted];
         lane->relay = r;
         struct pawl_request_options options = api_request_choice(r->request, r->n_submitted);
         options.callback = on_event;
         options.user = lane;
-        options.age_ms = clock_ms() - arrived_ms;
+        options.age_ms = age_ms;
         lane->request = pawl_submit(r->request->model->engine, &options, err);
         if (!lane->request) return false;
     }

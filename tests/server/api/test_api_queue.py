@@ -106,6 +106,15 @@ def test_a_lower_priority_goes_sooner_though_it_came_later(serve):
         assert line["turns_waited"] > 0
 
 
+def test_the_prompts_of_one_request_start_in_their_order(serve):
+    body = {"prompt": [[10 + i] for i in range(12)], "max_tokens": 1}
+
+    with serve() as server:
+        order = [chunk["choices"][0]["index"] for chunk in server.stream(PATH, body)]
+
+    assert order == sorted(order) and set(order) == set(range(12))
+
+
 def test_a_request_that_can_never_fit_is_refused_at_once_with_both_numbers(serve):
     with serve("--queue-timeout", 0) as server, occupied(server):
         response = server.request("POST", PATH, {"prompt": [1] * (CONTEXT + 5)})
