@@ -44,13 +44,15 @@ stage_address_and_undefined() {
 }
 
 # Only the tests of what starts threads: the kernels' team, the engine, the tiers and the server.
+# `doctor` runs every op on the team. Most of the others run the kernels on one thread, so the
+# second half borrows them all.
 stage_threads() {
     sanitized tsan -fsanitize=thread CRITERION_ARGS="--filter '@(engine|threads)/*'" \
-        PYTEST_ARGS='tests/server -k real_model'
+        PYTEST_ARGS='tests/tools/cli/test_cli_doctor.py -k checks'
     first=$?
-    sanitized tsan -fsanitize=thread BORROW="$inner_loops" \
-        CRITERION_ARGS="--filter '@(http_server|tiers|tiers_folder)/*'" \
-        PYTEST_ARGS="tests/server -k 'not real_model'" && return $first
+    sanitized tsan -fsanitize=thread BORROW="$inner_loops kernels/cpu/simd/%" \
+        CRITERION_ARGS="--filter '@(http_server|tiers|tiers_folder)/*'" PYTEST_ARGS=tests/server &&
+        return $first
 }
 
 # Of the Python tests, only those that compare a model's numbers, which a compiler might change.
