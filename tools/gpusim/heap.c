@@ -35,6 +35,8 @@ static void release(struct allocation *a) {
     else
         mem_free(a->data);
     mem_free(a->is_ready);
+    mem_unmap(a->writers, heap_writer_bytes(a));
+    a->writers = NULL;
     a->data = NULL;
     a->is_ready = NULL;
 }

@@ -35,7 +35,10 @@ struct allocation {
 
     struct traffic read, written; /* by the running kernel */
     struct allocation *next_touched;
+    uint32_t *writers; /* see overlap.h; NULL until a kernel writes here */
 };
+
+static inline size_t heap_writer_bytes(const struct allocation *a) { return a->n_bytes + 4; }
 
 struct allocation *heap_allocate(int device, size_t n_bytes, struct pawl_error *err);
 struct allocation *heap_allocate_pinned(int device, size_t n_bytes, struct pawl_error *err);

@@ -11,6 +11,16 @@ import numpy as np
 NON_BLOCKING = 1
 CAPTURE_GLOBAL, CAPTURE_THREAD_LOCAL, CAPTURE_RELAXED = range(3)
 MAX_DYNAMIC_SHARED_BYTES = 8
+MAY_START_EARLY = 6
+
+
+class LaunchConfig(ctypes.Structure):
+    _fields_ = (
+        ("sizes", ctypes.c_uint * 7),
+        ("stream", c_void_p),
+        ("attributes", c_void_p),
+        ("n_attributes", ctypes.c_uint),
+    )
 
 
 class DriverError(Exception):
@@ -91,13 +101,20 @@ class Gpu:
         module = self.make("cuModuleLoadData", image)
         return self.make("cuModuleGetFunction", module, name.encode())
 
-    def launch(self, kernel, *parameters, grid=1, block=32, shared=0, stream=None) -> None:
+    def launch(
+        self, kernel, *parameters, grid=1, block=32, shared=0, stream=None, early=False
+    ) -> None:
         """Each parameter is a whole number of up to 64 bits."""
         values = [c_uint64(value) for value in parameters]
         pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
         sizes = [int(n) for size in (grid, block) for n in (*np.ravel(size), 1, 1)[:3]]
         stream = self.stream if stream is None else stream
-        self.cuLaunchKernel(kernel, *sizes, shared, stream, pointers, None)
+        if early:
+            attribute = (c_uint64 * 9)(MAY_START_EARLY, 1)
+            config = LaunchConfig((*sizes, shared), stream, ctypes.addressof(attribute), 1)
+            self.cuLaunchKernelEx(byref(config), kernel, pointers, None)
+        else:
+            self.cuLaunchKernel(kernel, *sizes, shared, stream, pointers, None)
 
     def events(self, *kinds: str) -> list[dict]:
         lines = map(json.loads, self._log.read_text().splitlines())

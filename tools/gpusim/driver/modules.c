@@ -125,24 +125,16 @@ static bool check_limits(CUfunction f, const struct launch *l, struct pawl_error
     return true;
 }
 
-CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
-                        unsigned blockDimX, unsigned blockDimY, unsigned blockDimZ,
-                        unsigned sharedMemBytes, CUstream hStream, void **kernelParams,
-                        void **extra) {
-    DRIVER_CALL(NEEDS_CONTEXT);
-    CUresult result = stream_resolve(&hStream);
+static CUresult submit(CUfunction f, struct launch launch, CUstream stream, void **kernelParams,
+                       void **extra) {
+    CUresult result = stream_resolve(&stream);
     if (!result) result = object_check(f, KIND_FUNCTION);
     if (!result && !f->kernel) result = decode(f);
     if (result) return result;
 
-    const struct kernel *k = f->kernel;
-    const struct work w = {.kind = WORK_LAUNCH,
-                           .function = f,
-                           .launch = {f->kernel,
-                                      {gridDimX, gridDimY, gridDimZ},
-                                      {blockDimX, blockDimY, blockDimZ},
-                                      sharedMemBytes},
-                           .n_data = k->param_bytes};
+    const struct kernel *k = launch.kernel = f->kernel;
+    const struct work w = {
+        .kind = WORK_LAUNCH, .function = f, .launch = launch, .n_data = k->param_bytes};
     struct pawl_error err;
     if (!check_limits(f, &w.launch, &err))
         return call_refuse(CUDA_ERROR_INVALID_VALUE, "kernel %s: %s", k->name, err.message);
@@ -151,5 +143,32 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
     char params[MAX_PARAM_BYTES] = {0};
     for (size_t i = 0; i < k->n_params; i++)
         memcpy(params + k->params[i].offset, kernelParams[i], k->params[i].n_bytes);
-    return stream_submit(hStream, &w, params);
+    return stream_submit(stream, &w, params);
+}
+
+CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
+                        unsigned blockDimX, unsigned blockDimY, unsigned blockDimZ,
+                        unsigned sharedMemBytes, CUstream hStream, void **kernelParams,
+                        void **extra) {
+    DRIVER_CALL(NEEDS_CONTEXT);
+    const struct launch launch = {.grid = {gridDimX, gridDimY, gridDimZ},
+                                  .block = {blockDimX, blockDimY, blockDimZ},
+                                  .dynamic_bytes = sharedMemBytes};
+    return submit(f, launch, hStream, kernelParams, extra);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **kernelParams,
+                          void **extra) {
+    DRIVER_CALL(NEEDS_CONTEXT);
+    struct launch launch = {.grid = {config->gridDimX, config->gridDimY, config->gridDimZ},
+                            .block = {config->blockDimX, config->blockDimY, config->blockDimZ},
+                            .dynamic_bytes = config->sharedMemBytes};
+    for (const CUlaunchAttribute *a = config->attrs; a < config->attrs + config->numAttrs; a++) {
+        if (a->id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION ||
+            settings_get()->major < 9)
+            return call_refuse(CUDA_ERROR_NOT_SUPPORTED,
+                               "launch attribute %d is not simulated on this device", (int)a->id);
+        launch.starts_early = a->value.programmaticStreamSerializationAllowed;
+    }
+    return submit(f, launch, config->hStream, kernelParams, extra);
 }

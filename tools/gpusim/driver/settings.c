@@ -68,7 +68,7 @@ static void read_failure(const char *name) {
              (int)(colon - text), text);
     if (!read_digits(&settings.failing_call, &count, '\0') || !settings.failing_call ||
         !is_simulated(settings.failing_function))
-        reject(name, "expected a driver function and a count from 1, such as cuLaunchKernel:3");
+        reject(name, "expected a driver function and a count from 1, such as cuGraphLaunch:3");
 }
 
 static void open_log(const char *name) {

@@ -23,6 +23,9 @@ void work_clear(struct work_list *list) {
     }
 }
 
+/* All launches before the first unfinished one are known to have ended. */
+static uint32_t n_launches, first_unfinished = 1;
+
 static void run_launch(CUcontext context, struct work *w) {
     static const CUresult results[] = {
         [FAULT_ADDRESS] = CUDA_ERROR_ILLEGAL_ADDRESS,
@@ -30,13 +33,14 @@ static void run_launch(CUcontext context, struct work *w) {
         [FAULT_OTHER] = CUDA_ERROR_LAUNCH_FAILED,
         [FAULT_HOST_MEMORY] = CUDA_ERROR_OUT_OF_MEMORY,
     };
-    static uint64_t n_launches;
     if (w->function->object.kind == KIND_DESTROYED) {
         context_fail(context, CUDA_ERROR_LAUNCH_FAILED, "a graph's kernel has been unloaded");
         return;
     }
     w->launch.params = w->data;
-    w->launch.seed = n_launches++;
+    w->launch.number = ++n_launches;
+    if (!w->launch.starts_early) first_unfinished = n_launches;
+    w->launch.first_unfinished = first_unfinished;
     struct outcome out;
     launch_run(&out, &w->launch);
     if (out.fault)
@@ -73,6 +77,7 @@ static void fail_in(CUcontext context, const char *what, struct pawl_error *err)
 
 void work_run(CUcontext context, struct work *w) {
     struct pawl_error err;
+    if (w->kind != WORK_LAUNCH) first_unfinished = n_launches + 1;
     switch (w->kind) {
     case WORK_LAUNCH: run_launch(context, w); break;
     case WORK_COPY:

@@ -1,5 +1,6 @@
 #include "tools/gpusim/exec/address.h"
 
+#include "tools/gpusim/exec/overlap.h"
 #include "tools/gpusim/exec/shared.h"
 
 enum { SECTOR_BYTES = 32 };
@@ -87,6 +88,7 @@ static uint32_t reach_global(char *at[], struct warp *w, const struct access *a,
         if (!in->is_ready[(addresses[i] - start) / CHUNK_BYTES])
             heap_read(in, addresses[i], a->n_bytes);
     }
+    overlap_access(w, a, in, addresses, lanes);
     count_traffic(w->block->out, in, a, low, lanes);
     return lanes;
 }

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/util.h"
 #include "tools/gpusim/exec/ops.h"
+#include "tools/gpusim/exec/overlap.h"
 #include "tools/gpusim/exec/shared.h"
 
 #include <stdio.h>
@@ -10,8 +11,8 @@
 #define MAX_BLOCK_INSTRUCTIONS ((uint64_t)1 << 27)
 
 const struct op_row *const launch_tables[] = {
-    integer_ops,    float_ops, half_ops,   convert_ops, select_ops,
-    collective_ops, mma_ops,   memory_ops, async_ops,   NULL,
+    integer_ops, float_ops,  half_ops,  convert_ops, select_ops, collective_ops,
+    mma_ops,     memory_ops, async_ops, overlap_ops, NULL,
 };
 
 /* These are kept from launch to launch, for their memory. */
@@ -74,6 +75,7 @@ static void start_warp(struct warp *w) {
     w->live = n_threads < N_LANES ? (1U << n_threads) - 1 : ALL_LANES;
     w->parked = w->at_barrier = w->n_parted_loops = 0;
     w->favoured_pc = 0;
+    w->have_waited = 0;
     w->copies.n = 0;
     memset(w->copies.n_groups, 0, sizeof w->copies.n_groups);
     memset(w->pc, 0, sizeof w->pc);
@@ -121,13 +123,13 @@ static uint64_t common_divisor(uint64_t a, uint64_t b) { return b ? common_divis
 static void run_grid(struct block *b) {
     const struct launch *l = b->launch;
     const uint64_t n_blocks = (uint64_t)l->grid[0] * l->grid[1] * l->grid[2];
-    uint64_t at = random_at(l->seed, 0) % n_blocks, stride = random_at(l->seed, 1) % n_blocks;
+    uint64_t at = random_at(l->number, 0) % n_blocks, stride = random_at(l->number, 1) % n_blocks;
     while (common_divisor(n_blocks, stride) != 1) stride++;
     for (uint64_t i = 0; i < n_blocks; i++, at = (at + stride) % n_blocks) {
         b->index[0] = (uint32_t)(at % l->grid[0]);
         b->index[1] = (uint32_t)(at / l->grid[0] % l->grid[1]);
         b->index[2] = (uint32_t)(at / l->grid[0] / l->grid[1]);
-        run_block(b, (int)(random_at(l->seed, 2 + i) % COUNT_OF(warps)));
+        run_block(b, (int)(random_at(l->number, 2 + i) % COUNT_OF(warps)));
     }
 }
 
@@ -141,5 +143,6 @@ void launch_run(struct outcome *out, const struct launch *launch) {
         snprintf(out->message, sizeof out->message, "%s", err.message);
     } else if (!setjmp(block.escape)) {
         run_grid(&block);
+        overlap_check_end(&warps[0]);
     }
 }

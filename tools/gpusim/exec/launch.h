@@ -15,7 +15,10 @@ struct launch {
     struct kernel *kernel;
     uint32_t grid[3], block[3], dynamic_bytes;
     char *params;
-    uint64_t seed; /* of the order in which blocks and warps run */
+    bool starts_early; /* it was launched so that it may, before the last kernel has ended */
+
+    /* Launches count from 1. The number also seeds the order in which blocks and warps run. */
+    uint32_t number, first_unfinished;
 };
 
 enum fault { FAULT_NONE, FAULT_ADDRESS, FAULT_ALIGNMENT, FAULT_OTHER, FAULT_HOST_MEMORY };

@@ -157,6 +157,7 @@ const struct op_row memory_ops[] = {
     {"membar cta|gl|sys", "", nothing, FLOW_MASKED},
     {"fence sc|acq_rel? cta|gpu|sys", "", nothing, FLOW_MASKED},
     {"prefetch global? L1|L2", "a", nothing, FLOW_MASKED},
+    {"createpolicy fractional L2::evict_first b64", "ds", nothing, FLOW_MASKED},
     {"nanosleep u32", "s", nothing, FLOW_MASKED},
     {0},
 };

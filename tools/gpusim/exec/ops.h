@@ -5,7 +5,7 @@
 #include "tools/gpusim/exec/warp.h"
 
 extern const struct op_row integer_ops[], float_ops[], half_ops[], convert_ops[], select_ops[],
-    collective_ops[], mma_ops[], memory_ops[], async_ops[];
+    collective_ops[], mma_ops[], memory_ops[], async_ops[], overlap_ops[];
 
 #define UNUSED __attribute__((unused))
 #define OP(name)                                                                                   \

@@ -21,6 +21,7 @@ struct block {
     uint32_t index[3];
     struct shared_memory shared;
     uint32_t n_arrived, n_votes; /* at the barrier: threads, and those whose predicate holds */
+    bool has_waited;             /* some thread of the launch, for the earlier kernels */
     jmp_buf escape;
 };
 
@@ -50,6 +51,7 @@ struct warp {
     uint64_t last_sync[N_LANES]; /* the time of each lane's last barrier, of either kind */
     char *local;
     struct copies copies;
+    uint32_t have_waited; /* lanes, for the earlier kernels */
 };
 
 /* Runs until every lane has ended or is at the barrier, or until other warps are due a turn. */

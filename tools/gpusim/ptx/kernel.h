@@ -71,6 +71,7 @@ enum {
     FLAG_STRONG = 32,     /* an access that may race: .volatile, .relaxed and the like */
     FLAG_TRANSPOSE = 64,
     FLAG_CACHE_HINT = 128,
+    FLAG_READ_ONLY = 256, /* .nc */
 };
 
 /* Each of the first four has an x, a y and a z. */
@@ -113,10 +114,11 @@ struct instr {
     op_fn *run;
     uint32_t guard, guard_flip; /* it runs in the lanes of (predicate `guard`) ^ guard_flip */
     uint8_t flow, n_operands, n_results, n_elements;
-    uint8_t compare, combine, space, rounding, flags;
+    uint8_t compare, combine, space, rounding;
     uint8_t type[3];
-    uint32_t operand[MAX_OPERANDS];     /* results first; vectors are spelt out */
+    uint16_t flags;
     uint16_t wide, predicates, negated; /* a bit for each operand */
+    uint32_t operand[MAX_OPERANDS];     /* results first; vectors are spelt out */
     int32_t offset[2];                  /* added to the first and the second address */
     int32_t target;                     /* of a branch */
     int32_t location;                   /* an index into the kernel's, or -1 */

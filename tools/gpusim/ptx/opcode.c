@@ -8,7 +8,8 @@
 /* The modifiers that handlers read from the instruction. The others only choose a row. */
 static const struct {
     const char *name;
-    uint8_t field, value, flags;
+    uint8_t field, value;
+    uint16_t flags;
 } meanings[] = {
     {"global", SETS(space), SPACE_GLOBAL, 0},
     {"const", SETS(space), SPACE_GLOBAL, 0},
@@ -65,6 +66,7 @@ static const struct {
     {"relaxed", .flags = FLAG_STRONG},
     {"acquire", .flags = FLAG_STRONG},
     {"release", .flags = FLAG_STRONG},
+    {"nc", .flags = FLAG_READ_ONLY},
     {"trans", .flags = FLAG_TRANSPOSE},
     {"L2::cache_hint", .flags = FLAG_CACHE_HINT},
 };

@@ -1,0 +1,43 @@
+"""The checks on kernels that start early: each finds a seeded bug."""
+
+import numpy as np
+import pytest
+from stand_in import DriverError
+
+BUGS = {
+    "read_early": "read before the wait of what the kernel 2 launches earlier",
+    "write_early": "write of global memory before the wait",
+    "read_as_constant": "read-only load of what the kernel 2 launches earlier",
+    "never_wait": "no thread waited",
+}
+
+
+@pytest.fixture(scope="module")
+def kernels(compile_cuda) -> bytes:
+    return compile_cuda("overlap_probes.cu", "-ptx", "-arch=compute_90")
+
+
+def run_after_a_producer(gpu, kernels, name, bug, early=True):
+    data = gpu.put(np.arange(64, dtype=np.int32))
+    chain = [gpu.kernel(kernels, each) for each in ("produce", "only_wait", name)]
+    gpu.launch(chain[0], data, early=early)
+    gpu.launch(chain[1], early=early)
+    gpu.launch(chain[2], data, bug, early=early)
+    gpu.wait()
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_a_bug_is_reported(gpu, kernels, capfd, name):
+    run_after_a_producer(gpu, kernels, name, 0)
+    assert capfd.readouterr().err == ""
+
+    with pytest.raises(DriverError):
+        run_after_a_producer(gpu, kernels, name, 1)
+
+    assert BUGS[name] in capfd.readouterr().err
+
+
+def test_a_kernel_that_does_not_start_early_need_not_wait(gpu, kernels):
+    run_after_a_producer(gpu, kernels, "read_early", 1, early=False)
+
+    assert not gpu.events("fault")

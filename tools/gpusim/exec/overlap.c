@@ -1,0 +1,73 @@
+#include "tools/gpusim/exec/overlap.h"
+
+#include "base/mem.h"
+#include "tools/gpusim/exec/ops.h"
+
+static uint32_t *writer_at(const struct allocation *in, uint64_t address) {
+    return in->writers + (address - in->address) / 4;
+}
+
+static void record_writes(struct warp *w, const struct access *a, struct allocation *in,
+                          const uint64_t addresses[], uint32_t lanes) {
+    struct pawl_error err;
+    if (!in->writers && !(in->writers = mem_map(heap_writer_bytes(in), &err)))
+        warp_fault(w, a->in, first_lane(lanes), FAULT_HOST_MEMORY, "%s", err.message);
+    EACH_OF(i, lanes) {
+        for (uint32_t at = 0; at < a->n_bytes; at += 4)
+            *writer_at(in, addresses[i] + at) = w->block->launch->number;
+    }
+}
+
+static void check_reads(struct warp *w, const struct access *a, const struct allocation *in,
+                        const uint64_t addresses[], uint32_t lanes) {
+    const struct launch *l = w->block->launch;
+    EACH_OF(i, lanes) {
+        for (uint32_t at = 0; at < a->n_bytes; at += 4) {
+            const uint32_t writer = *writer_at(in, addresses[i] + at);
+            if (writer >= l->first_unfinished && writer < l->number)
+                warp_fault(
+                    w, a->in, i, FAULT_OTHER,
+                    "overlap: %s of what the kernel %u launches earlier may still be writing",
+                    w->have_waited & lane_bit[i] ? "read-only load" : "read before the wait",
+                    l->number - writer);
+        }
+    }
+}
+
+void overlap_access(struct warp *w, const struct access *a, struct allocation *in,
+                    const uint64_t addresses[], uint32_t lanes) {
+    const struct launch *l = w->block->launch;
+    const uint32_t exposed = l->first_unfinished < l->number ? lanes : 0;
+    const uint32_t early = exposed & ~w->have_waited;
+    if (a->intent < INTENT_WRITE) {
+        const uint32_t doubtful = a->in->flags & FLAG_READ_ONLY ? exposed : early;
+        if (doubtful && in->writers) check_reads(w, a, in, addresses, doubtful);
+    } else if (early) {
+        warp_fault(w, a->in, first_lane(early), FAULT_OTHER,
+                   "overlap: %s of global memory before the wait", access_name(a));
+    } else {
+        record_writes(w, a, in, addresses, lanes);
+    }
+}
+
+/* The next kernel's wait is for this one alone. */
+void overlap_check_end(const struct warp *w) {
+    const struct block *b = w->block;
+    if (b->launch->first_unfinished < b->launch->number && !b->has_waited)
+        warp_fault(w, b->kernel->code, 0, FAULT_OTHER,
+                   "overlap: no thread waited, so it may end before the earlier kernels");
+}
+
+OP(wait_for_earlier) {
+    w->have_waited |= lanes;
+    w->block->has_waited |= lanes != 0;
+}
+
+/* The checks assume that the next kernel starts at once. */
+OP(let_next_start) {}
+
+const struct op_row overlap_ops[] = {
+    {"griddepcontrol wait", "", wait_for_earlier, FLOW_MASKED},
+    {"griddepcontrol launch_dependents", "", let_next_start, FLOW_MASKED},
+    {0},
+};
