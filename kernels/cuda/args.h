@@ -13,6 +13,8 @@
 /* The last two are for kernels that give each warp a job of its own. */
 enum { WARP = 32, ROW_WARPS = 4, ROW_THREADS = ROW_WARPS * WARP };
 
+enum { MAX_HEAD_SIZE = 256 };
+
 /* ---- Tensors ---- */
 
 struct floats {
@@ -111,6 +113,9 @@ enum matmul_end { END_STORE, END_ADD, END_SWIGLU };
 #define MATMUL_STAGE_BYTES(rows, bits)                                                             \
     (TILE_STRIPS * MATMUL_SLOT_BYTES(bits) + (rows)*2 * STEP_COLS)
 #define MATMUL_SHARED_BYTES(rows, bits) (MATMUL_STAGES(rows, bits) * MATMUL_STAGE_BYTES(rows, bits))
+
+/* matmul_deep takes 16 rows, and weights of 8 bits. */
+enum { DEEP_STAGES = 6, DEEP_SHARED_BYTES = DEEP_STAGES * MATMUL_STAGE_BYTES(16, 8) };
 
 struct matmul_segment {
     struct strips w;

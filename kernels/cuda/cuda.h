@@ -15,7 +15,7 @@ struct cuda_survey {
     struct cuda_device {
         char name[128];
         char detail[176]; /* "GPU 0: NVIDIA H100, sm_90" */
-        int major, minor, n_sms;
+        int major, minor, n_sms, sm_shared_bytes;
         size_t total_bytes;
         bool usable;
         int is_integrated; /* its memory is the host's */

@@ -21,24 +21,28 @@ FATBINS := $(patsubst kernels/cuda/device/%.cu,$(SHARED_BUILD)/cuda/%.fatbin, \
 PAWL_CFLAGS += -DCUDA_FATBINS='"$(SHARED_BUILD)/cuda"' \
 	$(addprefix -isystem ,$(filter-out /usr/include/,$(CUDA_INCLUDE)))
 
-# Every target is assembled from the one PTX, so the PTX that is tested is the code that ships.
-# Multiplies and adds are fused only where the source says. A spill, or any other use of local
-# memory, is a warning. Source lines stay in the PTX alone: they would double the machine code.
+# Every target is assembled from PTX that ships too, so the PTX that is tested is the code that runs.
+# A source gives two: one for sm_80, and one whose kernels can start early, for sm_90 and later.
 CUDA_TARGETS := $(filter $(shell $(NVCC) --list-gpu-code), \
 	sm_80 sm_86 sm_89 sm_90 sm_100 sm_120 sm_121)
+gencode = -gencode 'arch=compute_$(1),code=[$(if $(2),$(shell printf '%s,' $(2)))compute_$(1)]'
+GENCODE = $(call gencode,80,$(filter sm_8%,$(CUDA_TARGETS))) \
+	$(call gencode,90,$(filter-out sm_8%,$(CUDA_TARGETS)))
+
+# Multiplies and adds are fused only where the source says. A spill, or any other use of local
+# memory, is a warning. Source lines stay in the PTX alone: they would double the machine code.
 NVCC_FLAGS := -fatbin --no-compress -lineinfo -std=c++17 -I. -fmad=false \
 	-Xptxas --warn-on-spills,--warn-on-local-memory-usage,--suppress-debug-info \
-	$(if $(filter 1,$(WERROR)),-Werror all-warnings -Xptxas --warning-as-error) \
-	-gencode 'arch=compute_80,code=[$(shell printf '%s,' $(CUDA_TARGETS))compute_80]'
+	$(if $(filter 1,$(WERROR)),-Werror all-warnings -Xptxas --warning-as-error)
 
-$(SHARED_BUILD)/cuda/flags: export TEXT = $(NVCC) $(NVCC_FLAGS)
+$(SHARED_BUILD)/cuda/flags: export TEXT = $(NVCC) $(NVCC_FLAGS) $(CUDA_TARGETS)
 $(SHARED_BUILD)/cuda/flags: libraries
 	mkdir -p $(@D)
 	printf '%s\n' "$$TEXT" | cmp -s - $@ || printf '%s\n' "$$TEXT" > $@
 
 $(FATBINS): $(SHARED_BUILD)/cuda/%.fatbin: kernels/cuda/device/%.cu $(SHARED_BUILD)/cuda/flags
 	$(call announce,NVCC)
-	$(NVCC) $(NVCC_FLAGS) -MMD -MP -MF $(@:.fatbin=.d) $< -o $@
+	$(NVCC) $(NVCC_FLAGS) $(GENCODE) -MMD -MP -MF $(@:.fatbin=.d) $< -o $@
 
 $(BUILD)/obj/kernels/cuda/modules.o: $(FATBINS)
 -include $(FATBINS:.fatbin=.d)

@@ -60,6 +60,7 @@ static CUresult describe_device(struct cuda_device *d, int index) {
     if (!r) r = cu->cuDeviceGetName(name, sizeof name - 1, device);
     if (!r) r = cu->cuDeviceTotalMem(&d->total_bytes, device);
 #define ASK(value, what) cu->cuDeviceGetAttribute(value, CU_DEVICE_ATTRIBUTE_##what, device)
+    if (!r) r = ASK(&d->sm_shared_bytes, MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
     if (!r) r = ASK(&d->major, COMPUTE_CAPABILITY_MAJOR);
     if (!r) r = ASK(&d->minor, COMPUTE_CAPABILITY_MINOR);
     if (!r) r = ASK(&d->n_sms, MULTIPROCESSOR_COUNT);

@@ -42,6 +42,14 @@ static int shared_bytes(const struct matmul_args *a, int band_rows) {
     return most;
 }
 
+/* On an H100, the ring that leaves an SM room for three blocks beats both shorter and longer ones.
+ */
+static bool suits_deep_ring(const struct cuda *c, const struct matmul_args *a) {
+    for (int i = 0; i < a->n_segments; i++)
+        if (a->segments[i].w.bits != 8) return false;
+    return c->gpu.about->sm_shared_bytes > 3 * DEEP_SHARED_BYTES;
+}
+
 /* The splits fix the order of the sums, so they follow the weights' shape and never n_rows. The
  * rest only shares out the work. */
 static void launch(struct cuda *c, struct matmul_args a, const struct tensor *x,
@@ -60,11 +68,11 @@ static void launch(struct cuda *c, struct matmul_args a, const struct tensor *x,
     const int n_bands = ceil_div(n_rows, band_rows), n_splits = ceil_div(n_steps, a.split_steps);
     const bool spread = band_rows <= MOST_SPREAD_ROWS && n_bands * n_tiles < n_to_fill &&
                         n_bands * n_tiles * n_splits <= MOST_SPREAD_BLOCKS * n_sms;
-    cuda_launch(c, KERNEL_matmul_16 + size,
-                (struct launch){{n_bands, n_tiles, spread ? n_splits : 1},
-                                {MATMUL_THREADS(band_rows)},
-                                shared_bytes(&a, band_rows)},
-                &a);
+    const bool deep = band_rows == 16 && suits_deep_ring(c, &a);
+    const struct launch how = {{n_bands, n_tiles, spread ? n_splits : 1},
+                               {MATMUL_THREADS(band_rows)},
+                               deep ? DEEP_SHARED_BYTES : shared_bytes(&a, band_rows)};
+    cuda_launch(c, deep ? KERNEL_matmul_deep : KERNEL_matmul_16 + size, how, &a);
 }
 
 /* The weights are expanded to plain F16 a slab at a time. */

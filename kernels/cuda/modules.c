@@ -42,9 +42,18 @@ void modules_launch(const struct modules *m, struct gpu *g, enum kernel kernel, 
                     const void *args) {
     if (g->failed || !how.grid[0]) return;
     void *parameters[] = {(void *)args};
-    const CUresult result =
-        cuda_driver.cuLaunchKernel(m->kernels[kernel], size(how.grid[0]), size(how.grid[1]),
-                                   size(how.grid[2]), size(how.block[0]), size(how.block[1]), 1,
-                                   (unsigned)how.shared_bytes, g->stream, parameters, NULL);
-    gpu_note(g, result, kernels[kernel].name);
+    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+    const CUlaunchConfig config = {.gridDimX = size(how.grid[0]),
+                                   .gridDimY = size(how.grid[1]),
+                                   .gridDimZ = size(how.grid[2]),
+                                   .blockDimX = size(how.block[0]),
+                                   .blockDimY = size(how.block[1]),
+                                   .blockDimZ = 1,
+                                   .sharedMemBytes = (unsigned)how.shared_bytes,
+                                   .hStream = g->stream,
+                                   .attrs = &early,
+                                   .numAttrs = g->about->major >= 9};
+    gpu_note(g, cuda_driver.cuLaunchKernelEx(&config, m->kernels[kernel], parameters, NULL),
+             kernels[kernel].name);
 }

@@ -17,6 +17,7 @@
     X(matmul, matmul_32, MATMUL_SHARED_BYTES(32, 16)) \
     X(matmul, matmul_64, MATMUL_SHARED_BYTES(64, 16)) \
     X(matmul, matmul_128, MATMUL_SHARED_BYTES(128, 16)) \
+    X(matmul, matmul_deep, DEEP_SHARED_BYTES) \
     X(rope, rope_angles, 0) X(rope, rope_and_cache, 0) \
     X(attention, attention_spread_64, ATTENTION_SHARED_BYTES(64, SPREAD_QUERIES, KV_F16)) \
     X(attention, attention_spread_128, ATTENTION_SHARED_BYTES(128, SPREAD_QUERIES, KV_F16)) \
@@ -56,7 +57,8 @@ struct launch {
     int shared_bytes;
 };
 
-/* `args` is the kernel's struct from args.h. Does nothing if grid[0] is 0. */
+/* `args` is the kernel's struct from args.h. Does nothing if grid[0] is 0. From sm_90 on, the
+ * kernel may start before the last has ended: see device/common.cuh. */
 void modules_launch(const struct modules *m, struct gpu *g, enum kernel kernel, struct launch how,
                     const void *args);
 

@@ -4,6 +4,8 @@
 #include <assert.h>
 #include <math.h>
 
+static_assert((int)MAX_HEAD_SIZE >= BACKEND_MAX_HEAD, "a warp_vector holds any head");
+
 static const float *values_of(const struct vector *v) { return v ? v->data : NULL; }
 
 /* A warp for each row and each of n_jobs jobs. */

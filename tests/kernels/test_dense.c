@@ -66,7 +66,7 @@ static float *solve(const char *device, const struct problem *p) {
                                                .max_seqs = 1,
                                                .fast_prefill = p->fast_prefill});
     const int width = output_width(p);
-    const size_t n_rows = (size_t)p->n_rows;
+    const size_t n_rows = (size_t)p->n_rows, n_skipped = (size_t)p->first_row * (size_t)width;
     const struct weight_source *sources[] = {
         rig_source(&rig, p->layout, p->n_outputs, p->n_cols, p->extreme ? 0 : 2),
         rig_source(&rig, p->second, p->n_outputs, p->n_cols, 3)};
@@ -80,7 +80,7 @@ static float *solve(const char *device, const struct problem *p) {
         .bias = rig_vector(&rig, width, 4, 0, 1),
         .gain = rig_vector(&rig, p->n_cols, 5, 1, 0.5f),
         .input = rig_array(&rig, n_rows * (size_t)p->n_cols, sizeof(float)),
-        .residual = rig_floats(&rig, n_rows * (size_t)width, 6, 1),
+        .residual = rig_floats(&rig, n_skipped + n_rows * (size_t)width, 6, 1) + n_skipped,
         .output = calloc(n_rows * (size_t)width, sizeof(float)),
     };
     int32_t *tokens = rig_array(&rig, n_rows, sizeof *tokens);
@@ -221,6 +221,22 @@ Test(dense, a_wide_matrix_gives_a_row_the_same_bits_in_every_tile_on_cuda) {
     }
     compare_with_reference(device, p, ROUNDING);
     free(whole);
+}
+
+/* The columns outlast its ring of stages. */
+Test(dense, the_largest_tile_keeps_the_bits_in_every_layout_on_cuda) {
+    const char *device = rig_require("cuda");
+    for (size_t i = 0; i < RIG_N_LAYOUTS; i++) {
+        struct problem p = {(enum op)(i % 4), rig_layouts[i], rig_layouts[i], 17 * 128 - 32, 512,
+                            .n_rows = 470};
+        const size_t width = (size_t)output_width(&p);
+        float *whole = solve(device, &p);
+        p.first_row = 342, p.n_rows = 128;
+        float *part = solve(device, &p);
+        expect_same_bits(part, whole + (size_t)p.first_row * width, (size_t)p.n_rows * width, "y");
+        free(part);
+        free(whole);
+    }
 }
 
 Test(dense, fast_prefill_matches_the_reference_on_cuda) {

@@ -77,7 +77,7 @@ def test_a_sound_gpu_gets_a_report_with_every_figure(check):
 
 
 def test_each_part_that_fails_is_named(check):
-    _, report = check(1, n_sanitizer_errors=2, GPUSIM_FAIL="cuLaunchKernel:1")
+    _, report = check(1, n_sanitizer_errors=2, GPUSIM_FAIL="cuLaunchKernelEx:1")
 
     parts = "doctor, tests, compute-sanitizer, bench model qwen3_5.gguf q8_0"
     assert report.splitlines()[-1].startswith(f"FAILED: {parts}, in ")

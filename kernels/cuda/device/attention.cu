@@ -71,13 +71,14 @@ template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
     }
 
     DEVICE void load_queries() {
-        for (int i = threadIdx.x; i < QUERIES * CHUNKS; i += THREADS) {
-            const int q = i / CHUNKS, chunk = i % CHUNKS;
+        UNROLL_BY(4)
+        for (int first = 0; first < QUERIES * CHUNKS; first += THREADS) {
+            const int q = (first + threadIdx.x) / CHUNKS, chunk = threadIdx.x % CHUNKS;
             uint4 packed = {};
             if (q < item.n_queries && 8 * chunk < a.heads.head_size) {
                 const float4 *x =
                     reinterpret_cast<const float4 *>(query_at(place_of(q))) + 2 * chunk;
-                const float4 u = __ldg(x), v = __ldg(x + 1);
+                const float4 u = x[0], v = x[1];
                 packed = {pack_clamped(u.x, u.y), pack_clamped(u.z, u.w), pack_clamped(v.x, v.y),
                           pack_clamped(v.z, v.w)};
             }
@@ -237,6 +238,8 @@ template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
 
         const int end_tile = (n_positions + KV_TILE - 1) / KV_TILE;
         int tile = span_first_tile(item.span);
+        prefetch_to_l1(pages + page_of(a.pool, tile * KV_TILE));
+        await_earlier_kernels();
         __syncthreads(); /* the last item's readers are done with shared memory */
         UNROLL_BY(1)
         for (int i = 0; i < STAGES - 1; i++) {
@@ -271,15 +274,21 @@ template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
         }
     }
 
-    /* Two neighbouring outputs. A gate lies after its query. */
-    DEVICE void put(place p, int column, float first, float second, float inverse_total) {
+    DEVICE bool is_gated() { return a.heads.query_stride > a.heads.head_size; }
+
+    /* The gates of two neighbouring outputs. They lie after the query. */
+    DEVICE float2 gates_at(place p, int column) {
+        const int n = a.heads.head_size;
+        if (!is_gated() || column >= n) return {};
+        return *reinterpret_cast<const float2 *>(query_at(p) + n + column);
+    }
+
+    DEVICE void put(place p, int column, float first, float second, float inverse_total,
+                    float2 gates) {
         const int n = a.heads.head_size;
         if (column >= n) return;
         first *= inverse_total, second *= inverse_total;
-        if (a.heads.query_stride > n) {
-            const float2 gate = __ldg(reinterpret_cast<const float2 *>(query_at(p) + n + column));
-            first *= sigmoid(gate.x), second *= sigmoid(gate.y);
-        }
+        if (is_gated()) first *= sigmoid(gates.x), second *= sigmoid(gates.y);
         *reinterpret_cast<uint32_t *>(row_of(a.y, p.row) + p.head * n + column) =
             pack_input(first, second);
     }
@@ -300,9 +309,12 @@ template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
             if (query(h) >= item.n_queries) continue;
             const place p = place_of(query(h));
             const float inverse = __fdividef(1, norms[h].total);
+            float2 gates[OCTETS];
+            UNROLL
+            for (int i = 0; i < OCTETS; i++) gates[i] = gates_at(p, column(i));
             UNROLL
             for (int i = 0; i < OCTETS; i++)
-                put(p, column(i), merged[i][2 * h], merged[i][2 * h + 1], inverse);
+                put(p, column(i), merged[i][2 * h], merged[i][2 * h + 1], inverse, gates[i]);
         }
     }
 
@@ -315,6 +327,8 @@ template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
     DEVICE void merge_slots() {
         for (int i = threadIdx.x; i < item.n_queries * SIZE / 4; i += THREADS) {
             const int q = i / (SIZE / 4), at = i % (SIZE / 4) * 4;
+            const place p = place_of(q);
+            const float2 gates[2] = {gates_at(p, at), gates_at(p, at + 2)};
             denominator n;
             float4 y = {};
             UNROLL_BY(8)
@@ -325,8 +339,8 @@ template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
                 y = {n.mix(y.x, x.x), n.mix(y.y, x.y), n.mix(y.z, x.z), n.mix(y.w, x.w)};
             }
             const float inverse = __fdividef(1, n.total);
-            put(place_of(q), at, y.x, y.y, inverse);
-            put(place_of(q), at + 2, y.z, y.w, inverse);
+            put(p, at, y.x, y.y, inverse, gates[0]);
+            put(p, at + 2, y.z, y.w, inverse, gates[1]);
         }
     }
 
@@ -348,12 +362,13 @@ template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
 };
 
 template <int SIZE, kv_type TYPE> DEVICE void spread(const attention_args &a) {
+    if (!starts(blockIdx.x < a.step->n_spread)) return;
     for (int i = blockIdx.x; i < a.step->n_spread; i += gridDim.x)
         attender<SIZE, SPREAD_QUERIES, TYPE>{a, a.step->spread[i]}.run_spread();
 }
 
 template <int SIZE, kv_type TYPE> DEVICE void walked(const attention_args &a) {
-    if (blockIdx.x < a.step->n_walked)
+    if (starts(blockIdx.x < a.step->n_walked))
         attender<SIZE, WALKED_QUERIES, TYPE>{a, a.step->walked[blockIdx.x]}.run_walked();
 }
 

@@ -51,12 +51,31 @@ DEVICE float quad_max(float x) {
     return fmaxf(x, __shfl_xor_sync(ALL_LANES, x, 2));
 }
 
-/* By a whole warp. Lane i sums items i, i + 32, ... in turn. */
-DEVICE float warp_sum_of_squares(const float *x, int n) {
-    float sum = 0;
-    for (int i = 0; i < n; i += WARP) sum = fmaf(x[i + lane_id()], x[i + lane_id()], sum);
-    return warp_sum(sum);
-}
+/* A head's n values in the registers of a warp: lane i has items i, i + 32, ... and then zeros. All
+ * the loads are under way before any is used. */
+template <int MOST = MAX_HEAD_SIZE> struct warp_vector {
+    static constexpr int HELD = MOST / WARP;
+    float at[HELD];
+
+    DEVICE void load(const float *x, int n) {
+        UNROLL
+        for (int j = 0; j < HELD; j++) at[j] = j * WARP < n ? x[j * WARP + lane_id()] : 0;
+    }
+
+    DEVICE void store(float *y, int n, float scale) const {
+        UNROLL
+        for (int j = 0; j < HELD; j++)
+            if (j * WARP < n) y[j * WARP + lane_id()] = at[j] * scale;
+    }
+
+    /* Each lane sums its items in turn. */
+    DEVICE float sum_of_squares() const {
+        float sum = 0;
+        UNROLL
+        for (int j = 0; j < HELD; j++) sum = fmaf(at[j], at[j], sum);
+        return warp_sum(sum);
+    }
+};
 
 /* ---- F16 ---- */
 
@@ -88,6 +107,15 @@ DEVICE void copy_async(uint32_t to, const void *from) {
 DEVICE void copy_async(uint32_t to, const void *from, bool real) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
                  "r"(real ? 16 : 0)
+                 : "memory");
+}
+
+/* The same, for bytes that are read once, and so should be the first to leave the L2 cache. */
+DEVICE void copy_async_once(uint32_t to, const void *from) {
+    uint64_t policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(to),
+                 "l"(from), "l"(policy)
                  : "memory");
 }
 
@@ -127,6 +155,38 @@ DEVICE void mma(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1)
         "{%8, %9}, {%0, %1, %2, %3};"
         : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+/* ---- Between kernels ----
+ *
+ * From sm_90 on, a kernel may start while those before it still run. Until await_earlier_kernels
+ * it must write no global memory, and read none that they write: it may read weights, the step, and
+ * its own layer's state. Nor may __ldg ever read what they write, since ptxas moves such loads
+ * above the wait. The simulator checks all this. */
+
+#if __CUDA_ARCH__ >= 900
+DEVICE void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
+DEVICE void await_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+#else
+DEVICE void let_next_kernel_start() {}
+DEVICE void await_earlier_kernels() {}
+#endif
+
+DEVICE void prefetch_to_l1(const void *p) {
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(p)));
+}
+
+/* Returns has_work. The next kernel waits only for this one, so its first block waits for the
+ * earlier ones even with no work. */
+DEVICE bool stays(bool has_work) {
+    if (!has_work && (blockIdx.x | blockIdx.y | blockIdx.z) == 0) await_earlier_kernels();
+    return has_work;
+}
+
+/* How most kernels begin. */
+DEVICE bool starts(bool has_work) {
+    let_next_kernel_start();
+    return stays(has_work);
 }
 
 /* ---- Between blocks ---- */

@@ -5,7 +5,8 @@
  * Threads  A block takes a tile of 8 strips by 16 to 128 rows of x. A warp has two strips,
  *          which for SwiGLU are a gate's and its partner's. Weights are the A operand, so 8 rows of
  *          x make a whole mma. Steps pass through shared memory in a ring of stages, filled by
- *          cp.async. The grid is (bands of x, tiles, splits or 1).
+ *          cp.async, and the first weights come while the earlier kernels still run. The grid is
+ *          (bands of x, tiles, splits or 1).
  * Bytes    The weights once for each band, so once for up to 64 rows; x from L2, once for each
  *          tile.
  * Order    K is cut into splits, by W's shape and the GPU alone. Within a split, one mma for each
@@ -18,12 +19,13 @@ template <int ROWS> struct tile {
     static constexpr int SHARERS = THREADS / 128;       /* warps that have the same two strips */
     static constexpr int OCTETS = ROWS / SHARERS / 8;   /* of x's rows, for each warp */
     static constexpr int X_COPIES = ROWS * 8 / THREADS; /* for each thread and step */
+    static constexpr int LEAD_STEPS = 12; /* the next kernel may start so long before the end */
 
     const matmul_args &a;
     int n_rows;       /* of x, from this band's first on */
     int pair, sharer; /* this warp's */
     strips w;         /* where its first strip is */
-    int strip[2], first_output;
+    int strip[2], first_output, first_step, end_step;
     struct {
         const uint8_t *records, *seconds;
     } fetched[2 / SHARERS];  /* warps that share two strips fetch one each */
@@ -66,7 +68,7 @@ template <int ROWS> struct tile {
         }
     }
 
-    DEVICE bool needs_second(int step, int first_step) {
+    DEVICE bool needs_second(int step) {
         return w.scaling == SCALING_OFFSET ||
                (w.scaling == SCALING_NESTED && (step % NEST_STEPS == 0 || step == first_step));
     }
@@ -76,46 +78,72 @@ template <int ROWS> struct tile {
         return ROWS * 2 * STEP_COLS + (2 * pair + i) * MATMUL_SLOT_BYTES(BITS);
     }
 
-    template <int BITS> DEVICE void fetch(int stage, int step, int first_step) {
-        const uint32_t to = shared_address(dynamic_shared) + stage * MATMUL_STAGE_BYTES(ROWS, BITS);
+    template <int BITS> DEVICE uint32_t stage_address(int stage) {
+        return shared_address(dynamic_shared) + stage * MATMUL_STAGE_BYTES(ROWS, BITS);
+    }
+
+    template <int BITS> DEVICE void fetch_weights(int stage, int step) {
         const int mine = 16 * lane_id();
+        const auto copy = [](uint32_t to, const void *from) {
+            ROWS < 64 ? copy_async_once(to, from) : copy_async(to, from);
+        };
         UNROLL
         for (int i = 0; i < 2 / SHARERS; i++) {
             const auto &[records, seconds] = fetched[i];
             const uint8_t *record = records + (size_t)step * RECORD_BYTES(BITS) + mine;
-            const uint32_t place = to + slot<BITS>(sharer + i) + mine;
+            const uint32_t place = stage_address<BITS>(stage) + slot<BITS>(sharer + i) + mine;
             UNROLL
             for (int at = 0; at < RECORD_BYTES(BITS); at += PLANE_BYTES)
-                if (at + mine < RECORD_BYTES(BITS)) copy_async(place + at, record + at);
-            if (BITS < 8 && needs_second(step, first_step) && mine < TABLE_BYTES)
-                copy_async(place + RECORD_BYTES(BITS),
-                           seconds + second_offset(w.scaling, step) + mine);
+                if (at + mine < RECORD_BYTES(BITS)) copy(place + at, record + at);
+            if (BITS < 8 && needs_second(step) && mine < TABLE_BYTES)
+                copy(place + RECORD_BYTES(BITS), seconds + second_offset(w.scaling, step) + mine);
         }
+    }
+
+    template <int BITS> DEVICE void fetch_input(int stage, int step) {
         UNROLL
         for (int i = 0; i < X_COPIES; i++) {
             const int r = (i * THREADS + threadIdx.x) / 8;
-            copy_async(to + swizzled<128>(r, threadIdx.x % 8),
+            copy_async(stage_address<BITS>(stage) + swizzled<128>(r, threadIdx.x % 8),
                        reinterpret_cast<const uint4 *>(a.x.at) + (x_at[i] + 8 * step), r < n_rows);
         }
     }
 
-    template <int BITS>
-    DEVICE void multiply(float (&split)[2][OCTETS][4], unpacker<BITS> (&held)[2], int stage,
-                         bool with_second) {
-        const uint8_t *at = dynamic_shared + stage * MATMUL_STAGE_BYTES(ROWS, BITS);
-        UNROLL
-        for (int i = 0; i < 2; i++) {
-            if (BITS < 8 && with_second)
-                held[i].load_second(at + slot<BITS>(i) + RECORD_BYTES(BITS));
-            held[i].load(at + slot<BITS>(i), w.scaling);
+    /* One group of copies, which is empty beyond the last step. */
+    template <int BITS> DEVICE void fetch(int stage, int step) {
+        if (step < end_step) fetch_weights<BITS>(stage, step), fetch_input<BITS>(stage, step);
+        commit_copies();
+    }
+
+    /* Fetches the first n_stages steps. Their weights do not wait for the earlier kernels. */
+    template <int BITS> DEVICE void begin(int n_stages) {
+        UNROLL_BY(1)
+        for (int i = 0; i < min(n_stages, end_step - first_step); i++)
+            fetch_weights<BITS>(i, first_step + i);
+        await_earlier_kernels();
+        UNROLL_BY(1)
+        for (int i = 0; i < n_stages; i++) {
+            if (first_step + i < end_step) fetch_input<BITS>(i, first_step + i);
+            commit_copies();
         }
+    }
+
+    template <int BITS> DEVICE void load_weights(unpacker<BITS> &held, int i, int stage, int step) {
+        const uint8_t *at = dynamic_shared + stage * MATMUL_STAGE_BYTES(ROWS, BITS) + slot<BITS>(i);
+        if (BITS < 8 && needs_second(step)) held.load_second(at + RECORD_BYTES(BITS));
+        held.load(at, w.scaling);
+    }
+
+    template <int BITS>
+    DEVICE void multiply(float (&split)[2][OCTETS][4], unpacker<BITS> (&held)[2], int stage) {
         const int r = sharer * OCTETS * 8 + lane_id() / 16 * 8 + lane_id() % 8;
         UNROLL
         for (int j = 0; j < 4; j++) {
             uint32_t weights[2][4], x[4];
             UNROLL
             for (int i = 0; i < 2; i++) held[i].fragment(weights[i], j);
-            const uint32_t first = shared_address(at) + swizzled<128>(r, 2 * j + lane_id() / 8 % 2);
+            const uint32_t first =
+                stage_address<BITS>(stage) + swizzled<128>(r, 2 * j + lane_id() / 8 % 2);
             UNROLL
             for (int octet = 0; octet < OCTETS; octet += 2) {
                 load_matrices(x, first + octet * 8 * 128);
@@ -128,28 +156,29 @@ template <int ROWS> struct tile {
         }
     }
 
-    template <int BITS> DEVICE void walk(int first_step, int end_step) {
-        constexpr int STAGES = MATMUL_STAGES(ROWS, BITS);
+    DEVICE void add_split(const float (&split)[2][OCTETS][4]) {
+        UNROLL
+        for (int i = 0; i < 8 * OCTETS; i++)
+            sums[i % 2][i / 8][i / 2 % 4] += split[i % 2][i / 8][i / 2 % 4];
+    }
+
+    template <int BITS, int STAGES = MATMUL_STAGES(ROWS, BITS)> DEVICE void walk() {
         unpacker<BITS> held[2] = {};
-        UNROLL_BY(1)
-        for (int i = 0; i < STAGES - 1; i++) {
-            if (first_step + i < end_step) fetch<BITS>(i, first_step + i, first_step);
-            commit_copies();
-        }
+        begin<BITS>(STAGES - 1);
         for (int step = first_step, stage = 0, spent = STAGES - 1; step < end_step;) {
             float split[2][OCTETS][4] = {};
             UNROLL_BY(1)
             for (const int end = min(end_step, step + a.split_steps); step < end; step++) {
                 await_copies<STAGES - 2>();
-                if (step + STAGES - 1 < end_step) fetch<BITS>(spent, step + STAGES - 1, first_step);
-                commit_copies();
-                multiply<BITS>(split, held, stage, needs_second(step, first_step));
+                fetch<BITS>(spent, step + STAGES - 1);
+                if (step == max(first_step, end_step - LEAD_STEPS)) let_next_kernel_start();
+                UNROLL
+                for (int i = 0; i < 2; i++) load_weights(held[i], i, stage, step);
+                multiply<BITS>(split, held, stage);
                 spent = stage;
                 stage = stage == STAGES - 1 ? 0 : stage + 1;
             }
-            UNROLL
-            for (int i = 0; i < 8 * OCTETS; i++)
-                sums[i % 2][i / 8][i / 2 % 4] += split[i % 2][i / 8][i / 2 % 4];
+            add_split(split);
         }
     }
 
@@ -226,24 +255,38 @@ template <int ROWS> struct tile {
         }
     }
 
-    DEVICE void run() {
+    DEVICE bool is_spread() { return ROWS < 128 && gridDim.z > 1; }
+
+    /* Returns whether this block has any. */
+    DEVICE bool find_work() {
         n_rows =
             a.max_samples ? min(a.step->n_samples - a.first_sample, a.max_samples) : a.step->n_rows;
         n_rows -= blockIdx.x * ROWS;
-        if (n_rows <= 0) return;
+        if (!stays(n_rows > 0)) return false;
         pair = warp_id() % 4, sharer = SHARERS == 2 ? warp_id() / 4 : 0;
         find_strips();
         find_input();
-
-        const bool spread = ROWS < 128 && gridDim.z > 1;
-        const int first_step = blockIdx.z * a.split_steps;
-        const int end_step = spread ? min(w.n_steps, first_step + a.split_steps) : w.n_steps;
-        for_width(w.bits, [&](auto width) { walk<width.bits>(first_step, end_step); });
-        if (!spread || gather()) finish();
+        first_step = is_spread() ? blockIdx.z * a.split_steps : 0;
+        end_step = is_spread() ? min(w.n_steps, first_step + a.split_steps) : w.n_steps;
+        return true;
     }
 };
 
-KERNEL(MATMUL_THREADS(16)) matmul_16(const matmul_args a) { tile<16>{a}.run(); }
-KERNEL(MATMUL_THREADS(32)) matmul_32(const matmul_args a) { tile<32>{a}.run(); }
-KERNEL(MATMUL_THREADS(64)) matmul_64(const matmul_args a) { tile<64>{a}.run(); }
-KERNEL(MATMUL_THREADS(128)) matmul_128(const matmul_args a) { tile<128>{a}.run(); }
+template <int ROWS> DEVICE void matmul(const matmul_args &a) {
+    tile<ROWS> t = {a};
+    if (!t.find_work()) return;
+    for_width(t.w.bits, [&](auto width) { t.template walk<width.bits>(); });
+    if (!t.is_spread() || t.gather()) t.finish();
+}
+
+KERNEL(MATMUL_THREADS(16), 3) matmul_deep(const matmul_args a) {
+    tile<16> t = {a};
+    if (!t.find_work()) return;
+    t.walk<8, DEEP_STAGES>();
+    if (!t.is_spread() || t.gather()) t.finish();
+}
+
+KERNEL(MATMUL_THREADS(16)) matmul_16(const matmul_args a) { matmul<16>(a); }
+KERNEL(MATMUL_THREADS(32)) matmul_32(const matmul_args a) { matmul<32>(a); }
+KERNEL(MATMUL_THREADS(64)) matmul_64(const matmul_args a) { matmul<64>(a); }
+KERNEL(MATMUL_THREADS(128)) matmul_128(const matmul_args a) { matmul<128>(a); }

@@ -28,8 +28,9 @@ template <class Put> DEVICE void unpack_step(const strips &w, int strip, int ste
  * Order    The weights are rounded to F16, as in a matmul. */
 KERNEL(ROW_THREADS) embed(const embed_args a) {
     const int row = blockIdx.x, step = blockIdx.y * ROW_WARPS + warp_id();
-    if (row >= a.step->n_rows || step >= a.table.n_steps) return;
+    if (!starts(row < a.step->n_rows && step < a.table.n_steps)) return;
     const int token = a.step->tokens[row];
+    await_earlier_kernels();
     unpack_step(a.table, token / STRIP_ROWS, step, [&](int r, int column, uint32_t pair) {
         if (r == token % STRIP_ROWS && column < a.width)
             *reinterpret_cast<float2 *>(row_of(a.y, row) + column) = __half22float2(as_half2(pair));
@@ -44,21 +45,36 @@ KERNEL(ROW_THREADS) embed(const embed_args a) {
  * Order    The values are those that a matmul multiplies by. */
 KERNEL(ROW_THREADS) expand(const expand_args a) {
     const int step = blockIdx.y * ROW_WARPS + warp_id();
-    if (step >= a.w.n_steps) return;
+    if (!starts(step < a.w.n_steps)) return;
+    await_earlier_kernels();
     unpack_step(a.w, a.first_strip + blockIdx.x, step, [&](int r, int column, uint32_t pair) {
         *reinterpret_cast<uint32_t *>(row_of(a.y, blockIdx.x * STRIP_ROWS + r) + column) = pair;
     });
+}
+
+/* Calls use(i, at(i)) for this thread's share of a row, where i counts columns in fours. Loading
+ * several first makes them one trip to the cache. */
+template <class At, class Use> DEVICE void for_quads(const norm_args &a, At at, Use use) {
+    constexpr int AHEAD = 5;
+    UNROLL_BY(1)
+    for (int first = threadIdx.x; first < a.width / 4; first += AHEAD * NORM_THREADS) {
+        float4 loaded[AHEAD];
+        UNROLL
+        for (int k = 0; k < AHEAD; k++)
+            loaded[k] = at(min(first + k * NORM_THREADS, a.width / 4 - 1));
+        UNROLL
+        for (int k = 0; k < AHEAD; k++)
+            if (first + k * NORM_THREADS < a.width / 4) use(first + k * NORM_THREADS, loaded[k]);
+    }
 }
 
 /* By a whole block: 1 / sqrt(mean(x^2) + eps), where at(i) gives the four columns of x from 4i. */
 template <class At> DEVICE float inverse_rms(const norm_args &a, At at) {
     __shared__ float warp_sums[NORM_THREADS / WARP];
     float sum = 0;
-    UNROLL_BY(4)
-    for (int i = threadIdx.x; i < a.width / 4; i += NORM_THREADS) {
-        const float4 v = at(i);
+    for_quads(a, at, [&](int, float4 v) {
         sum = fmaf(v.w, v.w, fmaf(v.z, v.z, fmaf(v.y, v.y, fmaf(v.x, v.x, sum))));
-    }
+    });
     sum = warp_sum(sum);
     if (lane_id() == 0) warp_sums[warp_id()] = sum;
     __syncthreads();
@@ -66,31 +82,33 @@ template <class At> DEVICE float inverse_rms(const norm_args &a, At at) {
     return rsqrtf(sum / a.width + a.eps);
 }
 
-DEVICE float4 quad_at(const float *x, int i) {
-    return __ldg(reinterpret_cast<const float4 *>(x) + i);
-}
+DEVICE float4 quad_at(const float *x, int i) { return reinterpret_cast<const float4 *>(x)[i]; }
 
 DEVICE float4 scaled(float4 v, float scale, float4 g) {
     return {v.x * scale * g.x, v.y * scale * g.y, v.z * scale * g.z, v.w * scale * g.w};
 }
 
+DEVICE void prefetch_gain(const norm_args &a, const float *gain) {
+    UNROLL_BY(1)
+    for (int i = 8 * threadIdx.x; i < a.width; i += 8 * NORM_THREADS) prefetch_to_l1(gain + i);
+}
+
 /* By a whole block: y = gain * x / sqrt(mean(x^2) + eps), with x as for inverse_rms. */
 template <class At>
 DEVICE void put_norm(const norm_args &a, uint16_t *y, const float *gain, At at) {
-    const float scale = inverse_rms(a, [&](int i) {
-        const float4 v = at(i);
-        asm("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(gain + 4 * i)));
-        return v;
-    });
-    UNROLL_BY(4)
-    for (int i = threadIdx.x; i < a.width / 4; i += NORM_THREADS) {
-        const float4 v = scaled(at(i), scale, quad_at(gain, i));
-        reinterpret_cast<uint2 *>(y)[i] = make_uint2(pack_input(v.x, v.y), pack_input(v.z, v.w));
-    }
+    const float scale = inverse_rms(a, at);
+    for_quads(
+        a, [&](int i) { return scaled(at(i), scale, quad_at(gain, i)); },
+        [&](int i, float4 v) {
+            reinterpret_cast<uint2 *>(y)[i] =
+                make_uint2(pack_input(v.x, v.y), pack_input(v.z, v.w));
+        });
 }
 
 DEVICE void norm_row(const norm_args &a) {
     const float *x = row_of(a.x, blockIdx.x);
+    prefetch_gain(a, a.gain);
+    await_earlier_kernels();
     put_norm(a, row_of(a.y, blockIdx.x), a.gain, [&](int i) { return quad_at(x, i); });
 }
 
@@ -102,7 +120,7 @@ DEVICE void norm_row(const norm_args &a) {
  * Order    Each thread sums its columns left to right; then the lanes, then the warps, in a fixed
  *          tree. */
 KERNEL(NORM_THREADS) rmsnorm(const norm_args a) {
-    if (blockIdx.x < a.step->n_rows) norm_row(a);
+    if (starts(blockIdx.x < a.step->n_rows)) norm_row(a);
 }
 
 /* y = rmsnorm(embedded), then rmsnorm(rmsnorm(hidden[source]))
@@ -113,9 +131,11 @@ KERNEL(NORM_THREADS) rmsnorm(const norm_args a) {
  * Order    That of rmsnorm. */
 KERNEL(NORM_THREADS) join(const join_args j) {
     const norm_args &a = j.embedded;
-    if (blockIdx.x >= a.step->n_rows) return;
+    if (!starts(blockIdx.x < a.step->n_rows)) return;
     if (blockIdx.y == 0) return norm_row(a);
     const float *x = row_of(j.hidden, a.step->sources[blockIdx.x]);
+    prefetch_gain(a, j.final_gain), prefetch_gain(a, j.hidden_gain);
+    await_earlier_kernels();
     const float scale = inverse_rms(a, [&](int i) { return quad_at(x, i); });
     put_norm(a, row_of(a.y, blockIdx.x) + a.width, j.hidden_gain,
              [&](int i) { return scaled(quad_at(x, i), scale, quad_at(j.final_gain, i)); });
@@ -145,8 +165,9 @@ DEVICE void move_row(uint8_t *to, int to_row, const uint8_t *from, int from_row,
  * Threads  A warp for each step and each of gridDim.y sets of strips. It takes its rows in turn, so
  *          one lane makes all the changes to a word.
  * Bytes    Two rows in and two out for each row.
- * Order    There are no sums. */
+ * Order    There are no sums. It writes weights, so no kernel may start before it has ended. */
 KERNEL(WARP) copy_weights(const copy_args a) {
+    await_earlier_kernels();
     const int bits = a.to.bits, step = blockIdx.x;
     const layout_scaling scaling = a.to.scaling;
     UNROLL_BY(1)
@@ -180,7 +201,8 @@ KERNEL(WARP) copy_weights(const copy_args a) {
  * Order    There are no sums. */
 KERNEL(NORM_THREADS) gate(const gate_args a) {
     const int row = blockIdx.x, column = 2 * (blockIdx.y * NORM_THREADS + threadIdx.x);
-    if (row >= a.step->n_rows || column >= a.width) return;
+    if (!starts(row < a.step->n_rows && column < a.width)) return;
+    await_earlier_kernels();
     const float *x = row_of(a.gate_up, row) + column;
     const float2 gate = *reinterpret_cast<const float2 *>(x);
     const float2 up = *reinterpret_cast<const float2 *>(x + a.width);

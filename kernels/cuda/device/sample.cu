@@ -3,7 +3,7 @@
  * Shapes   logits: f32 [samples, V], edited in place. Any V >= 20.
  * Threads  A block for each sample, whose size follows from V. One pass finds each thread's best
  *          logit. The k-th largest of those bounds the k best tokens, so a second pass can gather a
- *          short list of candidates, and the cuts are found in that list by bisection.
+ *          short list of candidates, in which top_k's edge is found by bisection.
  * Bytes    4 V for each pass: two in all for top_k, two more for top_n_sigma, three more for
  *          logprobs, and up to two more for a mask. They hit L2.
  * Order    The softmax's total and the logits' moments are summed by each thread in turn, then in a
@@ -78,16 +78,27 @@ struct sampler {
 
     /* Each of these calls body(token, logit) for this thread's share. */
     template <int AHEAD = 4, class Body> DEVICE void for_all(Body body) {
-        UNROLL_BY(AHEAD)
-        for (int i = 4 * threadIdx.x; i < n_tokens - 3; i += 4 * blockDim.x) {
-            const float4 x = *reinterpret_cast<const float4 *>(logits + i);
-            body(i, x.x), body(i + 1, x.y), body(i + 2, x.z), body(i + 3, x.w);
+        const int n_quads = n_tokens / 4;
+        UNROLL_BY(1)
+        for (int first = threadIdx.x; first < n_quads; first += AHEAD * blockDim.x) {
+            float4 x[AHEAD];
+            UNROLL
+            for (int k = 0; k < AHEAD; k++)
+                x[k] = reinterpret_cast<const float4 *>(
+                    logits)[min(first + k * (int)blockDim.x, n_quads - 1)];
+            UNROLL
+            for (int k = 0; k < AHEAD; k++) {
+                const int i = 4 * (first + k * blockDim.x);
+                if (i < 4 * n_quads)
+                    body(i, x[k].x), body(i + 1, x[k].y), body(i + 2, x[k].z), body(i + 3, x[k].w);
+            }
         }
         const int last = n_tokens / 4 * 4 + threadIdx.x;
         if (last < n_tokens) body(last, logits[last]);
     }
 
     template <class Body> DEVICE void for_candidates(Body body) {
+        UNROLL_BY(2)
         for (int i = threadIdx.x; i < n_candidates; i += blockDim.x)
             body(candidates[i].token, candidates[i].logit);
     }
@@ -119,9 +130,11 @@ struct sampler {
         __syncthreads();
         if (threadIdx.x == 0) n_gathered = 0;
         __syncthreads();
-        for_all([&](int token, float x) {
-            if (x >= bound) candidates[atomicAdd(&n_gathered, 1)] = {token, x};
-        });
+        if (float_of(my_best) >= bound) {
+            for_all([&](int token, float x) {
+                if (x >= bound) candidates[atomicAdd(&n_gathered, 1)] = {token, x};
+            });
+        }
         __syncthreads();
         n_candidates = n_gathered;
     }
@@ -158,8 +171,15 @@ struct sampler {
 
     /* A token that it bans is never picked, so its logit need not be kept. */
     DEVICE void apply_mask(const uint32_t *mask) {
-        for (int i = threadIdx.x; i < n_tokens; i += blockDim.x)
-            if (!(mask[i / 32] >> i % 32 & 1)) logits[i] = -INFINITY;
+        /* A warp loads 32 words at once, and then takes each in turn. */
+        for (int first = warp_id() * WARP; first * 32 < n_tokens; first += blockDim.x) {
+            const uint32_t mine = (first + lane_id()) * 32 < n_tokens ? mask[first + lane_id()] : 0;
+            for (int i = 0; i < WARP && (first + i) * 32 < n_tokens; i++) {
+                const int token = (first + i) * 32 + lane_id();
+                const bool is_allowed = __shfl_sync(ALL_LANES, mine, i) >> lane_id() & 1;
+                if (!is_allowed && token < n_tokens) logits[token] = -INFINITY;
+            }
+        }
         __syncthreads();
     }
 
@@ -191,35 +211,19 @@ struct sampler {
         return fmaxf(-INFINITY, score_of(best) - how.top_n_sigma * sigma); /* never NaN */
     }
 
-    /* Gathers the tokens, of those that reach `floor`, that could be picked. Returns the key of the
-     * last that top_k and top_p keep. */
-    DEVICE uint32_t cut(float floor, bool by_count, bool by_mass) {
-        const auto mass_of = [&](float x) { return mass(x); };
+    /* Below this share of the best token, no noise can lift another above it, and its mass is 0. */
+    static constexpr float HOPELESS = -(NOISE_MAX + 5);
 
-        /* Below this, no noise can lift a token above the best one, and its mass is 0. */
-        float depth = NOISE_MAX + 5;
-        uint64_t total = 0;
-        if (by_mass && !by_count) {
-            for_all([&](int, float x) { total += x >= floor ? mass(x) : 0; });
-            total = block_sum(total);
-            /* All the tokens below this share together weigh less than top_p leaves out. */
-            depth = fminf(depth, 1 - logf((1 - how.top_p) * (total * 0x1p-38f) / n_tokens));
-        }
-        float bound = fmaxf(floor, score_of(best) - fmaxf(depth, 0) * how.temperature);
+    /* Gathers the tokens, of those that reach `floor`, that could be picked. Returns the key of the
+     * last that top_k keeps. */
+    DEVICE uint32_t cut(float floor, bool by_count) {
+        float bound = fmaxf(floor, score_of(best) + HOPELESS * how.temperature);
         if (by_count) bound = fmaxf(bound, bound_for(how.top_k));
         gather(bound);
-
-        uint32_t edge = key_of(bound);
-        if (by_count && n_candidates > how.top_k)
-            edge = bisect(edge, best_key(), [&](uint32_t key) {
-                return reaching(key, [](float) { return 1; }) >= how.top_k;
-            });
-        if (by_mass) {
-            const double wanted = (double)(by_count ? reaching(edge, mass_of) : total) * how.top_p;
-            edge = bisect(edge, best_key(),
-                          [&](uint32_t key) { return (double)reaching(key, mass_of) >= wanted; });
-        }
-        return edge;
+        if (!by_count || n_candidates <= how.top_k) return key_of(bound);
+        return bisect(key_of(bound), best_key(), [&](uint32_t key) {
+            return reaching(key, [](float) { return 1; }) >= how.top_k;
+        });
     }
 
     DEVICE uint32_t bits_of(int token) {
@@ -227,13 +231,8 @@ struct sampler {
                           noise_token(token, n_tokens, step->aliases, step->n_aliases));
     }
 
-    DEVICE int pick() {
-        if (!isfinite(score_of(best))) return -1;
-        if (how.temperature == 0) return token_of(best);
-        const bool by_count = how.top_k > 0 && how.top_k < n_tokens, by_mass = how.top_p < 1;
-        const float floor = how.top_n_sigma > 0 ? sigma_floor() : -INFINITY;
-        const uint32_t edge = by_count || by_mass ? cut(floor, by_count, by_mass) : key_of(floor);
-
+    /* The winner among the tokens that reach `edge`. */
+    DEVICE int draw(uint32_t edge, bool among_candidates) {
         /* No cut takes the best token, so it sets a mark that rules most others out cheaply. */
         uint64_t mine = rank_of(noise_gumbel(bits_of(token_of(best))), token_of(best));
         const auto consider = [&](int token, float x) {
@@ -244,11 +243,32 @@ struct sampler {
             const uint64_t rank = rank_of(share + noise_gumbel(bits), token);
             if (rank > mine) mine = rank;
         };
-        if (by_count || by_mass)
+        if (among_candidates)
             for_candidates(consider);
         else
             for_all<1>(consider);
         return token_of(block_max(mine));
+    }
+
+    DEVICE int pick() {
+        if (!isfinite(score_of(best))) return -1;
+        if (how.temperature == 0) return token_of(best);
+        const bool by_count = how.top_k > 0 && how.top_k < n_tokens, by_mass = how.top_p < 1;
+        const float floor = how.top_n_sigma > 0 ? sigma_floor() : -INFINITY;
+        uint32_t edge = by_count || by_mass
+                            ? cut(floor, by_count)
+                            : key_of(fmaxf(floor, score_of(best) + HOPELESS * how.temperature));
+
+        /* top_p's edge is never looked for. A winner that it would cut shows that the edge lies
+         * higher, and the draw is made again from there, which is seldom needed twice. */
+        const auto mass_of = [&](float x) { return mass(x); };
+        const double wanted = by_mass ? (double)reaching(edge, mass_of) * how.top_p : 0;
+        for (;;) {
+            const int token = draw(edge, by_count || by_mass);
+            edge = key_of(logits[token]) + 1;
+            if (!by_mass || edge > best_key() || (double)reaching(edge, mass_of) < wanted)
+                return token;
+        }
     }
 
     /* The token's logit as it was before the edits. */
@@ -287,7 +307,8 @@ DEVICE uint64_t now_ns() {
 
 KERNEL(SAMPLE_MAX_THREADS) sample(const sample_args a) {
     const int index = a.first_sample + blockIdx.x;
-    if (index >= a.step->n_samples) return;
+    if (!starts(index < a.step->n_samples)) return;
+    await_earlier_kernels();
     const uint64_t started_ns = now_ns();
     const batch_sample how = a.step->samples[index];
     const size_t at = (size_t)blockIdx.x * a.logits.stride;

@@ -38,8 +38,9 @@ def run_c_tests(build_dir: Path, pattern: str, env: dict[str, str]) -> None:
 
 def test_the_c_tests_pass_and_launch_every_kernel(build_dir, gpusim, tmp_path):
     log = tmp_path / "log"
+    env = gpusim | {"GPUSIM_LOG": str(log)}
 
-    run_c_tests(build_dir, "*/*_on_cuda", gpusim | {"GPUSIM_LOG": str(log)})
+    run_c_tests(build_dir, "*/*_on_cuda", env)
 
     shipped, launched = set(), set()
     for event in events(log):
@@ -54,7 +55,8 @@ def test_the_c_tests_pass_and_launch_every_kernel(build_dir, gpusim, tmp_path):
 
 def test_the_kernels_also_suit_a_small_gpu(build_dir, gpusim):
     """With 2 SMs, small matrices take the large tiles and walk through their splits, and a block
-    takes several of attention's items. Capability 8.6 has the least shared memory."""
+    takes several of attention's items. Capability 8.6 has the least shared memory, and the PTX for
+    kernels that never start early."""
     small = {"GPUSIM_SMS": "2", "GPUSIM_CAPABILITY": "8.6"}
     run_c_tests(build_dir, "@(dense/*|attention/matches*)_on_cuda", gpusim | small)
 
