@@ -110,13 +110,12 @@ enum matmul_end { END_STORE, END_ADD, END_SWIGLU };
 #define MATMUL_THREADS(rows) ((rows) == 128 ? 256 : 128)
 #define MATMUL_STAGES(rows, bits) ((rows) > 32 || (bits) == 16 ? 3 : (bits) == 8 ? 4 : 5)
 #define MATMUL_SLOT_BYTES(bits) (RECORD_BYTES(bits) + ((bits) < 8 ? TABLE_BYTES : 0))
-/* For wgmma, the stages of the largest tile start at multiples of 1,024 bytes. */
-#define MATMUL_WEIGHT_BYTES(rows, bits)                                                            \
-    ((rows) == 128 ? (TILE_STRIPS * MATMUL_SLOT_BYTES(bits) + 1023) / 1024 * 1024                  \
-                   : TILE_STRIPS * MATMUL_SLOT_BYTES(bits))
-#define MATMUL_STAGE_BYTES(rows, bits) (MATMUL_WEIGHT_BYTES(rows, bits) + (rows)*2 * STEP_COLS)
+#define MATMUL_STAGE_BYTES(rows, bits)                                                             \
+    (TILE_STRIPS * MATMUL_SLOT_BYTES(bits) + (rows)*2 * STEP_COLS)
 #define MATMUL_SHARED_BYTES(rows, bits) (MATMUL_STAGES(rows, bits) * MATMUL_STAGE_BYTES(rows, bits))
-enum { HOPPER_STAGES = 6, HOPPER_SHARED_BYTES = HOPPER_STAGES * MATMUL_STAGE_BYTES(128, 16) };
+
+/* matmul_deep takes 16 rows, and weights of 8 bits. */
+enum { DEEP_STAGES = 6, DEEP_SHARED_BYTES = DEEP_STAGES * MATMUL_STAGE_BYTES(16, 8) };
 
 struct matmul_segment {
     struct strips w;

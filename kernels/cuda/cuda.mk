@@ -28,7 +28,6 @@ CUDA_TARGETS := $(filter $(shell $(NVCC) --list-gpu-code), \
 gencode = -gencode 'arch=compute_$(1),code=[$(if $(2),$(shell printf '%s,' $(2)))compute_$(1)]'
 GENCODE = $(call gencode,80,$(filter sm_8%,$(CUDA_TARGETS))) \
 	$(call gencode,90,$(filter-out sm_8%,$(CUDA_TARGETS)))
-$(SHARED_BUILD)/cuda/hopper.fatbin: private GENCODE = $(call gencode,90a,sm_90a)
 
 # Multiplies and adds are fused only where the source says. A spill, or any other use of local
 # memory, is a warning. Source lines stay in the PTX alone: they would double the machine code.

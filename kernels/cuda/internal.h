@@ -62,12 +62,6 @@ struct cuda {
 static inline struct cuda *cuda_of(struct backend *be) { return (struct cuda *)be; }
 static inline int cuda_sms(const struct cuda *c) { return c->gpu.about->n_sms; }
 
-/* So much dynamic shared memory keeps an SM to n_blocks blocks. Blocks go wherever there is room,
- * so without a limit those of a kernel that starts early crowd onto the first SMs to fall idle. */
-static inline int cuda_crowd_limit(const struct cuda *c, int n_blocks) {
-    return c->gpu.about->sm_shared_bytes / (n_blocks + 1);
-}
-
 static inline void cuda_launch(struct cuda *c, enum kernel kernel, struct launch how,
                                const void *args) {
     modules_launch(&c->modules, &c->gpu, kernel, how, args);

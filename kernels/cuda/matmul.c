@@ -3,9 +3,8 @@
 
 #include <assert.h>
 
-/* For each SM: the blocks that keep its loads in flight, the most that it runs at once, and the
- * most that a spread launch has. */
-enum { BLOCKS_TO_FILL = 2, MOST_AT_ONCE = 3, MOST_SPREAD_BLOCKS = 8 };
+/* For each SM: the blocks that keep its loads in flight, and the most that a spread launch has. */
+enum { BLOCKS_TO_FILL = 2, MOST_SPREAD_BLOCKS = 8 };
 enum { LEAST_SPLIT_STEPS = 2, MOST_SPREAD_ROWS = 64 };
 
 size_t cuda_partial_bytes(const struct cuda *c) {
@@ -43,6 +42,14 @@ static int shared_bytes(const struct matmul_args *a, int band_rows) {
     return most;
 }
 
+/* On an H100, the ring that leaves an SM room for three blocks beats both shorter and longer ones.
+ */
+static bool suits_deep_ring(const struct cuda *c, const struct matmul_args *a) {
+    for (int i = 0; i < a->n_segments; i++)
+        if (a->segments[i].w.bits != 8) return false;
+    return c->gpu.about->sm_shared_bytes > 3 * DEEP_SHARED_BYTES;
+}
+
 /* The splits fix the order of the sums, so they follow the weights' shape and never n_rows. The
  * rest only shares out the work. */
 static void launch(struct cuda *c, struct matmul_args a, const struct tensor *x,
@@ -56,18 +63,16 @@ static void launch(struct cuda *c, struct matmul_args a, const struct tensor *x,
     a.partials = c->partials;
     a.arrivals = c->tile_arrivals;
 
-    const bool is_large = n_rows > 64 && ceil_div(n_rows, 128) * n_tiles >= n_sms * 3 / 4;
+    const bool is_large = n_rows > 64 && ceil_div(n_rows, 128) * n_tiles >= n_sms;
     const int size = n_rows <= 16 ? 0 : n_rows <= 32 ? 1 : is_large ? 3 : 2, band_rows = 16 << size;
     const int n_bands = ceil_div(n_rows, band_rows), n_splits = ceil_div(n_steps, a.split_steps);
     const bool spread = band_rows <= MOST_SPREAD_ROWS && n_bands * n_tiles < n_to_fill &&
                         n_bands * n_tiles * n_splits <= MOST_SPREAD_BLOCKS * n_sms;
-    const bool by_wgmma = is_large && is_hopper(&c->gpu);
-    const struct launch how = {
-        {n_bands, n_tiles, spread ? n_splits : 1},
-        {MATMUL_THREADS(band_rows)},
-        by_wgmma ? HOPPER_SHARED_BYTES
-                 : max_int(shared_bytes(&a, band_rows), cuda_crowd_limit(c, MOST_AT_ONCE))};
-    cuda_launch(c, by_wgmma ? KERNEL_matmul_hopper : KERNEL_matmul_16 + size, how, &a);
+    const bool deep = band_rows == 16 && suits_deep_ring(c, &a);
+    const struct launch how = {{n_bands, n_tiles, spread ? n_splits : 1},
+                               {MATMUL_THREADS(band_rows)},
+                               deep ? DEEP_SHARED_BYTES : shared_bytes(&a, band_rows)};
+    cuda_launch(c, deep ? KERNEL_matmul_deep : KERNEL_matmul_16 + size, how, &a);
 }
 
 /* The weights are expanded to plain F16 a slab at a time. */

@@ -17,20 +17,17 @@ static const struct {
 } kernels[] = {KERNELS(KERNEL_ROW)};
 
 void modules_load(struct modules *m, struct gpu *g) {
-    if (g->failed) return;
     for (int i = 0; i < N_MODULES; i++) {
         CUmodule module;
-        if (i == MODULE_hopper && !is_hopper(g)) continue;
         if (GPU_CALL(g, cuModuleLoadData, &module, fatbins[i])) m->loaded[i] = module;
     }
     for (int i = 0; i < N_KERNELS; i++) {
-        if (!m->loaded[kernels[i].module]) continue;
         (void)GPU_CALL(g, cuModuleGetFunction, &m->kernels[i], m->loaded[kernels[i].module],
                        kernels[i].name);
-        const int most_shared_bytes =
-            max_int(kernels[i].shared_bytes, g->about->sm_shared_bytes / 2);
-        (void)GPU_CALL(g, cuFuncSetAttribute, m->kernels[i],
-                       CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most_shared_bytes);
+        if (kernels[i].shared_bytes)
+            (void)GPU_CALL(g, cuFuncSetAttribute, m->kernels[i],
+                           CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                           kernels[i].shared_bytes);
     }
 }
 

@@ -5,9 +5,9 @@
 #include "kernels/cuda/args.h"
 #include "kernels/cuda/gpu.h"
 
-#define MODULES(X) X(attention) X(hopper) X(matmul) X(recurrent) X(rope) X(rows) X(sample)
+#define MODULES(X) X(attention) X(matmul) X(recurrent) X(rope) X(rows) X(sample)
 
-/* The module, the kernel, and the most dynamic shared memory that it needs. Kernels that
+/* The module, the kernel, and the most dynamic shared memory that it is launched with. Kernels that
  * differ only in a size are in order of it. */
 /* clang-format off */
 #define KERNELS(X) \
@@ -17,7 +17,7 @@
     X(matmul, matmul_32, MATMUL_SHARED_BYTES(32, 16)) \
     X(matmul, matmul_64, MATMUL_SHARED_BYTES(64, 16)) \
     X(matmul, matmul_128, MATMUL_SHARED_BYTES(128, 16)) \
-    X(hopper, matmul_hopper, HOPPER_SHARED_BYTES) \
+    X(matmul, matmul_deep, DEEP_SHARED_BYTES) \
     X(rope, rope_angles, 0) X(rope, rope_and_cache, 0) \
     X(attention, attention_spread_64, ATTENTION_SHARED_BYTES(64, SPREAD_QUERIES, KV_F16)) \
     X(attention, attention_spread_128, ATTENTION_SHARED_BYTES(128, SPREAD_QUERIES, KV_F16)) \
@@ -46,11 +46,6 @@ struct modules {
     CUmodule loaded[N_MODULES];
     CUfunction kernels[N_KERNELS];
 };
-
-/* Whether the GPU runs the module `hopper`. No other loads it. */
-static inline bool is_hopper(const struct gpu *g) {
-    return g->about->major == 9 && g->about->minor == 0;
-}
 
 /* modules_unload accepts a zeroed struct, and one that failed to load. */
 void modules_load(struct modules *m, struct gpu *g);

@@ -161,12 +161,8 @@ static void delta_net(struct backend *be, struct tensor *y, const struct tensor 
                                  .eps = d->eps,
                                  .heads = d->heads,
                                  .log = d->log};
-    /* A prompt's few blocks run long, so they must not bunch up on some of the SMs. */
-    const bool is_prompt = c->shape.n_rows >= 8 * c->shape.n_seqs;
-    const int n_per_sm = ceil_div(d->head_size / SLAB_COLS * d->n_heads, cuda_sms(c));
     const struct launch slabs = {.grid = {d->head_size / SLAB_COLS, d->n_heads, c->shape.n_seqs},
-                                 .block = {SLAB_THREADS},
-                                 .shared_bytes = is_prompt ? cuda_crowd_limit(c, n_per_sm) : 0};
+                                 .block = {SLAB_THREADS}};
     if (c->shape.n_seqs) cuda_launch(c, KERNEL_delta_rule_64 + d->head_size / 64 - 1, slabs, &a);
     cuda_launch(c, KERNEL_delta_output, warp_for_each(c, d->n_heads), &a);
 }

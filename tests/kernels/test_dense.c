@@ -223,11 +223,11 @@ Test(dense, a_wide_matrix_gives_a_row_the_same_bits_in_every_tile_on_cuda) {
     free(whole);
 }
 
-/* On sm_90 that tile has a kernel of its own. The columns outlast its ring of stages. */
+/* The columns outlast its ring of stages. */
 Test(dense, the_largest_tile_keeps_the_bits_in_every_layout_on_cuda) {
     const char *device = rig_require("cuda");
     for (size_t i = 0; i < RIG_N_LAYOUTS; i++) {
-        struct problem p = {(enum op)(i % 4), rig_layouts[i], rig_layouts[i], 13 * 128 - 32, 512,
+        struct problem p = {(enum op)(i % 4), rig_layouts[i], rig_layouts[i], 17 * 128 - 32, 512,
                             .n_rows = 470};
         const size_t width = (size_t)output_width(&p);
         float *whole = solve(device, &p);

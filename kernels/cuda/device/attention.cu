@@ -134,15 +134,6 @@ template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
             fetch_q8(stage, keys);
     }
 
-    /* Few blocks have the longest spans, and their stages alone would not keep the memory busy. */
-    DEVICE void prefetch(int tile) {
-        if (QUERIES != SPREAD_QUERIES || threadIdx.x || tile * KV_TILE >= n_positions) return;
-        const uint8_t *keys = keys_at(a.pool, a.heads, TYPE, block_of(tile), blockIdx.y, tile);
-        const int n_bytes = KV_TILE * KV_BYTES(TYPE, a.heads.head_size);
-        prefetch_to_l2(keys, n_bytes);
-        prefetch_to_l2(keys + value_distance(a.pool, a.heads, TYPE), n_bytes);
-    }
-
     /* Eight of a tile's integers from number i on, times their scale. */
     DEVICE uint4 widen_chunk(const uint8_t *tile, int i) {
         const uint2 bytes = *reinterpret_cast<const uint2 *>(tile + i);
@@ -268,7 +259,6 @@ template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
                 if (tile + STAGES - 1 < end_tile) fetch(spent, tile + STAGES - 1, next_block);
                 commit_copies();
                 next_block = block_of(tile + STAGES);
-                prefetch(tile + STAGES);
 
                 if constexpr (TYPE == KV_Q8_0) widen(stage, tile);
                 float scores[4][4] = {};

@@ -94,7 +94,7 @@ DEVICE uint32_t pack_input(float low, float high) {
 
 /* ---- Shared memory and tensor cores ---- */
 
-extern __shared__ __align__(1024) uint8_t dynamic_shared[];
+extern __shared__ __align__(128) uint8_t dynamic_shared[];
 
 DEVICE uint32_t shared_address(const void *p) { return (uint32_t)__cvta_generic_to_shared(p); }
 
@@ -167,15 +167,9 @@ DEVICE void mma(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1)
 #if __CUDA_ARCH__ >= 900
 DEVICE void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
 DEVICE void await_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
-
-/* Both are multiples of 16 bytes. */
-DEVICE void prefetch_to_l2(const void *from, int n_bytes) {
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(n_bytes));
-}
 #else
 DEVICE void let_next_kernel_start() {}
 DEVICE void await_earlier_kernels() {}
-DEVICE void prefetch_to_l2(const void *, int) {}
 #endif
 
 DEVICE void prefetch_to_l1(const void *p) {
@@ -201,13 +195,13 @@ DEVICE bool starts(bool has_work) {
  * its L1 cache. The counter is zero before and after. */
 DEVICE bool is_last_to_arrive(unsigned *arrivals, int n_blocks) {
     __syncthreads();
-    int n_before = -1;
-    if (threadIdx.x == 0) /* after the barrier, the release covers the whole block's writes */
-        asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;"
-                     : "=r"(n_before)
-                     : "l"(arrivals), "r"(n_blocks - 1)
-                     : "memory");
-    return __syncthreads_or(n_before == n_blocks - 1);
+    bool last = false;
+    if (threadIdx.x == 0) {
+        __threadfence(); /* after the barrier, this covers the whole block's writes */
+        last = atomicInc(arrivals, n_blocks - 1) == n_blocks - 1;
+        __threadfence();
+    }
+    return __syncthreads_or(last);
 }
 
 #endif

@@ -158,9 +158,8 @@ template <int N> struct slab {
         for (int c = 0; c < QUADS; c++) to[c * SLAB_THREADS] = state[c];
     }
 
-    /* Eight neighbouring lanes read the same inputs, which halves the turns of shared memory. */
-    DEVICE int part() { return lane_id() / 8; }
-    DEVICE int slab_column() { return warp_id() * 8 + lane_id() % 8; }
+    DEVICE int part() { return threadIdx.x % 4; }
+    DEVICE int slab_column() { return threadIdx.x / 4; }
     DEVICE int column() { return first_column + slab_column(); }
 
     /* (S^T x)[this lane's column] */
@@ -172,9 +171,7 @@ template <int N> struct slab {
             sum = {fmaf(s.x, v.x, sum.x), fmaf(s.y, v.y, sum.y), fmaf(s.z, v.z, sum.z),
                    fmaf(s.w, v.w, sum.w)};
         }
-        float total = (sum.x + sum.y) + (sum.z + sum.w);
-        total += __shfl_xor_sync(ALL_LANES, total, 8);
-        return total + __shfl_xor_sync(ALL_LANES, total, 16);
+        return quad_sum((sum.x + sum.y) + (sum.z + sum.w));
     }
 
     DEVICE void update(int i, float delta) {

@@ -41,8 +41,6 @@ def test_the_c_tests_pass_and_launch_every_kernel(build_dir, gpusim, tmp_path):
     env = gpusim | {"GPUSIM_LOG": str(log)}
 
     run_c_tests(build_dir, "*/*_on_cuda", env)
-    # sm_90 has its own kernel for the largest tile.
-    run_c_tests(build_dir, "dense/a_wide*_on_cuda", env | {"GPUSIM_CAPABILITY": "12.0"})
 
     shipped, launched = set(), set()
     for event in events(log):

@@ -32,8 +32,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     CUmodule m = object_create(KIND_MODULE, sizeof *m, release_module);
     if (!m) return CUDA_ERROR_OUT_OF_MEMORY;
     m->module = module_create(text, call_context()->device, &err);
-    if (m->module && (m->module->is_specific ? m->module->architecture == architecture
-                                             : m->module->architecture <= architecture)) {
+    if (m->module && m->module->architecture <= architecture) {
         log_module(m->module);
         *module = m;
         return CUDA_SUCCESS;

@@ -5,8 +5,9 @@
 
 enum { SECTOR_BYTES = 32 };
 
-void address_reach_window(char *at[], struct warp *w, const struct access *a, enum space space,
-                          const uint32_t offsets[], uint32_t lanes) {
+/* For the spaces that are one run of bytes to each thread. */
+static void reach_window(char *at[], struct warp *w, const struct access *a, enum space space,
+                         const uint32_t offsets[], uint32_t lanes) {
     const struct block *b = w->block;
     const char *name = "shared memory";
     char *data = b->shared.data;
@@ -105,7 +106,7 @@ void address_reach(char *at[N_LANES], struct warp *w, const struct access *a, ui
                    "misaligned %s of %u bytes at an address that ends in 0x%02x", access_name(a),
                    a->alignment, low[first_lane(misaligned)] & 0xff);
     if (a->space > SPACE_GLOBAL) {
-        address_reach_window(at, w, a, a->space, low, lanes);
+        reach_window(at, w, a, a->space, low, lanes);
         return;
     }
 
@@ -119,7 +120,7 @@ void address_reach(char *at[N_LANES], struct warp *w, const struct access *a, ui
             lanes &= ~reach_global(at, w, a, low, addresses, lanes);
         } else {
             const uint32_t within = lanes & LANES_WHERE(i, addresses[i] >> 32 == window >> 32);
-            address_reach_window(at, w, a, space, low, within);
+            reach_window(at, w, a, space, low, within);
             lanes &= ~within;
         }
     }

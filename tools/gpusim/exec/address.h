@@ -33,8 +33,4 @@ static inline uint64_t address_window(enum space space) {
 /* Sets at[lane], for each of `lanes`, to where its bytes are. */
 void address_reach(char *at[N_LANES], struct warp *w, const struct access *a, uint32_t lanes);
 
-/* The same by offsets, for the spaces that are one run of bytes to each thread. */
-void address_reach_window(char *at[], struct warp *w, const struct access *a, enum space space,
-                          const uint32_t offsets[], uint32_t lanes);
-
 #endif

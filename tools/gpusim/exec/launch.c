@@ -75,7 +75,7 @@ static void start_warp(struct warp *w) {
     w->live = n_threads < N_LANES ? (1U << n_threads) - 1 : ALL_LANES;
     w->parked = w->at_barrier = w->n_parted_loops = 0;
     w->favoured_pc = 0;
-    w->have_waited = w->n_products = 0;
+    w->have_waited = 0;
     w->copies.n = 0;
     memset(w->copies.n_groups, 0, sizeof w->copies.n_groups);
     memset(w->pc, 0, sizeof w->pc);

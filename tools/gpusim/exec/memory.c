@@ -134,18 +134,6 @@ ON_WIDES(from_generic, a - address_window(in->space))
 /* Every access is in order already, and there are no caches. */
 OP(nothing) {}
 
-OP(check_prefetch) {
-    EACH_OF(i, lanes) {
-        const uint64_t address = value_of(w, in, 0, i) + (uint64_t)in->offset[0];
-        const uint32_t n_bytes = words(w, in, 1)[i];
-        struct pawl_error err;
-        if ((address | n_bytes) % 16)
-            warp_fault(w, in, i, FAULT_ALIGNMENT, "misaligned prefetch of %u bytes", n_bytes);
-        if (!heap_check(address, n_bytes, &err))
-            warp_fault(w, in, i, FAULT_ADDRESS, "prefetch of %s", err.message);
-    }
-}
-
 #define SPACES " global|shared|shared::cta|local|param|const?"
 #define SCOPES " cta|gpu|sys?"
 #define HINTS " L1::evict_normal|L1::evict_first|L1::evict_last|L1::no_allocate? L2::cache_hint?"
@@ -169,9 +157,7 @@ const struct op_row memory_ops[] = {
     {"membar cta|gl|sys", "", nothing, FLOW_MASKED},
     {"fence sc|acq_rel? cta|gpu|sys", "", nothing, FLOW_MASKED},
     {"prefetch global? L1|L2", "a", nothing, FLOW_MASKED},
-    {"cp async bulk prefetch L2 global", "as", check_prefetch, FLOW_MASKED},
     {"createpolicy fractional L2::evict_first b64", "ds", nothing, FLOW_MASKED},
-    {"fence proxy async shared::cta?", "", nothing, FLOW_MASKED},
     {"nanosleep u32", "s", nothing, FLOW_MASKED},
     {0},
 };

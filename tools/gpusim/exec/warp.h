@@ -39,8 +39,6 @@ struct copies {
     uint32_t n_groups[N_LANES]; /* committed so far */
 };
 
-enum { MAX_PRODUCTS = 32 };
-
 struct warp {
     char *base[2]; /* plus an operand, by its OPERAND_CONSTANT bit, is the slot */
     struct block *block;
@@ -54,14 +52,6 @@ struct warp {
     char *local;
     struct copies copies;
     uint32_t have_waited; /* lanes, for the earlier kernels */
-
-    /* The wgmma instructions that it has not waited for, and where their B operands are. */
-    struct product {
-        const struct instr *in;
-        uint64_t descriptor;
-        uint32_t group;
-    } products[MAX_PRODUCTS];
-    uint32_t n_products, n_product_groups;
 };
 
 /* Runs until every lane has ended or is at the barrier, or until other warps are due a turn. */

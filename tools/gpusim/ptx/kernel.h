@@ -11,7 +11,7 @@
 
 #include <stdint.h>
 
-enum { N_LANES = 32, SLOT_BYTES = 4 * N_LANES, OPERAND_CONSTANT = 1, MAX_OPERANDS = 41 };
+enum { N_LANES = 32, SLOT_BYTES = 4 * N_LANES, OPERAND_CONSTANT = 1, MAX_OPERANDS = 14 };
 
 /* The slots that every kernel has. */
 enum { SLOT_FALSE, SLOT_DISCARD, SLOT_SCRATCH = SLOT_DISCARD + 2, SLOT_FIRST = SLOT_SCRATCH + 3 };
@@ -117,7 +117,7 @@ struct instr {
     uint8_t compare, combine, space, rounding;
     uint8_t type[3];
     uint16_t flags;
-    uint64_t wide, predicates, negated; /* a bit for each operand */
+    uint16_t wide, predicates, negated; /* a bit for each operand */
     uint32_t operand[MAX_OPERANDS];     /* results first; vectors are spelt out */
     int32_t offset[2];                  /* added to the first and the second address */
     int32_t target;                     /* of a branch */

@@ -58,7 +58,6 @@ static void scan_directive(struct module *m, struct lexer *lx) {
         const struct token target = lex_take(lx);
         if (strncmp(target.text, "sm_", 3) != 0) lex_fail(lx, "expected a target such as sm_80");
         m->architecture = (int)strtol(target.text + 3, NULL, 10);
-        m->is_specific = target.text[target.n - 1] == 'a';
     } else if (lex_accept(lx, ".address_size")) {
         lex_expect(lx, "64");
     } else {

@@ -25,7 +25,6 @@ struct module {
     char *text;
     int device;
     int architecture; /* 80 for sm_80 */
-    bool is_specific; /* as sm_90a is: no later GPU runs it */
     struct definition *definitions;
     struct source_file *files;
     size_t n_definitions, n_files, definitions_capacity, files_capacity;

@@ -23,8 +23,8 @@ static void add(struct decoder *d, struct instr *in, char *shape, char letter, u
     if (in->n_operands == MAX_OPERANDS) lex_fail(&d->lx, "too many operands");
     const enum type type =
         operand & OPERAND_CONSTANT ? TYPE_U64 : d->register_types.at[operand / 2];
-    if (type_bytes(type) == 8) in->wide |= 1ULL << in->n_operands;
-    if (type == TYPE_PRED) in->predicates |= 1ULL << in->n_operands;
+    if (type_bytes(type) == 8) in->wide |= 1U << in->n_operands;
+    if (type == TYPE_PRED) in->predicates |= 1U << in->n_operands;
     shape[in->n_operands] = letter;
     in->operand[in->n_operands++] = operand;
 }
@@ -37,7 +37,7 @@ static uint32_t read_literal(struct decoder *d, const struct instr *in) {
 
 static void read_value(struct decoder *d, struct instr *in, char *shape, char letter) {
     struct lexer *lx = &d->lx;
-    if (lex_accept(lx, "!")) in->negated |= 1ULL << in->n_operands;
+    if (lex_accept(lx, "!")) in->negated |= 1U << in->n_operands;
     const int special = find_special(lx->next);
     if (lex_at_number(lx)) {
         add(d, in, shape, 's', read_literal(d, in));

@@ -1,4 +1,4 @@
-"""The checks on kernels that start early, and on wgmma: each finds a seeded bug."""
+"""The checks on kernels that start early: each finds a seeded bug."""
 
 import numpy as np
 import pytest
@@ -9,14 +9,12 @@ BUGS = {
     "write_early": "write of global memory before the wait",
     "read_as_constant": "read-only load of what the kernel 2 launches earlier",
     "never_wait": "no thread waited",
-    "prefetch_past_the_end": "prefetch of 272 bytes",
-    "write_during_a_product": "race: ",
 }
 
 
 @pytest.fixture(scope="module")
 def kernels(compile_cuda) -> bytes:
-    return compile_cuda("hopper_probes.cu", "-ptx", "-arch=compute_90a")
+    return compile_cuda("overlap_probes.cu", "-ptx", "-arch=compute_90")
 
 
 def run_after_a_producer(gpu, kernels, name, bug, early=True):
@@ -43,11 +41,3 @@ def test_a_kernel_that_does_not_start_early_need_not_wait(gpu, kernels):
     run_after_a_producer(gpu, kernels, "read_early", 1, early=False)
 
     assert not gpu.events("fault")
-
-
-@pytest.mark.parametrize("capability", ["8.6", "10.0"])
-def test_code_for_sm_90a_loads_on_no_other_gpu(load, kernels, capability):
-    gpu = load(GPUSIM_CAPABILITY=capability).start()
-
-    with pytest.raises(DriverError, match="NO_BINARY_FOR_GPU"):
-        gpu.kernel(kernels, "produce")

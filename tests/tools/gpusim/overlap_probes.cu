@@ -1,0 +1,34 @@
+/* Small kernels for the checks on early starts. Each is correct when `bug` is 0. */
+
+#define KERNEL extern "C" __global__ void
+
+__device__ void await_earlier() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+
+/* `data` has 64 numbers. This writes the first half. */
+KERNEL produce(int *data) {
+    await_earlier();
+    data[threadIdx.x] = 7;
+}
+
+KERNEL only_wait() { await_earlier(); }
+
+KERNEL read_early(int *data, int bug) {
+    const int x = data[threadIdx.x + 32 - bug];
+    await_earlier();
+    data[threadIdx.x] += x;
+}
+
+KERNEL write_early(int *data, int bug) {
+    if (!bug) await_earlier();
+    data[32 + threadIdx.x] = 1;
+    await_earlier();
+}
+
+KERNEL read_as_constant(int *data, int bug) {
+    await_earlier();
+    data[32 + threadIdx.x] = bug ? __ldg(data + threadIdx.x) : __ldcg(data + threadIdx.x);
+}
+
+KERNEL never_wait(int *, int bug) {
+    if (!bug) await_earlier();
+}
