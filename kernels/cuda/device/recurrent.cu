@@ -14,9 +14,9 @@ DEVICE bool starts_from_zero(const batch_seq &seq) { return seq.position == seq.
  *
  * Shapes   x, y: f32 [T, channels]. The window: [n_taps - 1, channels], oldest first.
  * Threads  threadIdx.x is a channel, and threadIdx.y takes every blockDim.y-th run of 16 rows of
- * the sequence blockIdx.y. All read the old window and log before any writes the new. Bytes    8
- * for each row and channel; the window once in and once out. Order    One FMA for each tap, oldest
- * first. */
+ *          the sequence blockIdx.y. All read the old window and log before any writes the new.
+ * Bytes    8 for each row and channel; the window once in and once out.
+ * Order    One FMA for each tap, oldest first. */
 KERNEL(CONV_THREADS) conv(const conv_args a) {
     constexpr int KEPT = CONV_MAX_TAPS - 1, RUN = 16;
     if (!starts(blockIdx.y < a.step->n_seqs)) return;

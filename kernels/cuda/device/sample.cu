@@ -211,14 +211,13 @@ struct sampler {
         return fmaxf(-INFINITY, score_of(best) - how.top_n_sigma * sigma); /* never NaN */
     }
 
-    /* Below this share of the best token, no noise can lift another above it, and its mass is 0. */
-    static constexpr float HOPELESS = -(NOISE_MAX + 5);
+    /* Below this, no noise can lift a token above the best one, and its mass is 0. */
+    DEVICE float noise_floor() { return score_of(best) - (NOISE_MAX + 5) * how.temperature; }
 
     /* Gathers the tokens, of those that reach `floor`, that could be picked. Returns the key of the
      * last that top_k keeps. */
     DEVICE uint32_t cut(float floor, bool by_count) {
-        float bound = fmaxf(floor, score_of(best) + HOPELESS * how.temperature);
-        if (by_count) bound = fmaxf(bound, bound_for(how.top_k));
+        const float bound = by_count ? fmaxf(floor, bound_for(how.top_k)) : floor;
         gather(bound);
         if (!by_count || n_candidates <= how.top_k) return key_of(bound);
         return bisect(key_of(bound), best_key(), [&](uint32_t key) {
@@ -254,10 +253,8 @@ struct sampler {
         if (!isfinite(score_of(best))) return -1;
         if (how.temperature == 0) return token_of(best);
         const bool by_count = how.top_k > 0 && how.top_k < n_tokens, by_mass = how.top_p < 1;
-        const float floor = how.top_n_sigma > 0 ? sigma_floor() : -INFINITY;
-        uint32_t edge = by_count || by_mass
-                            ? cut(floor, by_count)
-                            : key_of(fmaxf(floor, score_of(best) + HOPELESS * how.temperature));
+        const float floor = fmaxf(how.top_n_sigma > 0 ? sigma_floor() : -INFINITY, noise_floor());
+        uint32_t edge = by_count || by_mass ? cut(floor, by_count) : key_of(floor);
 
         /* top_p's edge is never looked for. A winner that it would cut shows that the edge lies
          * higher, and the draw is made again from there, which is seldom needed twice. */
