@@ -77,6 +77,9 @@ def test_real_clients_get_one_answer_on_every_route(server: Server) -> None:
 
     with openai.OpenAI(base_url=f"{server.url}/v1", **options) as client:
         chat = client.chat.completions.create(messages=asked, **greedy)
+        with client.chat.completions.stream(messages=asked, **greedy) as chunks:
+            streamed_chat = chunks.get_final_completion()
+        plain_response = client.responses.create(input=asked, **greedy)
         parsed = client.chat.completions.parse(messages=asked, response_format=Capital, **greedy)
         with client.responses.stream(input=asked, **greedy) as events:
             response = events.get_final_response()
@@ -85,6 +88,8 @@ def test_real_clients_get_one_answer_on_every_route(server: Server) -> None:
 
     assert "Paris" in response.output_text
     assert chat.choices[0].message.content == response.output_text == message.content[0].text
+    assert streamed_chat.choices[0].message.content == response.output_text
+    assert plain_response.output_text == response.output_text
     assert parsed.choices[0].message.parsed == Capital(city="Paris")
 
 
