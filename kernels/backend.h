@@ -18,6 +18,7 @@
 #include "kernels/kv_type.h"
 #include "kernels/layout.h"
 #include "kernels/pieces.h"
+#include "kernels/variants.h"
 
 enum {
     BACKEND_WIDTH_STEP = 32, /* divides matmul inputs' widths, head sizes and page sizes */
@@ -58,6 +59,8 @@ struct matrix {
         int first_row, n_rows;
         void *data;
     } segments[BACKEND_MAX_SEGMENTS];
+    struct choices
+        choices; /* among matmul_variant's; may change between steps that do not replay */
     struct matrix *next;
 };
 
@@ -142,6 +145,10 @@ struct backend_ops {
     bool (*load)(struct backend *be, struct pawl_error *err);
     void (*submit)(struct backend *be, forward_fn *forward, const void *model);
     bool (*wait)(struct backend *be, struct pawl_error *err);
+
+    /* The variants of every product with a matrix, from index 0 until NULL. NULL if there is only
+     * one way. */
+    const struct variant *(*matmul_variant)(const struct backend *be, int index);
 
     /* Copy a tensor's [T, width] from and to the host. For tests and probes, within a step. */
     void (*write)(struct backend *be, struct tensor *y, const float *values);
