@@ -221,7 +221,7 @@ static bool open_checkpoint(struct setup *s, const struct pawl_options *opt,
     return shapes && (s->checkpoint = checkpoint_open_synthetic(shapes, err));
 }
 
-static bool open_all(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
+static bool declare(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
     if (!read_quant(&s->quant, opt->quant, err) || !open_backend(s, opt, err) ||
         !open_checkpoint(s, opt, err))
         return false;
@@ -231,7 +231,16 @@ static bool open_all(struct setup *s, const struct pawl_options *opt, struct paw
                                         s->quant};
     if (!draft_source_open(&s->draft, opt, &target, err)) return false;
     lay_out_blocks(s);
-    return divide_memory(s, opt, err) && size_tiers(s, opt, err);
+    return true;
+}
+
+bool setup_declare(struct setup *s, const struct pawl_options *options, struct pawl_error *err) {
+    struct pawl_options opt;
+    return read_options(&opt, options, err) && declare(s, &opt, err);
+}
+
+static bool open_all(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
+    return declare(s, opt, err) && divide_memory(s, opt, err) && size_tiers(s, opt, err);
 }
 
 bool setup_open(struct setup *s, const struct pawl_options *options, struct pawl_error *err) {

@@ -46,6 +46,10 @@ bool setup_open(struct setup *s, const struct pawl_options *options, struct pawl
 bool setup_load(struct setup *s, struct pawl_error *err);
 void setup_close(struct setup *s);
 
+/* The first part of setup_open, for the shapes of a model that need not fit and will not be loaded.
+ * It leaves `info` and `pool` empty. */
+bool setup_declare(struct setup *s, const struct pawl_options *options, struct pawl_error *err);
+
 /* Of a mask that serves the model and its drafter alike; and of all those that a pass can have. */
 int setup_mask_words(const struct setup *s);
 size_t setup_mask_bytes(const struct setup *s);

@@ -1,0 +1,98 @@
+/* cases.h: the distinct calls of ops that a model makes, each with a batch to make it on.
+ *
+ * A case is a plain value: it holds shapes, and points into no model. Threads: any. */
+#ifndef BENCH_KERNELS_CASES_H
+#define BENCH_KERNELS_CASES_H
+
+#include "kernels/backend.h"
+
+struct setup;
+
+enum case_op {
+    CASE_EMBED,
+    CASE_RMSNORM,
+    CASE_JOIN,
+    CASE_MATMUL,
+    CASE_MATMUL_ADD,
+    CASE_SWIGLU,
+    CASE_ROPE_ANGLES,
+    CASE_ROPE_AND_CACHE,
+    CASE_ATTENTION,
+    CASE_CONV,
+    CASE_DELTA_NET,
+    CASE_SAMPLE,
+    CASE_N_OPS
+};
+
+/* A sequence with one row decodes. With up to this many it verifies, and with more it prefills. */
+enum { CASE_MOST_VERIFIED = 16 };
+
+struct case_batch {
+    int n_seqs, n_rows; /* rows of each sequence */
+    int depth;          /* tokens that each has behind it */
+};
+
+struct kernel_case {
+    enum case_op op;
+    int n_calls; /* in one pass of the model and one of its drafter */
+
+    int width;            /* of a norm or of the angles */
+    struct matrix matrix; /* for the ops that take one: only its counts and layouts are set */
+    bool has_bias;
+    struct attention attention; /* in these three, vectors and places in the pool are not set */
+    bool has_head_norms;
+    struct conv conv;
+    struct delta_net delta_net;
+    int page_tokens;
+
+    /* A back end stores a matmul's input to suit all the model's weights of that width. These have
+     * a case_layout_bit for each such layout: for the op's input, and for its output. */
+    uint32_t input_readers, output_readers;
+
+    struct case_batch batch;
+};
+
+static inline uint32_t case_layout_bit(struct layout l) { return 1U << (4 * l.values + l.scaling); }
+static inline int case_rows(const struct kernel_case *c) {
+    return c->batch.n_seqs * c->batch.n_rows;
+}
+
+/* Whether the op is a product with c->matrix, and so has variants. */
+static inline bool case_multiplies(const struct kernel_case *c) {
+    return c->matrix.n_segments > 0 && c->op != CASE_EMBED;
+}
+
+/* A zeroed struct is an empty one. */
+struct case_list {
+    struct kernel_case *items;
+    size_t n_items, capacity;
+};
+
+/* One case for each distinct shape in the model and its drafter, in the order of enum case_op, each
+ * with a batch of one row. The setup needs no more than setup_declare. */
+bool cases_of_model(struct case_list *out, const struct setup *s, struct pawl_error *err);
+
+/* Appends the case, unless the list has it already. */
+bool cases_add(struct case_list *list, const struct kernel_case *c, struct pawl_error *err);
+void cases_free(struct case_list *list);
+
+/* The case that a step on `batch` comes to. What the op cannot tell apart is left out: only
+ * attention has a depth, a matmul's rows are those of one sequence, and `sample` has just one row
+ * for each sequence that prefills. So {n, 1} gives n rows for every op. */
+struct kernel_case case_on(const struct kernel_case *shape, struct case_batch batch);
+
+/* Whether two cases differ at most in their batches and n_calls. */
+bool case_same_shape(const struct kernel_case *a, const struct kernel_case *b);
+
+/* ---- Names. Use case_shape(c).text within one expression. ---- */
+
+struct case_text {
+    char text[160];
+};
+
+const char *case_op_name(enum case_op op);     /* as in struct backend_ops */
+const char *case_layout_name(struct layout l); /* "q4_k": the file type that it is known by */
+struct case_text case_shape(const struct kernel_case *c);   /* "2048+512+512x1024", "8/2x256" */
+struct case_text case_layouts(const struct kernel_case *c); /* "q4_k+q6_k"; "" with no matrix */
+
+#endif
