@@ -238,11 +238,7 @@ static void count_work(struct bench_result *out, const struct setup *s) {
         const bool is_head = m == s->model->head;
         if (m == s->model->embedding && !is_head) continue;
         if (!is_head) out->flop_per_token += 2 * (uint64_t)m->n_rows * (uint64_t)m->n_cols;
-        for (const struct segment *part = m->segments; part < m->segments + m->n_segments; part++) {
-            const size_t row_bytes = layout_value_bytes(part->layout, m->n_cols) +
-                                     layout_scaling_bytes(part->layout, m->n_cols);
-            out->weight_bytes_per_step += row_bytes * (uint64_t)part->n_rows;
-        }
+        out->weight_bytes_per_step += matrix_bytes(m);
     }
 }
 

@@ -64,6 +64,17 @@ struct matrix {
     struct matrix *next;
 };
 
+/* "2048+512+512x1024", and "q4_k+q6_k" or, if all are alike, "q4_k". Tuning tables store these. */
+struct matrix_name {
+    char shape[64], layouts[32];
+};
+
+struct matrix_name matrix_name(const struct matrix *m);
+bool matrix_same_shape(const struct matrix *a, const struct matrix *b); /* and layouts */
+
+/* At the layouts' own sizes. */
+size_t matrix_bytes(const struct matrix *m);
+
 /* ---- The mixers' parameters ---- */
 
 /* The input is a row of n_heads queries, then n_kv_heads keys, then as many values. If `gated`,
@@ -150,6 +161,12 @@ struct backend_ops {
      * one way. */
     const struct variant *(*matmul_variant)(const struct backend *be, int index);
 
+    /* The device's own clock; both NULL where an op's work is done when its call returns. Within a
+     * step that does not replay, `mark` notes the moment at which the device gets that far. After
+     * the step's wait, marked_ms gives the time between two of its marks. Number them from 0. */
+    void (*mark)(struct backend *be, int index);
+    double (*marked_ms)(struct backend *be, int from, int to);
+
     /* Copy a tensor's [T, width] from and to the host. For tests and probes, within a step. */
     void (*write)(struct backend *be, struct tensor *y, const float *values);
     void (*read)(struct backend *be, float *values, const struct tensor *x);
@@ -219,6 +236,7 @@ struct backend {
     const char *reason;             /* why "auto" took this device; NULL if it was named */
     struct backend_options options; /* with n_threads filled in */
     bool has_own_memory;            /* which the host does not need a share of */
+    bool is_simulated;              /* by its own account, so its times mean nothing */
     size_t free_bytes;              /* that it could fill when it was created */
 
     struct arena declared;

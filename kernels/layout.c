@@ -3,6 +3,19 @@
 #include "base/half.h"
 #include "base/util.h"
 
+const char *layout_name(struct layout l) {
+    static const char *const names[][SCALING_NESTED + 1] = {
+        [VALUES_F32] = {"f32"},
+        [VALUES_F16] = {"f16"},
+        [VALUES_BF16] = {"bf16"},
+        [VALUES_INT4] = {[SCALING_CENTRED] = "q4_0", "q4_1", "q4_k"},
+        [VALUES_INT5] = {[SCALING_CENTRED] = "q5_0", "q5_1", "q5_k"},
+        [VALUES_INT6] = {[SCALING_NESTED] = "q6_k"},
+        [VALUES_INT8] = {[SCALING_CENTRED] = "q8_0"},
+    };
+    return names[l.values][l.scaling];
+}
+
 size_t layout_value_bytes(struct layout l, int n_cols) {
     return (size_t)n_cols * (size_t)layout_bits(l) / 8;
 }

@@ -78,6 +78,13 @@ static inline int layout_column_step(struct layout l) {
     return l.scaling == SCALING_NESTED ? LAYOUT_NEST : layout_is_integer(l) ? LAYOUT_BLOCK : 1;
 }
 
+static inline bool layout_is_same(struct layout a, struct layout b) {
+    return a.values == b.values && a.scaling == b.scaling;
+}
+
+/* "q4_k": the file type that it is known by. */
+const char *layout_name(struct layout l);
+
 /* Bytes of a row when packed with no waste: its values, then its scales and offsets. */
 size_t layout_value_bytes(struct layout l, int n_cols);
 size_t layout_scaling_bytes(struct layout l, int n_cols);

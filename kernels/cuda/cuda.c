@@ -1,5 +1,6 @@
 /* Creating and destroying the CUDA back end. */
 #include "base/mem.h"
+#include "base/text.h"
 #include "kernels/cuda/internal.h"
 
 static void destroy(struct backend *be) {
@@ -7,6 +8,7 @@ static void destroy(struct backend *be) {
     gpu_drain(&c->gpu);
     for (int i = 0; i < MAX_GRAPHS; i++)
         if (c->graphs[i].ready) cuda_driver.cuGraphExecDestroy(c->graphs[i].ready);
+    cuda_free_marks(c);
     cublas_close(c->cublas);
     modules_unload(&c->modules);
     gpu_close(&c->gpu);
@@ -42,11 +44,13 @@ struct backend *cuda_create(const struct backend_options *options, const char *n
     cuda_add_matmul_ops(&c->ops);
     cuda_add_ops(&c->ops);
     cuda_add_copy_ops(&c->ops);
+    cuda_add_mark_ops(&c->ops);
     c->be = (struct backend){.ops = &c->ops,
                              .name = "cuda",
                              .detail = c->gpu.about->detail,
                              .options = *options,
                              .has_own_memory = !c->gpu.about->is_integrated,
+                             .is_simulated = text_starts_with(c->gpu.about->name, "Simulated"),
                              .free_bytes = less_headroom(n_free)};
     return &c->be;
 }

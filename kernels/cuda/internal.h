@@ -57,6 +57,9 @@ struct cuda {
     bool uses_cublas; /* in this step */
     struct graph graphs[MAX_GRAPHS];
     uint64_t n_steps;
+
+    CUevent *marks;
+    size_t n_marks, mark_capacity;
 };
 
 static inline struct cuda *cuda_of(struct backend *be) { return (struct cuda *)be; }
@@ -105,6 +108,10 @@ void cuda_add_matmul_ops(struct backend_ops *ops);
 /* c->logits = head x, for n_samples samples from first_sample on. */
 void cuda_logits(struct cuda *c, const struct tensor *x, const struct matrix *head,
                  int first_sample, int n_samples);
+
+/* marks.c */
+void cuda_add_mark_ops(struct backend_ops *ops);
+void cuda_free_marks(struct cuda *c);
 
 /* ops.c and copies.c */
 void cuda_add_ops(struct backend_ops *ops);
