@@ -32,6 +32,8 @@ struct bench {
     struct stream *streams;
     int32_t *prompt_ids;
     uint64_t salt, n_drawn;
+    struct profiler *profiler;        /* or NULL */
+    struct profile *prefill, *decode; /* NULL in the warm-up */
 
     int n_decoding;       /* streams between their first token and their end */
     int64_t n_all_tokens; /* of all streams */
@@ -98,10 +100,12 @@ static void reset_streams(struct bench *b) {
 
 static bool run_prefill(double *sample, struct bench *b, struct pawl_error *err) {
     const struct bench_plan *plan = b->plan;
+    profiler_start(b->profiler, b->prefill);
     const double started_ms = clock_ms();
     for (int i = 0; i < plan->streams; i++)
         if (!submit(&b->streams[i], plan->prompt_tokens, 1, note_event, err)) return false;
     if (!wait_for_streams(b, err)) return false;
+    profiler_stop(b->profiler);
 
     double longest_ms = 0, sum_ms = 0;
     for (int i = 0; i < plan->streams; i++) {
@@ -125,6 +129,16 @@ static int64_t lead_tokens(const struct bench_plan *plan, const struct pawl_info
     return n_later_tokens / max_int(1, info->chunk - plan->streams) + 1 + 2;
 }
 
+/* The profile covers what is timed: the last stream's reply. */
+static void note_decode_event(void *user, const struct pawl_event *event) {
+    struct stream *s = user;
+    struct bench *b = s->bench;
+    note_event(user, event);
+    if (event->kind != PAWL_EVENT_TOKEN || s != &b->streams[b->plan->streams - 1]) return;
+    if (s->n_tokens == 1) profiler_start(b->profiler, b->decode);
+    if (s->n_tokens == 1 + b->plan->reply_tokens) profiler_stop(b->profiler);
+}
+
 static bool submit_decode(struct bench *b, int index, pawl_callback *callback,
                           struct pawl_error *err) {
     const struct bench_plan *plan = b->plan;
@@ -140,10 +154,10 @@ static bool submit_decode(struct bench *b, int index, pawl_callback *callback,
 static void note_event_and_start_others(void *user, const struct pawl_event *event) {
     struct stream *s = user;
     struct bench *b = s->bench;
-    note_event(user, event);
+    note_decode_event(user, event);
     if (event->kind != PAWL_EVENT_TOKEN || s->n_tokens != 1) return;
     for (int i = 1; i < b->plan->streams && !b->submit_failed; i++)
-        b->submit_failed = !submit_decode(b, i, note_event, &b->submit_err);
+        b->submit_failed = !submit_decode(b, i, note_decode_event, &b->submit_err);
 }
 
 static bool run_decode(double *sample, struct bench *b, struct pawl_error *err) {
@@ -218,6 +232,8 @@ static bool run_repeats(struct bench_result *out, struct bench *b, struct pawl_e
     double sample[BENCH_N_MEASURES] = {0};
     if (!run_repeat(sample, b, err)) return false; /* the warm-up */
     b->n_drafts = b->n_drafts_accepted = 0;
+    b->prefill = &out->prefill;
+    b->decode = &out->decode;
     for (int i = 0; i < b->plan->repeats; i++) {
         if (!run_repeat(sample, b, err)) return false;
         for (enum bench_measure m = 0; m < BENCH_N_MEASURES; m++) {
@@ -229,7 +245,7 @@ static bool run_repeats(struct bench_result *out, struct bench *b, struct pawl_e
     for (enum bench_measure m = 0; m < BENCH_N_MEASURES; m++) summarise(&out->series[m]);
     out->n_drafts = b->n_drafts;
     out->n_drafts_accepted = b->n_drafts_accepted;
-    return read_peak_resident(&out->peak_resident_bytes, err);
+    return profiler_check(b->profiler, err) && read_peak_resident(&out->peak_resident_bytes, err);
 }
 
 /* The embedding is only looked up, and the head is left out of all but a prompt's last row. */
@@ -255,9 +271,13 @@ bool bench_model(struct bench_result *out, struct pawl_engine *engine,
         .streams = mem_array((size_t)plan->streams, sizeof *b.streams, err),
         .prompt_ids = mem_array((size_t)n_longest, sizeof *b.prompt_ids, err),
         .salt = mix64((uint64_t)(clock_ms() * 1e6)),
+        .profiler = plan->profile ? profiler_create(&engine->setup, err) : NULL,
     };
-    const bool ok = b.streams && b.prompt_ids && run_repeats(out, &b, err);
+    out->profile_clock = profile_clock_of(engine->setup.backend);
+    const bool ok =
+        b.streams && b.prompt_ids && (b.profiler || !plan->profile) && run_repeats(out, &b, err);
     if (b.streams) reset_streams(&b);
+    profiler_destroy(b.profiler);
     mem_free(b.streams);
     mem_free(b.prompt_ids);
     return ok;

@@ -10,6 +10,7 @@
 #define BENCH_MODEL_H
 
 #include "base/error.h"
+#include "bench/profile.h"
 #include "runtime/pawl.h"
 
 enum { BENCH_MAX_STREAMS = 1024, BENCH_MAX_REPEATS = 100 };
@@ -17,6 +18,7 @@ enum { BENCH_MAX_STREAMS = 1024, BENCH_MAX_REPEATS = 100 };
 struct bench_plan {
     int prompt_tokens, reply_tokens; /* 0 leaves that run out */
     int depth, streams, repeats;
+    bool profile;
 };
 
 enum bench_measure {
@@ -43,6 +45,10 @@ struct bench_result {
     /* What turns the rates into shares of the device's own. */
     uint64_t flop_per_token;        /* two for each weight of the layers' matrices */
     uint64_t weight_bytes_per_step; /* those matrices and the head, at their types' own sizes */
+
+    /* If the plan asks: sums over what the repeats timed. They point into the engine. */
+    struct profile prefill, decode;
+    enum profile_clock profile_clock;
 };
 
 /* Runs one repeat more than the plan's, as a warm-up. A plan that the engine's context or batch

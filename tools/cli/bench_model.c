@@ -2,6 +2,7 @@
 #include "bench/model.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/output.h"
+#include "tools/cli/profile.h"
 
 #include <string.h>
 
@@ -21,6 +22,7 @@ static const struct field fields[] = {
     {PLAN(depth), FIELD_INT, 0, 0, MAX_TOKENS, "tokens of context before the decode (default 0)"},
     {PLAN(streams), FIELD_INT, 1, 1, BENCH_MAX_STREAMS, "requests that run at once"},
     {PLAN(repeats), FIELD_INT, 5, 1, BENCH_MAX_REPEATS, "timed repeats, after one warm-up"},
+    {PLAN(profile), FIELD_BOOL, 0, 0, 1, "also say where a step's time goes, by op"},
     {FIELD_OF(struct bench_flags, json), FIELD_BOOL, 0, 0, 1, "print the result as JSON"},
     {0},
 };
@@ -59,6 +61,7 @@ static void print_text(const struct bench_result *result, const struct bench_pla
     printf("%-14s %10s (weights %s, scratch %s, pool %s)\n", "peak memory",
            format_size(result->peak_resident_bytes).text, format_size(info->weight_bytes).text,
            format_size(info->scratch_bytes).text, format_size(info->pool_bytes).text);
+    if (plan->profile) cli_print_profile(result);
 }
 
 static json_t *series_json(const struct bench_series *s) {
@@ -71,7 +74,7 @@ static json_t *series_json(const struct bench_series *s) {
 
 static json_t *result_json(const struct bench_result *result, const struct bench_plan *plan) {
     /* clang-format off */
-    json_t *body = json_pack("{s{sI} si si si si si sI sI sI sI}",
+    json_t *body = json_pack("{s{sI} si si si si si sI sI sI sI so}",
         "memory", "peak_resident_bytes", (json_int_t)result->peak_resident_bytes,
         "prompt_tokens", plan->prompt_tokens,
         "reply_tokens", plan->reply_tokens,
@@ -81,7 +84,8 @@ static json_t *result_json(const struct bench_result *result, const struct bench
         "drafts", (json_int_t)result->n_drafts,
         "drafts_accepted", (json_int_t)result->n_drafts_accepted,
         "flop_per_token", (json_int_t)result->flop_per_token,
-        "weight_bytes_per_step", (json_int_t)result->weight_bytes_per_step);
+        "weight_bytes_per_step", (json_int_t)result->weight_bytes_per_step,
+        "profile", plan->profile ? cli_profile_json(result) : json_null());
     /* clang-format on */
     for (enum bench_measure m = 0; m < BENCH_N_MEASURES; m++) {
         if (json_object_set_new(body, measures[m].key, series_json(&result->series[m])) == 0)
