@@ -5,21 +5,9 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 /* Messages quote files and requests, may be cut in mid-character, and end up in terminals and in
- * JSON. So control characters become spaces, and stray bytes question marks. */
-static void make_printable(char *text) {
-    const size_t n_bytes = strlen(text);
-    for (size_t i = 0; i < n_bytes;) {
-        uint32_t code;
-        const int n = utf8_decode(text + i, n_bytes - i, &code);
-        if (n > 0 && (code < 0x20 || code == 0x7f)) text[i] = ' ';
-        if (n <= 0) text[i] = '?';
-        i += n > 0 ? (size_t)n : 1;
-    }
-}
-
+ * JSON. */
 void error_format(struct pawl_error *err, enum pawl_status status, const char *field,
                   const char *format, ...) {
     struct pawl_error fresh = {.status = status}; /* the arguments may point into `err` */
@@ -28,8 +16,8 @@ void error_format(struct pawl_error *err, enum pawl_status status, const char *f
     c_vsnprintf(fresh.message, sizeof fresh.message, format, args);
     va_end(args);
     snprintf(fresh.field, sizeof fresh.field, "%s", field);
-    make_printable(fresh.message);
-    make_printable(fresh.field);
+    utf8_make_printable(fresh.message);
+    utf8_make_printable(fresh.field);
     *err = fresh;
 }
 

@@ -1,5 +1,7 @@
 #include "base/utf8.h"
 
+#include <string.h>
+
 int utf8_decode(const char *text, size_t n_bytes, uint32_t *code) {
     const unsigned char *s = (const unsigned char *)text;
     *code = s[0];
@@ -63,4 +65,17 @@ size_t utf8_repair(struct buf *out, const char *text, size_t n_bytes, bool at_en
         i = n_dead ? i + (size_t)n_dead : n_bytes;
     }
     return i;
+}
+
+void utf8_make_printable(char *text) {
+    const size_t n_bytes = strlen(text);
+    for (size_t i = 0; i < n_bytes;) {
+        uint32_t code;
+        const int n = utf8_decode(text + i, n_bytes - i, &code);
+        if (n <= 0)
+            text[i] = '?';
+        else if (code < 0x20 || (code >= 0x7f && code <= 0x9f))
+            memset(text + i, ' ', (size_t)n);
+        i += n > 0 ? (size_t)n : 1;
+    }
 }

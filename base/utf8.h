@@ -26,4 +26,8 @@ bool utf8_valid(const char *text, size_t n_bytes);
  * `at_end`, it stops before an incomplete last character. */
 size_t utf8_repair(struct buf *out, const char *text, size_t n_bytes, bool at_end);
 
+/* Turns control characters into spaces and stray bytes into question marks, in place. What is left
+ * is one line, which is safe on a terminal and in JSON. */
+void utf8_make_printable(char *text);
+
 #endif
