@@ -24,7 +24,7 @@ make install      install the program and the C library under DESTDIR= and PREFI
 make setup        install the packages that building needs
 make clean        remove $(BUILD)
 
-Variables: BUILD=folder, CC=, CFLAGS=, LDFLAGS=, CURL=0 (no downloads), NVCC= (no CUDA),
+Variables: BUILD=folder, CC=, CFLAGS=, LDFLAGS=, CURL=0 (no libcurl), NVCC= (no CUDA),
            WERROR=1, V=1 (commands)
 endef
 

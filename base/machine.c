@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
@@ -74,4 +75,11 @@ size_t machine_free_bytes(void) {
     double n_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     n_bytes = fmin(n_bytes, 1024 * read_number("/proc", "meminfo", "MemAvailable:"));
     return (size_t)fmax(0, fmin(n_bytes, tightest_cgroup(cgroup_free_bytes)));
+}
+
+void machine_raise_descriptor_limit(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
 }

@@ -10,4 +10,7 @@ int machine_cores(void);
 /* Bytes that can be filled now without swapping or meeting the cgroup's limit. */
 size_t machine_free_bytes(void);
 
+/* Allows as many open files as the system will. The usual 1,024 are too few for connections. */
+void machine_raise_descriptor_limit(void);
+
 #endif

@@ -66,7 +66,8 @@ stage_without_curl() {
     same=$(grep -rL --include='*.c' PAWL_HAVE_CURL base bench kernels loader runtime server tools)
     $make all drivers BUILD="$build/no-curl" CURL=0 BORROW="$(echo $same)" &&
         PAWL_BUILD=$build/no-curl "$venv/bin/pytest" -q tests/loader/hub \
-            tests/tools/cli/test_cli_doctor.py tests/tools/test_install.py
+            tests/tools/cli/test_cli_doctor.py tests/tools/test_install.py \
+            tests/bench/test_bench_serve.py
 }
 
 long_tests() { PAWL_BUILD=$build "$venv/bin/pytest" -q -m long "$@"; }

@@ -41,7 +41,7 @@ struct cli_command {
 };
 
 extern const struct cli_command cli_serve, cli_run, cli_pull, cli_inspect, cli_perplexity,
-    cli_doctor, cli_bench_model, cli_bench_gpu, cli_bench_masks;
+    cli_doctor, cli_bench_model, cli_bench_gpu, cli_bench_masks, cli_bench_serve;
 
 /* Turns MODEL into a path, which is yours to mem_free. A hub name is looked up in the Hugging Face
  * cache, and downloaded, with progress on stderr, if it is not there or `refresh` finds it old. */

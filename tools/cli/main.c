@@ -1,5 +1,6 @@
 /* main.c: the pawl program finds the command that its first words name, and runs it. */
 #include "base/log.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "tools/cli/call.h"
 #include "tools/cli/suggest.h"
@@ -11,15 +12,32 @@ enum { EXIT_FAILED = 1, EXIT_WRONG_CALL = 2 };
 
 static const struct cli_command *const commands[] = {
     &cli_serve,  &cli_run,         &cli_pull,      &cli_inspect,     &cli_perplexity,
-    &cli_doctor, &cli_bench_model, &cli_bench_gpu, &cli_bench_masks,
+    &cli_doctor, &cli_bench_model, &cli_bench_gpu, &cli_bench_masks, &cli_bench_serve,
 };
+
+/* Whether `word` is the first of the command's two. NULL is the group of all commands. */
+static bool is_in_group(const struct cli_command *command, const char *word) {
+    return !word || (text_starts_with(command->name, word) && command->name[strlen(word)] == ' ');
+}
+
+static bool is_group(const char *word) {
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (is_in_group(commands[i], word)) return true;
+    return false;
+}
+
+static void print_commands(FILE *out, const char *group) {
+    fputs("Commands:\n", out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (is_in_group(commands[i], group))
+            fprintf(out, "  %-24s %s\n", call_usage(commands[i]).text, commands[i]->summary);
+}
 
 static void print_overview(FILE *out) {
     fputs("pawl runs language models and serves them over the OpenAI API.\n\n"
-          "Usage: pawl COMMAND [ARGUMENTS] [FLAGS]\n\nCommands:\n",
+          "Usage: pawl COMMAND [ARGUMENTS] [FLAGS]\n\n",
           out);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(out, "  %-24s %s\n", call_usage(commands[i]).text, commands[i]->summary);
+    print_commands(out, NULL);
     fputs("\nMODEL is a GGUF file, a safetensors folder, or a name on the Hugging Face hub:\n"
           "owner/name, or owner/name:Q4_K_M for one of its GGUF files.\n\n"
           "`pawl help COMMAND` lists a command's flags. `pawl --version` prints the version.\n",
@@ -84,6 +102,22 @@ static bool is_help(const char *word) {
     return strcmp(word, "help") == 0 || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
 }
 
+/* The words start with a group, such as "bench", and go on with none of its commands. */
+static int list_group(char *const *words, bool help) {
+    if (words[1] ? is_help(words[1]) : help) {
+        print_commands(stdout, words[0]);
+        return 0;
+    }
+    struct pawl_error err;
+    if (words[1])
+        error_format(&err, PAWL_BAD_INPUT, "", "there is no command %s %.80s", words[0], words[1]);
+    else
+        error_format(&err, PAWL_BAD_INPUT, "", "%s needs a second word", words[0]);
+    log_info("error: %s", err.message);
+    print_commands(stderr, words[0]);
+    return EXIT_WRONG_CALL;
+}
+
 static int dispatch(char *const *words) {
     if (!words[0]) {
         print_overview(stderr);
@@ -103,6 +137,8 @@ static int dispatch(char *const *words) {
         call_print_help(command);
     else if (!words[0] || is_help(words[0]))
         print_overview(stdout);
+    else if (is_group(words[0]))
+        return list_group(words, help);
     else
         return unknown_command(words[0]);
     return 0;

@@ -1,5 +1,6 @@
 /* serve.c: `pawl serve` answers HTTP requests until it is told to stop. */
 #include "base/log.h"
+#include "base/machine.h"
 #include "server/api/api.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/input.h"
@@ -9,7 +10,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum { DEFAULT_MAX_QUEUE = 1024, DEFAULT_QUEUE_TIMEOUT_S = 300 };
@@ -55,14 +55,6 @@ static void catch_signals(void) {
     sigaction(SIGINT, &stop, NULL);
     sigaction(SIGTERM, &stop, NULL);
     signal(SIGPIPE, SIG_IGN); /* whoever reads the log may go away */
-}
-
-/* The usual soft limit of 1,024 would be reached before the server's own on connections. */
-static void raise_descriptor_limit(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 static bool is_given(const struct cli_call *call, const char *name) {
@@ -129,7 +121,7 @@ static bool serve(struct api *api, const struct cli_call *call, struct pawl_erro
     const struct serve_flags *flags = call->flags;
     const char *host = flags->host ? flags->host : "127.0.0.1";
     catch_signals();
-    raise_descriptor_limit();
+    machine_raise_descriptor_limit();
 
     /* Listen first: a port in use is reported at once, and /health answers during the load. */
     const struct http_handler handler = api_handler(api);

@@ -19,6 +19,7 @@ COMMANDS = [
     "bench model",
     "bench gpu",
     "bench masks",
+    "bench serve",
 ]
 
 
@@ -33,6 +34,16 @@ def test_no_command_is_a_wrong_call_that_shows_the_help(pawl):
     result = call(pawl, status=2)
 
     assert (result.stdout, result.stderr) == ("", call(pawl, "help").stdout)
+
+
+@pytest.mark.parametrize(
+    ("line", "status"), [("bench", 2), ("bench modle x", 2), ("help bench", 0), ("bench --help", 0)]
+)
+def test_bench_without_one_of_its_commands_lists_them_all(pawl, line, status):
+    result = call(pawl, *line.split(), status=status)
+
+    listed = re.findall(r"^  (\w+ \w+) ", result.stderr if status else result.stdout, re.MULTILINE)
+    assert listed == [command for command in COMMANDS if command.startswith("bench ")]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -67,7 +78,8 @@ def test_the_version_is_the_header_s(pawl):
     ("line", "message"),
     [
         ("rnu none", "there is no command rnu; did you mean `pawl run`?"),
-        ("bench none", "did you mean `pawl bench model`?"),
+        ("bench none", "there is no command bench none"),
+        ("bench", "bench needs a second word"),
         ("help insepct", "did you mean `pawl inspect`?"),
         ("dance", "there is no command dance"),
         ("--threads 2 run none", "a command must come before --threads"),
@@ -106,6 +118,13 @@ def test_the_version_is_the_header_s(pawl):
         ("bench model none --synthetic llama3.2-1b", "--synthetic takes the place of MODEL"),
         ("bench model --synthetic 9b", "qwen3.5-9b, qwen3.5-27b or llama3.2-1b, not 9b"),
         ("bench gpu --device cpu", "--device must be cuda or cuda:N, not cpu"),
+        ("bench serve", "URL is missing from pawl bench serve URL"),
+        ("bench serve none --rate 0", "--rate must be from 0.001"),
+        ("bench serve none --route responses", "--route must be chat or completions"),
+        ("bench serve none --prefixes 2", "--prefixes needs --prefix-tokens"),
+        ("bench serve none --extra-body [1]", "--extra-body must be a JSON object"),
+        ('bench serve none --extra-body {"stream":false}', '--extra-body cannot set "stream"'),
+        ("bench serve none --api-key a --api-key-file b", "not both"),
         ("doctor --device abacus", "--device must be auto, cuda"),
         ("doctor none --quant q3", "--quant must be q8_0 or q4_k"),
     ],
