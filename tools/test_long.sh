@@ -11,8 +11,8 @@ logs=$build/test-long
 # Under a sanitizer, these inner loops take most of the time of any test that runs a model.
 # So such a stage has two halves. The first watches them, in the tests that give them each shape and
 # layout. The second borrows them from the usual build, and watches all else in the other tests.
-inner_loops='kernels/cpu/simd/attention.c kernels/cpu/simd/delta_net.c kernels/cpu/simd/kv_q8.c'
-inner_loops="$inner_loops kernels/cpu/simd/panel.c kernels/reference/attention.c"
+inner_loops='kernels/cpu/simd/attention.c kernels/cpu/simd/delta_net.c kernels/cpu/simd/kv_%.c'
+inner_loops="$inner_loops kernels/cpu/simd/panel_%.c kernels/reference/attention.c"
 inner_loops="$inner_loops kernels/reference/dense.c kernels/reference/recurrent.c"
 
 # sanitized NAME FLAGS [VARIABLE=VALUE...]: both suites on a build with a sanitizer.

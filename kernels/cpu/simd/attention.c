@@ -8,7 +8,7 @@
  * Order    Positions fall into spans of SPAN, counted from the start of the sequence. Within a
  *          span: scores by FMAs over the dimensions in order, a softmax, and FMAs over the
  *          positions in order. Then the spans are merged, first to last, whichever threads computed
- *          them. A position beyond a query's own adds an exact zero. kv_q8.c says where the
+ *          them. A position beyond a query's own adds an exact zero. kv_products.c says where the
  *          scales of KV_Q8_0 come in. */
 #include "kernels/cpu/simd/kv.h"
 
@@ -16,8 +16,7 @@
 
 enum {
     SPAN = 256,
-    GROUP_QUERIES = 32,
-    HELD_FLOATS = HELD_TILES * LANES,
+    GROUP_QUERIES = 48,
     STRIDE = KV_STRIDE,
 };
 
@@ -95,30 +94,6 @@ static void gather_queries(struct scratch *s, const struct attention_job *job,
     }
 }
 
-/* The scores of all the queries for one F16 tile. Meanwhile the values and the next keys arrive. */
-static void score_tile(float *scores, const struct scratch *s, int n_queries, struct kv_tile tile,
-                       const uint16_t *next_keys, int head_size) {
-    const uint16_t *keys = tile.keys, *values = tile.values;
-    for (int i = 0; i < n_queries; i++) memset(scores + i * STRIDE, 0, KV_TILE * sizeof *scores);
-    for (int d = 0; d < head_size; d += HELD_STEPS) {
-        UNROLL
-        for (int k = 0; k < HELD_STEPS; k++) {
-            __builtin_prefetch(next_keys + (d + k) * KV_TILE, 0, 2);
-            __builtin_prefetch(values + (d + k) * KV_TILE, 0, 2);
-        }
-        for (int slot = 0; slot < KV_TILE; slot += HELD_FLOATS) {
-            vfloat held[HELD_STEPS][HELD_TILES];
-            UNROLL
-            for (int k = 0; k < HELD_STEPS; k++) {
-                UNROLL
-                for (int t = 0; t < HELD_TILES; t++)
-                    held[k][t] = vload_f16(keys + (d + k) * KV_TILE + slot + t * LANES);
-            }
-            multiply_rows(scores + slot, STRIDE, held, s->queries[0] + d, STRIDE, n_queries);
-        }
-    }
-}
-
 /* Turns the first n scores into weights, and the rest of the n_computed into zeros. */
 static void softmax(struct partial *p, float *scores, int n, int n_computed) {
     const vfloat masked = vsplat(-INFINITY);
@@ -135,46 +110,10 @@ static void softmax(struct partial *p, float *scores, int n, int n_computed) {
     p->total = vsum(total);
 }
 
-/* Adds HELD_STEPS positions' F16 values. Only the first n were written: the rest could hold NaNs.
- */
-KERNEL void add_values(struct partial *out, const float *weights, int n_queries,
-                       const uint16_t *values, int n, int head_size) {
-    for (int d = 0; d < head_size; d += HELD_FLOATS) {
-        vfloat held[HELD_STEPS][HELD_TILES];
-        UNROLL
-        for (int k = 0; k < HELD_STEPS; k++) {
-            UNROLL
-            for (int t = 0; t < HELD_TILES; t++)
-                held[k][t] = k < n ? vload_f16(values + k * head_size + d + t * LANES) : vzero();
-        }
-        multiply_rows((float *)out + d, STRIDE, held, weights, STRIDE, n_queries);
-    }
-}
-
-static void add_span_f16(struct partial *out, const float *weights, int n_queries,
-                         const struct kv_tile *tiles, int n, int head_size) {
-    for (int at = 0; at < n; at += HELD_STEPS) {
-        const uint16_t *values = (uint16_t *)tiles[at / KV_TILE].values + at % KV_TILE * head_size;
-        if (n - at >= HELD_STEPS)
-            add_values(out, weights + at, n_queries, values, HELD_STEPS, head_size);
-        else
-            add_values(out, weights + at, n_queries, values, n - at, head_size);
-    }
-}
-
-static void add_span_q8(struct partial *out, const float *weights, int n_queries,
-                        const struct kv_tile *tiles, int n, int head_size) {
-    for (int at = 0; at < n; at += KV_TILE, tiles++) {
-        const int n_here = min_int(KV_TILE, n - at);
-        const void *next = at + KV_TILE < n ? tiles[1].values : tiles[1].keys;
-        ISA(kv_q8_add)
-        ((float *)out, weights + at, n_queries, tiles->values, n_here, next, head_size);
-    }
-}
-
 static void attend_span(struct partial *out, struct scratch *s, const struct attention_job *job,
                         const struct group *g, int start) {
-    const int head_size = job->a->head_size, end = n_visible(job, g, g->n_queries - 1);
+    const int head_size = job->a->head_size, n_queries = g->n_queries;
+    const int end = n_visible(job, g, n_queries - 1);
     const int n = min_int(SPAN, end - start), n_tiles = ceil_div(n, KV_TILE);
     assert(n_tiles > 0);
     struct kv_tile tiles[SPAN / KV_TILE + 1] = {0};
@@ -182,23 +121,22 @@ static void attend_span(struct partial *out, struct scratch *s, const struct att
         tiles[t] =
             kv_tile_at(job->cpu, job->a, g->seq, min_int(start + t * KV_TILE, end - 1), g->kv_head);
 
-    const bool q8 = job->cpu->host.be.options.kv_type == KV_Q8_0;
+    const struct kv_shape shape = {job->cpu->host.be.options.kv_type, head_size};
     for (int t = 0; t < n_tiles; t++) {
-        float *scores = s->scores[0] + t * KV_TILE;
         const void *next = t + 1 < n_tiles ? tiles[t + 1].keys : tiles[0].values;
-        if (q8)
-            ISA(kv_q8_score)(scores, s->queries[0], g->n_queries, tiles[t].keys, next, head_size);
-        else
-            score_tile(scores, s, g->n_queries, tiles[t], tiles[t + 1].keys, head_size);
+        ISA(kv_score)
+        (s->scores[0] + t * KV_TILE, s->queries[0], n_queries, tiles[t].keys, next, shape);
     }
-    for (int i = 0; i < g->n_queries; i++) {
+    for (int i = 0; i < n_queries; i++) {
         softmax(&out[i], s->scores[i], min_int(n, n_visible(job, g, i) - start), n_tiles * KV_TILE);
         memset(out[i].out, 0, (size_t)head_size * sizeof(float));
     }
-    if (q8)
-        add_span_q8(out, s->scores[0], g->n_queries, tiles, n, head_size);
-    else
-        add_span_f16(out, s->scores[0], g->n_queries, tiles, n, head_size);
+    for (int t = 0; t < n_tiles; t++) {
+        const void *next = t + 1 < n_tiles ? tiles[t + 1].values : tiles[t + 1].keys;
+        const float *weights = s->scores[0] + t * KV_TILE;
+        const int n_here = min_int(KV_TILE, n - t * KV_TILE);
+        ISA(kv_add)((float *)out, weights, n_queries, tiles[t].values, n_here, next, shape);
+    }
 }
 
 static void merge(struct partial *sum, const struct partial *next, int head_size) {

@@ -42,6 +42,7 @@ static void read_tensor(struct backend *be, float *values, const struct tensor *
 }
 
 static void add_ops(struct backend_ops *ops) {
+    ops->matmul_variant = ISA(matmul_variant);
     ops->write = write_tensor;
     ops->read = read_tensor;
     ops->rmsnorm = ISA(rmsnorm);

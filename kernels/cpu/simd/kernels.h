@@ -5,7 +5,14 @@
 #include "kernels/cpu/internal.h"
 #include "kernels/cpu/simd/vec.h"
 
-enum { BLOCK_VECTORS = LAYOUT_BLOCK / LANES, HELD_STEPS = 8 };
+enum { BLOCK_VECTORS = LAYOUT_BLOCK / LANES };
+
+#ifdef HAS_WORD_DOT
+/* Near this float, adding 1 to the bits adds 1 to the value. */
+#define PAIRED_ORIGIN 0x1.8p23f
+
+KERNEL vwords high_bytes(vwords x) { return x >> 8; }
+#endif
 
 KERNEL void round_block(struct int8_block *out, const vfloat x[BLOCK_VECTORS]) {
     vfloat magnitude = vabs(x[0]), nan_if_any = x[0] * 0.0f;
@@ -30,6 +37,12 @@ KERNEL void round_block(struct int8_block *out, const vfloat x[BLOCK_VECTORS]) {
     out->centre6[0] = finite ? -32 * (int32_t)first : 0;
     out->centre6[1] = finite ? -32 * (int32_t)second : 0;
     out->centre8 = 4 * (out->centre6[0] + out->centre6[1]);
+#ifdef HAS_WORD_DOT
+    const vwords pairs = (vwords)vload(out->q);
+    out->paired =
+        PAIRED_ORIGIN - (float)out->centre8 +
+        vsum(vfrom_int(vdot_words(high_bytes((vwords)((vbits)pairs << 8)), high_bytes(pairs))));
+#endif
 }
 
 /* Writes columns `column` to column + 31 of one of a matmul input's n_rows. */
@@ -42,49 +55,11 @@ KERNEL void input_put(const struct input *y, int n_rows, int row, int column,
     for (int i = 0; i < BLOCK_VECTORS; i++) vstore(y->floats[at].x + i * LANES, x[i]);
 }
 
-KERNEL void multiply_some_rows(float *sums, size_t sums_stride, vfloat w[HELD_STEPS][HELD_TILES],
-                               const float *x, size_t x_stride, int n_rows) {
-    vfloat sum[FLOAT_ROWS][HELD_TILES];
-    UNROLL
-    for (int r = 0; r < n_rows; r++) {
-        UNROLL
-        for (int t = 0; t < HELD_TILES; t++) sum[r][t] = vload(sums + r * sums_stride + t * LANES);
-    }
-    UNROLL
-    for (int k = 0; k < HELD_STEPS; k++) {
-        UNROLL
-        for (int r = 0; r < n_rows; r++) {
-            const vfloat factor = vsplat(x[r * x_stride + k]);
-            UNROLL
-            for (int t = 0; t < HELD_TILES; t++) sum[r][t] = vfma(w[k][t], factor, sum[r][t]);
-        }
-    }
-    UNROLL
-    for (int r = 0; r < n_rows; r++) {
-        UNROLL
-        for (int t = 0; t < HELD_TILES; t++) vstore(sums + r * sums_stride + t * LANES, sum[r][t]);
-    }
-}
-
-/* sums[r] += x[r][0] * w[0] + ... + x[r][7] * w[7] for each row r, one FMA after the other. The
- * inner loop of float matmuls and of attention: w is unpacked once and stays in registers. */
-KERNEL void multiply_rows(float *sums, size_t sums_stride, vfloat w[HELD_STEPS][HELD_TILES],
-                          const float *x, size_t x_stride, int n_rows) {
-    size_t r = 0;
-    for (; r + FLOAT_ROWS <= (size_t)n_rows; r += FLOAT_ROWS)
-        multiply_some_rows(sums + r * sums_stride, sums_stride, w, x + r * x_stride, x_stride,
-                           FLOAT_ROWS);
-    for (; r < (size_t)n_rows; r++)
-        multiply_some_rows(sums + r * sums_stride, sums_stride, w, x + r * x_stride, x_stride, 1);
-}
-
-/* sums = the products of one panel with the band of x's n_rows that starts at first_row. */
-void ISA(panel_multiply)(float sums[][PANEL_ROWS], const struct packed *w, int panel,
-                         const struct input *x, int n_rows, int first_row);
-
 /* y = W x for n_rows that need not be the step's. */
 void ISA(matmul_rows)(const struct cpu *cpu, float *y, size_t y_stride, const struct input *x,
                       int n_rows, const struct matrix *w);
+
+const struct variant *ISA(matmul_variant)(const struct backend *be, int index);
 
 void ISA(matmul)(struct backend *be, struct tensor *y, const struct tensor *x,
                  const struct matrix *w, const struct vector *bias);

@@ -27,18 +27,28 @@ static inline struct kv_tile kv_tile_at(const struct cpu *cpu, const struct atte
     return (struct kv_tile){keys, keys + page_tokens * row_bytes};
 }
 
-/* ---- KV_Q8_0. The rows of the floats are KV_STRIDE apart, one for each query. Each product also
- * fetches `next`, the keys or values of another tile. ---- */
+/* For a KV_Q8_0 tile's keys or its values: each position's scale for the group that starts at d. */
+KERNEL uint16_t *kv_scales(void *integers, int head_size, int d) {
+    return (uint16_t *)integers + KV_TILE / 2 * head_size + d;
+}
 
-void ISA(kv_q8_write)(struct kv_tile tile, int slot, const float *key, const float *value,
-                      int head_size);
+struct kv_shape {
+    enum kv_type type;
+    int head_size;
+};
+
+void ISA(kv_write)(struct kv_tile tile, int slot, const float *key, const float *value,
+                   struct kv_shape shape);
+
+/* ---- The rows of the floats are KV_STRIDE apart, one for each query. Each product also fetches
+ * `next`, the keys or values of another tile. ---- */
 
 /* scores = each query times each of a tile's keys, whether written or not. */
-void ISA(kv_q8_score)(float *scores, const float *queries, int n_queries, void *keys,
-                      const char *next, int head_size);
+void ISA(kv_score)(float *scores, const float *queries, int n_queries, void *keys, const char *next,
+                   struct kv_shape shape);
 
-/* out += the weights times a tile's first n_positions values. */
-void ISA(kv_q8_add)(float *out, const float *weights, int n_queries, void *values, int n_positions,
-                    const char *next, int head_size);
+/* out += the weights times a tile's first n_positions values. The rest could hold NaNs. */
+void ISA(kv_add)(float *out, const float *weights, int n_queries, void *values, int n_positions,
+                 const char *next, struct kv_shape shape);
 
 #endif

@@ -4,14 +4,15 @@
  * Threads  A task is one panel times one band of rows. Neighbouring tasks share the band, which
  *          stays in the L2 cache while the weights stream past.
  * Bytes    The weights once for each band.
- * Order    That of panel.c; then the bias or the residual is added. */
-#include "kernels/cpu/simd/kernels.h"
+ * Order    That of panel.h; then the bias or the residual is added. */
+#include "kernels/cpu/simd/panel.h"
 
 struct matmul_job {
     const struct cpu *cpu;
     const struct matrix *w;
     const struct input *x;
     int n_rows, n_panels;
+    panel_fn *variant;
 
     float *y; /* y = W x + addend, where the addend's stride is 0 for a bias */
     const float *addend;
@@ -22,6 +23,23 @@ struct matmul_job {
 
 static int panels_in(const struct segment *s) { return ceil_div(s->n_rows, PANEL_ROWS); }
 
+/* sums = the products of one panel with the band that starts at first_row. */
+static void multiply(float sums[][PANEL_ROWS], const struct matmul_job *job,
+                     const struct segment *s, int panel, int first_row) {
+    const size_t at = input_index(job->x, job->n_rows, first_row, 0);
+    struct panel p = {.w = *(struct packed *)s->data,
+                      .n_rows = min_int(BAND_ROWS, job->n_rows - first_row)};
+    p.w.data += (size_t)panel * PANEL_TILES * p.w.tile_bytes;
+    memset(sums, 0, (size_t)p.n_rows * sizeof sums[0]);
+    if (layout_is_integer(s->layout)) {
+        p.x = job->x->int8 + at;
+        job->variant((float *)sums, p);
+    } else {
+        p.floats = job->x->floats + at;
+        ISA(panel_floats)((float *)sums, p);
+    }
+}
+
 static void matmul_task(const void *arg, int task, int thread) {
     const struct matmul_job *job = arg;
     const int first_row = task / job->n_panels * BAND_ROWS;
@@ -30,7 +48,7 @@ static void matmul_task(const void *arg, int task, int thread) {
     for (; panel >= panels_in(s); s++) panel -= panels_in(s);
 
     float(*sums)[PANEL_ROWS] = cpu_scratch(job->cpu, thread);
-    ISA(panel_multiply)(sums, s->data, panel, job->x, job->n_rows, first_row);
+    multiply(sums, job, s, panel, first_row);
 
     const int column = s->first_row + panel * PANEL_ROWS;
     const int n_columns = min_int(PANEL_ROWS, s->n_rows - panel * PANEL_ROWS);
@@ -52,8 +70,8 @@ static void swiglu_task(const void *arg, int task, int thread) {
     const struct matmul_job *job = arg;
     const int first_row = task / job->n_panels * BAND_ROWS, panel = task % job->n_panels;
     float(*gate)[PANEL_ROWS] = cpu_scratch(job->cpu, thread), (*up)[PANEL_ROWS] = gate + BAND_ROWS;
-    ISA(panel_multiply)(gate, job->w->segments[0].data, panel, job->x, job->n_rows, first_row);
-    ISA(panel_multiply)(up, job->w->segments[1].data, panel, job->x, job->n_rows, first_row);
+    multiply(gate, job, &job->w->segments[0], panel, first_row);
+    multiply(up, job, &job->w->segments[1], panel, first_row);
 
     _Static_assert((int)PANEL_ROWS == (int)LAYOUT_BLOCK, "a task's outputs are rounded together");
     for (int r = 0; r < min_int(BAND_ROWS, job->n_rows - first_row); r++) {
@@ -67,6 +85,7 @@ static void swiglu_task(const void *arg, int task, int thread) {
 
 static void run(struct matmul_job *job, task_fn *task, int n_segments) {
     for (int i = 0; i < n_segments; i++) job->n_panels += panels_in(&job->w->segments[i]);
+    job->variant = ISA(panel_choose)(job->w, job->n_rows);
     threads_run(job->cpu->threads, task, job, job->n_panels * ceil_div(job->n_rows, BAND_ROWS));
 }
 

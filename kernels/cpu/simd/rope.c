@@ -4,7 +4,6 @@
  * Threads  A task is TASK_ROWS rows; lanes are neighbouring dimensions.
  * Bytes    Reads qkv, writes the queries back, and writes the keys and values to the cache.
  * Order    Each head by itself. */
-#include "base/half.h"
 #include "kernels/cpu/simd/kv.h"
 
 enum { TASK_ROWS = 16 };
@@ -31,19 +30,14 @@ static void norm_and_rotate(float *restrict x, const struct vector *gain,
     }
 }
 
-/* Clamped, since an infinity would turn a masked position's weight of 0 into NaN. */
-static void store_halves(uint16_t *out, const float *x, int n) {
-    for (int i = 0; i < n; i += LANES)
-        vstore_f16(out + i, vmin(vsplat(F16_MAX), vmax(vsplat(-F16_MAX), vload(x + i))));
-}
-
 static void rope_task(const void *arg, int task, int thread) {
     const struct rope_job *job = arg;
     const struct attention *a = job->a;
     const struct batch *batch = job->cpu->host.be.batch;
     const struct batch_seq *seq = batch->seqs;
-    uint16_t *key = cpu_scratch(job->cpu, thread);
     const int n = a->head_size;
+    const struct kv_shape shape = {job->cpu->host.be.options.kv_type, n};
+    (void)thread;
 
     for (int row = task * TASK_ROWS; row < min_int(batch->n_rows, (task + 1) * TASK_ROWS); row++) {
         while (row >= seq->first_row + seq->n_rows) seq++;
@@ -55,13 +49,7 @@ static void rope_task(const void *arg, int task, int thread) {
         for (int h = 0; h < a->n_kv_heads; h++, x += n) {
             const struct kv_tile tile = kv_tile_at(job->cpu, a, seq, position, h);
             norm_and_rotate(x, a->k_gain, angles, a);
-            if (job->cpu->host.be.options.kv_type == KV_Q8_0) {
-                ISA(kv_q8_write)(tile, slot, x, x + a->n_kv_heads * n, n);
-                continue;
-            }
-            store_halves(key, x, n);
-            for (int i = 0; i < n; i++) ((uint16_t *)tile.keys)[i * KV_TILE + slot] = key[i];
-            store_halves((uint16_t *)tile.values + slot * n, x + a->n_kv_heads * n, n);
+            ISA(kv_write)(tile, slot, x, x + a->n_kv_heads * n, shape);
         }
     }
 }

@@ -11,6 +11,8 @@
  *                  unsigned unless SIGNED_INT8) with x's signed ones. Exactly. Use it as
  *                      partial = vdot_start(sum); up to dot_run times partial = vdot(partial, ...);
  *                      sum = vdot_finish(sum, partial);
+ * and, where it defines HAS_WORD_DOT, vectors of int16 and
+ *   vdot_words     the sum, in each lane, of the products of its two int16s.
  *
  * The compiler is told not to fuse operations, so a kernel rounds just where its source says. */
 #ifndef KERNELS_CPU_SIMD_VEC_H

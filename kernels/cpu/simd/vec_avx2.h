@@ -48,6 +48,23 @@ KERNEL void vstore_int8(void *p, vint x) {
     _mm_storeu_si64(p, _mm_packs_epi16(words, words));
 }
 
+/* x, as a value that the compiler knows nothing of. Otherwise GCC reorders a long sum of integers
+ * so that all its terms come first, and spills them. */
+KERNEL vint vpinned(vint x) {
+#ifdef __AVX2__
+    __asm__("" : "+x"(x));
+#endif
+    return x;
+}
+
+#define HAS_WORD_DOT
+typedef int16_t vwords __attribute__((vector_size(32)));
+typedef uint16_t vunsigned_words __attribute__((vector_size(32)));
+
+KERNEL vint vdot_words(vwords a, vwords b) {
+    return (vint)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+
 /* vpmaddubsw adds two products into 16 bits, where they can stay for as many steps as are sure
  * not to overflow: 8 * 2 * 15 * 127, 4 * 2 * 31 * 127 and 2 * 2 * 63 * 127 are all below 2^15.
  * A full unsigned byte would saturate at once, so INT8 is signed and lends its sign to x. */
@@ -62,12 +79,13 @@ KERNEL vint vdot(vint partial, vint w, vint x, int bits) {
     if (bits == 8)
         return (vint)_mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)w),
                                           _mm256_sign_epi8((__m256i)x, (__m256i)w));
-    return (vint)_mm256_add_epi16((__m256i)partial, _mm256_maddubs_epi16((__m256i)w, (__m256i)x));
+    return vpinned(
+        (vint)_mm256_add_epi16((__m256i)partial, _mm256_maddubs_epi16((__m256i)w, (__m256i)x)));
 }
 
 KERNEL vint vdot_finish(vint sum, vint partial, int bits) {
     (void)bits;
-    return sum + (vint)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16(1));
+    return vpinned(sum + (vint)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16(1)));
 }
 
 #endif

@@ -1,0 +1,53 @@
+/* panel.h: the inner loops of every matmul, each of them one panel of weights times one band of
+ * input rows.
+ *
+ * Shapes   w: [PANEL_ROWS, K] in any layout, packed as in pack.h. x: up to BAND_ROWS rows of K, as
+ *          int8 blocks for integer weights and floats for the others. sums: f32 [rows, PANEL_ROWS].
+ * Lanes    A lane is an output.
+ * Bytes    The panel once. Memory-bound for a few rows, and bound by multiplies for many.
+ * Order    Floats: one FMA for each column, left to right. Integers: a group's products are summed
+ *          exactly, and the groups are scaled and added left to right. Neither the number of rows
+ *          nor the variant plays a part. */
+#ifndef KERNELS_CPU_SIMD_PANEL_H
+#define KERNELS_CPU_SIMD_PANEL_H
+
+#include "kernels/cpu/simd/kernels.h"
+
+enum { PANEL_TILES = PANEL_ROWS / LANES, VECTOR_BYTES = sizeof(vint), PREFETCH_BYTES = 2048 };
+
+#define EACH_BYTE(byte) (0x01010101U * (byte))
+
+struct panel {
+    struct packed w; /* whose data starts at this panel */
+    int n_rows;
+    const struct int8_block *x; /* [K / LAYOUT_BLOCK, n_rows] */
+    const struct float_block *floats;
+};
+
+/* Adds the products to `sums`. The panel comes as a copy, which the stores cannot alias. */
+typedef void panel_fn(float *sums, struct panel p);
+
+panel_fn ISA(panel_floats);
+panel_fn ISA(panel_held), ISA(panel_staged), ISA(panel_streamed), ISA(panel_paired);
+
+/* The variant that multiplies w's integer segments in a step of n_rows. */
+panel_fn *ISA(panel_choose)(const struct matrix *w, int n_rows);
+
+KERNEL const uint8_t *tile_of(const struct packed *w, int tile) {
+    return w->data + (size_t)tile * w->tile_bytes;
+}
+
+/* Asks for the bytes that lie PREFETCH_BYTES beyond n_bytes at `at` in a tile's values. Beyond
+ * their end that means the tile that is read next, which lies n_tiles further on. */
+KERNEL void prefetch_ahead(const struct packed *w, const uint8_t *tile, size_t at, int n_bytes,
+                           int n_tiles) {
+    at += PREFETCH_BYTES;
+    if (at >= w->value_bytes) at += (size_t)n_tiles * w->tile_bytes - w->value_bytes;
+    UNROLL
+    for (int i = 0; i < n_bytes; i += 64) __builtin_prefetch(tile + at + i);
+}
+
+/* Makes the compiler keep an array in memory, and read it anew from here on. */
+KERNEL void keep_in_memory(const void *array) { __asm__("" : : "r"(array) : "memory"); }
+
+#endif
