@@ -19,6 +19,7 @@ struct problem {
     bool extreme; /* every weight and activation is at the end of its range */
     bool with_nan, fast_prefill;
     bool rounded; /* the weights are those that cuda would multiply by */
+    int variant;  /* as in struct choices; solve gives NULL if it is not one for this problem */
 };
 
 struct run {
@@ -57,6 +58,14 @@ static float exact_input(const struct problem *p, int row, int column) {
     return unit * (largest ? sign * 127 : roundf(127 * rig_uniform(1, index)));
 }
 
+static bool choose(const struct backend *be, struct matrix *w, const struct problem *p) {
+    const struct variant *variant = NULL;
+    for (int i = 0; i < p->variant; i++)
+        if (!(variant = be->ops->matmul_variant(be, i))) return false;
+    w->choices.by_class[row_class(p->n_rows)] = (uint8_t)p->variant;
+    return !variant || variant->suits(be, w, p->n_rows);
+}
+
 /* The result is the caller's to free. */
 static float *solve(const char *device, const struct problem *p) {
     struct rig rig =
@@ -91,9 +100,11 @@ static float *solve(const char *device, const struct problem *p) {
     }
     if (p->with_nan) r.input[p->n_cols - 3] = NAN;
     rig_load(&rig, no_pool);
-    rig_run(&rig, &(struct batch){.n_rows = p->n_rows, .tokens = tokens}, forward, &r);
+    const bool suits = choose(rig.be, r.w, p);
+    if (suits) rig_run(&rig, &(struct batch){.n_rows = p->n_rows, .tokens = tokens}, forward, &r);
     rig_close(&rig);
-    return r.output;
+    if (!suits) free(r.output);
+    return suits ? r.output : NULL;
 }
 
 static void compare_with_reference(const char *device, struct problem p, double tolerance) {
@@ -202,6 +213,36 @@ TEST_ON_KERNELS(dense, a_row_has_the_same_bits_in_any_batch_on_any_threads) {
             free(part);
         }
         free(whole);
+    }
+}
+
+/* Returns how many variants suit the problem. */
+static int compare_variants(const char *device, struct problem p) {
+    const size_t n = (size_t)p.n_rows * (size_t)output_width(&p);
+    float *usual = solve(device, &p);
+    int n_compared = 0;
+    for (p.variant = 1; p.variant <= 16; p.variant++) {
+        float *y = solve(device, &p);
+        if (y) expect_same_bits(y, usual, n, "a variant");
+        n_compared += y != NULL;
+        free(y);
+    }
+    free(usual);
+    return n_compared;
+}
+
+TEST_ON_KERNELS(dense, every_cpu_variant_gives_the_same_bits) {
+    if (is_cuda(device)) cr_skip_test("the variants of cuda have a test of their own");
+    static const int row_counts[] = {1, 2, 3, 4, 7, 69};
+    for (const struct layout *l = rig_layouts; l < rig_layouts + RIG_N_LAYOUTS; l++) {
+        for (size_t i = 0; i < COUNT_OF(row_counts) && layout_is_integer(*l); i++) {
+            const struct problem p = {
+                NORM_THEN_MATMUL, *l, rig_layouts[10], 40, 512, .n_rows = row_counts[i],
+                .n_threads = 1};
+            cr_expect_geq(compare_variants(device, p), 2);
+        }
+        compare_variants(device, (struct problem){MATMUL, *l, *l, 16, 256, .n_rows = 5,
+                                                  .n_threads = 1, .extreme = true});
     }
 }
 
