@@ -16,8 +16,8 @@ enum {
 
 /* 32 activations, rounded to value = scale * q. The sums save a matmul from recomputing them. */
 struct int8_block {
-    float scale; /* before q, since panel_paired.c reads from a byte earlier */
     int8_t q[LAYOUT_BLOCK];
+    float scale;
     float sum;          /* scale * sum(q), which a weight's offset multiplies */
     int32_t centre8;    /* -128 * sum(q), which centres unsigned INT8 weights */
     int32_t centre6[2]; /* -32 * sum(q) over each half, which centres INT6 weights */

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#define EACH_BYTE(byte) (0x01010101U * (byte))
-
 enum direction { PACK, UNPACK };
 
 struct packed packed_describe(struct pack_style style, struct layout l, int n_rows, int n_cols) {
@@ -36,20 +34,21 @@ static inline void transfer(struct cursor *c, void *item, size_t item_bytes) {
     c->vector += c->n_lanes * item_bytes;
 }
 
-static void squeeze(uint32_t words[8], const uint32_t quads[8], int bits) {
-    words[4] = words[5] = 0;
-    for (int j = 0; j < 4; j++)
-        words[j] = (quads[j] & EACH_BYTE(15)) | (quads[j + 4] & EACH_BYTE(15)) << 4;
-    for (int j = 0; j < 8 && bits == 5; j++) words[4] |= (quads[j] >> 4 & EACH_BYTE(1)) << j;
-    for (int j = 0; j < 8 && bits == 6; j++)
-        words[4 + j / 4] |= (quads[j] >> 4 & EACH_BYTE(3)) << 2 * (j % 4);
+static inline uint32_t quad_of(const uint32_t words[8], int quad, int bits) {
+    uint32_t q = quad < bits ? words[quad] : 0;
+    for (int i = 0; i < PACK_FIELDS && quad >= bits; i++) {
+        const struct pack_field *f = &pack_fields[bits - 4][i];
+        if (f->quad == quad) q ^= words[f->vector] >> f->shift;
+    }
+    return q & EACH_BYTE((1U << bits) - 1);
 }
 
-static void spread(uint32_t quads[8], const uint32_t words[8], int bits) {
-    for (int j = 0; j < 8; j++) {
-        quads[j] = words[j % 4] >> 4 * (j / 4) & EACH_BYTE(15);
-        if (bits == 5) quads[j] |= (words[4] >> j & EACH_BYTE(1)) << 4;
-        if (bits == 6) quads[j] |= (words[4 + j / 4] >> 2 * (j % 4) & EACH_BYTE(3)) << 4;
+static inline void squeeze(uint32_t words[8], const uint32_t quads[8], int bits) {
+    for (int j = 0; j < bits; j++) words[j] = quads[j];
+    for (int i = 0; i < PACK_FIELDS; i++) {
+        const struct pack_field *f = &pack_fields[bits - 4][i];
+        const uint32_t wrong = quad_of(words, f->quad, bits) ^ quads[f->quad];
+        words[f->vector] ^= (wrong & EACH_BYTE(f->supplies)) << f->shift;
     }
 }
 
@@ -61,12 +60,14 @@ static inline void transfer_integers(struct cursor *c, const struct packed *p, u
         if (c->direction == PACK) {
             memcpy(quads, q + first, sizeof quads);
             for (int j = 0; j < 8 && bits == 8; j++) words[j] = quads[j] ^ flip;
-            if (bits < 8) squeeze(words, quads, bits);
+            if (bits == 4) squeeze(words, quads, 4); /* as constants, so that the loops fold */
+            if (bits == 5) squeeze(words, quads, 5);
+            if (bits == 6) squeeze(words, quads, 6);
         }
         for (int j = 0; j < bits; j++) transfer(c, &words[j], sizeof words[j]);
         if (c->direction == UNPACK) {
-            for (int j = 0; j < 8 && bits == 8; j++) quads[j] = words[j] ^ flip;
-            if (bits < 8) spread(quads, words, bits);
+            for (int j = 0; j < 8; j++)
+                quads[j] = bits == 8 ? words[j] ^ flip : quad_of(words, j, bits);
             memcpy(q + first, quads, sizeof quads);
         }
     }

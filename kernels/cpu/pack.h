@@ -9,10 +9,8 @@
  *   BF16      a vector for each two columns, the even one in the low half of each lane.
  *   integers  `bits` vectors for each 32 columns. Call four neighbouring columns a quad; a lane's
  *             four bytes belong to them.
- *             INT8: vector j is quad j.
- *             Others: vector j < 4 has the low nibbles of quads j and j + 4. For INT5, bit j of
- *             vector 4 is the top bit of quad j. For INT6, bits 2j and 2j + 1 of vectors 4 and 5
- *             are the top bits of quads j and j + 4.
+ *             Quad j < bits is the low bits of vector j. The others are kept in the bits that
+ *             are left over, as at struct pack_field.
  *   scales    for each group, F16 scales, then F16 offsets if stored. Under SCALING_NESTED, that
  *             for each nest, followed by the same for its groups' int8 factors. */
 #ifndef KERNELS_CPU_PACK_H
@@ -21,6 +19,31 @@
 #include "kernels/layout.h"
 
 enum { PANEL_ROWS = 32 };
+
+/* A quad from `bits` upwards is the exclusive or of its fields' shifted vectors, cut to `bits`
+ * bits. The shifts bring other quads' bits along, which packing cancels in advance. So unpacking
+ * needs one mask for a quad, and none for a field. */
+struct pack_field {
+    int quad, vector, shift;
+    unsigned supplies; /* these bits of the quad */
+};
+
+enum { PACK_FIELDS = 7 };
+
+/* For 4, 5 and 6 bits. No field disturbs the bits that an earlier one supplies. */
+static const struct pack_field pack_fields[3][PACK_FIELDS] = {
+    {{4, 0, 4, 15}, {5, 1, 4, 15}, {6, 2, 4, 15}, {7, 3, 4, 15}},
+    {{5, 0, 3, 28},
+     {5, 1, 6, 3},
+     {6, 2, 3, 28},
+     {6, 3, 6, 3},
+     {7, 1, 5, 1},
+     {7, 3, 4, 2},
+     {7, 4, 3, 28}},
+    {{6, 0, 2, 48}, {6, 1, 4, 12}, {6, 2, 6, 3}, {7, 3, 2, 48}, {7, 4, 4, 12}, {7, 5, 6, 3}},
+};
+
+#define EACH_BYTE(byte) (0x01010101U * (byte))
 
 /* What an instruction set asks of the packing. */
 struct pack_style {

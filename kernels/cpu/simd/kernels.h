@@ -11,7 +11,9 @@ enum { BLOCK_VECTORS = LAYOUT_BLOCK / LANES };
 /* Near this float, adding 1 to the bits adds 1 to the value. */
 #define PAIRED_ORIGIN 0x1.8p23f
 
-KERNEL vwords high_bytes(vwords x) { return x >> 8; }
+/* Of a vector's worth of signed bytes. */
+KERNEL vwords even_bytes(const int8_t *q) { return (vwords)((vunsigned_words)vload(q) << 8) >> 8; }
+KERNEL vwords odd_bytes(const int8_t *q) { return (vwords)vload(q) >> 8; }
 #endif
 
 KERNEL void round_block(struct int8_block *out, const vfloat x[BLOCK_VECTORS]) {
@@ -38,10 +40,8 @@ KERNEL void round_block(struct int8_block *out, const vfloat x[BLOCK_VECTORS]) {
     out->centre6[1] = finite ? -32 * (int32_t)second : 0;
     out->centre8 = 4 * (out->centre6[0] + out->centre6[1]);
 #ifdef HAS_WORD_DOT
-    const vwords pairs = (vwords)vload(out->q);
-    out->paired =
-        PAIRED_ORIGIN - (float)out->centre8 +
-        vsum(vfrom_int(vdot_words(high_bytes((vwords)((vbits)pairs << 8)), high_bytes(pairs))));
+    const vint pairs = vdot_words(even_bytes(out->q), odd_bytes(out->q));
+    out->paired = PAIRED_ORIGIN - (float)out->centre8 + vsum(vfrom_int(pairs));
 #endif
 }
 

@@ -33,10 +33,10 @@ static void multiply(float sums[][PANEL_ROWS], const struct matmul_job *job,
     memset(sums, 0, (size_t)p.n_rows * sizeof sums[0]);
     if (layout_is_integer(s->layout)) {
         p.x = job->x->int8 + at;
-        job->variant((float *)sums, p);
+        job->variant((vfloat *)sums, p);
     } else {
         p.floats = job->x->floats + at;
-        ISA(panel_floats)((float *)sums, p);
+        ISA(panel_floats)((vfloat *)sums, p);
     }
 }
 

@@ -15,8 +15,6 @@
 
 enum { PANEL_TILES = PANEL_ROWS / LANES, VECTOR_BYTES = sizeof(vint), PREFETCH_BYTES = 2048 };
 
-#define EACH_BYTE(byte) (0x01010101U * (byte))
-
 struct panel {
     struct packed w; /* whose data starts at this panel */
     int n_rows;
@@ -24,8 +22,8 @@ struct panel {
     const struct float_block *floats;
 };
 
-/* Adds the products to `sums`. The panel comes as a copy, which the stores cannot alias. */
-typedef void panel_fn(float *sums, struct panel p);
+/* `sums` start as zeros. The panel comes as a copy, which the stores cannot alias. */
+typedef void panel_fn(vfloat *sums, struct panel p);
 
 panel_fn ISA(panel_floats);
 panel_fn ISA(panel_held), ISA(panel_staged), ISA(panel_streamed), ISA(panel_paired);
@@ -46,8 +44,5 @@ KERNEL void prefetch_ahead(const struct packed *w, const uint8_t *tile, size_t a
     UNROLL
     for (int i = 0; i < n_bytes; i += 64) __builtin_prefetch(tile + at + i);
 }
-
-/* Makes the compiler keep an array in memory, and read it anew from here on. */
-KERNEL void keep_in_memory(const void *array) { __asm__("" : : "r"(array) : "memory"); }
 
 #endif

@@ -36,7 +36,7 @@ KERNEL vfloat load_column(const uint8_t *step, int k, enum layout_values values)
     return (vfloat)(k % 2 ? pair & 0xffff0000 : pair << 16);
 }
 
-KERNEL void multiply(float *sums, struct panel p, enum layout_values values) {
+KERNEL void multiply(vfloat *sums, struct panel p, enum layout_values values) {
     const int step_bytes = HELD_STEPS * VECTOR_BYTES / (values == VALUES_F32 ? 1 : 2);
     for (size_t column = 0; column < (size_t)p.w.n_cols; column += HELD_STEPS) {
         const float *factors =
@@ -51,7 +51,7 @@ KERNEL void multiply(float *sums, struct panel p, enum layout_values values) {
                 UNROLL
                 for (int k = 0; k < HELD_STEPS; k++) held[k][t] = load_column(tile + at, k, values);
             }
-            float *out = sums + first_tile * LANES;
+            float *out = (float *)(sums + first_tile);
             int r = 0;
             for (; r + FLOAT_ROWS <= p.n_rows; r += FLOAT_ROWS)
                 multiply_rows(out + r * PANEL_ROWS, held, factors + r * LAYOUT_BLOCK, FLOAT_ROWS);
@@ -61,7 +61,7 @@ KERNEL void multiply(float *sums, struct panel p, enum layout_values values) {
     }
 }
 
-void ISA(panel_floats)(float *sums, struct panel p) {
+void ISA(panel_floats)(vfloat *sums, struct panel p) {
     switch (p.w.layout.values) {
     case VALUES_F32: multiply(sums, p, VALUES_F32); break;
     case VALUES_F16: multiply(sums, p, VALUES_F16); break;

@@ -13,33 +13,37 @@ struct held {
     vfloat second; /* INT4 and INT5: the offset. INT6: the second group's scale. */
 };
 
-/* The bits of x from `from` upwards, moved to `to` within each byte, under a mask. */
-KERNEL vbits move_bits(vbits x, int from, int to, unsigned mask) {
-    return (from > to ? x >> (from - to) : x << (to - from)) & EACH_BYTE(mask << to);
-}
+/* A tile's scale and offset under SCALING_NESTED, which last for several blocks. */
+struct nest {
+    vfloat scale, second;
+};
 
 KERNEL void unpack_quads(vint quads[8], const uint8_t *values, int bits) {
     UNROLL
     for (int j = 0; j < 8; j++) {
-        vbits q = (vbits)vload(values + (bits == 8 ? j : j % 4) * VECTOR_BYTES);
-        if (bits < 8) q = move_bits(q, 4 * (j / 4), 0, 15);
-        if (bits == 5) q |= move_bits((vbits)vload(values + 4 * VECTOR_BYTES), j, 4, 1);
-        if (bits == 6)
-            q |= move_bits((vbits)vload(values + (4 + j / 4) * VECTOR_BYTES), 2 * (j % 4), 4, 3);
-        quads[j] = (vint)q;
+        vbits q = j < bits ? (vbits)vload(values + j * VECTOR_BYTES) : (vbits){0};
+        UNROLL
+        for (int i = 0; i < PACK_FIELDS; i++) {
+            if (j < bits) continue;
+            const struct pack_field *f = &pack_fields[bits - 4][i];
+            if (f->quad == j) q ^= (vbits)vload(values + f->vector * VECTOR_BYTES) >> f->shift;
+        }
+        quads[j] = (vint)(q & EACH_BYTE((1U << bits) - 1));
     }
 }
 
-/* Returns where the block's scales were. */
-KERNEL const uint8_t *unpack_scales(struct held *h, const uint8_t *scales, size_t block, int bits,
-                                    enum layout_scaling scaling) {
+/* Blocks come in order. Returns where this one's scales were. */
+KERNEL const uint8_t *unpack_scales(struct held *h, struct nest *nest, const uint8_t *scales,
+                                    size_t block, int bits, enum layout_scaling scaling) {
     if (scaling == SCALING_NESTED) {
         const size_t head_bytes = (size_t)(bits == 6 ? 2 : 4) * LANES;
-        const uint8_t *nest = scales + block / NEST_BLOCKS * (head_bytes + NEST_BLOCKS * 2 * LANES);
-        const uint8_t *factors = nest + head_bytes + block % NEST_BLOCKS * 2 * LANES;
-        h->scale = vload_f16(nest) * vfrom_int(vload_int8(factors));
+        const uint8_t *head = scales + block / NEST_BLOCKS * (head_bytes + NEST_BLOCKS * 2 * LANES);
+        const uint8_t *factors = head + head_bytes + block % NEST_BLOCKS * 2 * LANES;
+        if (block % NEST_BLOCKS == 0) nest->scale = vload_f16(head);
+        if (block % NEST_BLOCKS == 0 && bits < 6) nest->second = vload_f16(head + 2 * LANES);
+        h->scale = nest->scale * vfrom_int(vload_int8(factors));
         h->second =
-            vload_f16(bits == 6 ? nest : nest + 2 * LANES) * vfrom_int(vload_int8(factors + LANES));
+            (bits == 6 ? nest->scale : nest->second) * vfrom_int(vload_int8(factors + LANES));
         return factors;
     }
     const uint8_t *at = scales + block * (scaling == SCALING_OFFSET ? 4 : 2) * LANES;
@@ -50,16 +54,16 @@ KERNEL const uint8_t *unpack_scales(struct held *h, const uint8_t *scales, size_
 }
 
 /* A variant that reads n_streams tiles side by side goes on with the tile that far ahead. */
-KERNEL void unpack(struct held *h, const struct packed *w, int tile_index, size_t block,
-                   int n_streams, int bits) {
+KERNEL void unpack(struct held *h, struct nest *nest, const struct packed *w, int tile_index,
+                   size_t block, int n_streams, int bits) {
     const uint8_t *tile = tile_of(w, tile_index);
     const size_t at = block * (size_t)bits * VECTOR_BYTES;
     const enum layout_scaling scaling = bits == 8   ? SCALING_CENTRED
                                         : bits == 6 ? SCALING_NESTED
                                                     : w->layout.scaling;
     prefetch_ahead(w, tile, at, bits * VECTOR_BYTES, n_streams);
+    const uint8_t *scales = unpack_scales(h, nest, tile + w->value_bytes, block, bits, scaling);
     unpack_quads(h->quads, tile + at, bits);
-    const uint8_t *scales = unpack_scales(h, tile + w->value_bytes, block, bits, scaling);
     __builtin_prefetch(scales + (size_t)n_streams * w->tile_bytes);
 }
 
@@ -83,39 +87,34 @@ KERNEL void add_dots(vint dots[MOST_ROWS][PANEL_TILES], const struct held *held,
     }
 }
 
-/* Adds the products of n_tiles and n_rows to their sums. */
-KERNEL void add_block(float *sums, const struct held *held, int n_tiles, const struct int8_block *x,
-                      int n_rows, int bits) {
+/* Adds the products of n_tiles and n_rows to their sums. As little as can be waits for the dots. */
+KERNEL void add_block(vfloat *sums, const struct held *held, int n_tiles,
+                      const struct int8_block *x, int n_rows, int bits) {
     const int n_groups = bits == 6 ? 2 : 1;
-    vfloat scaled[MOST_ROWS][PANEL_TILES];
+    vfloat first_group[MOST_ROWS][PANEL_TILES];
     UNROLL
     for (int g = 0; g < n_groups; g++) {
         vint dots[MOST_ROWS][PANEL_TILES];
         UNROLL
-        for (int r = 0; r < n_rows; r++) {
-            const int32_t centre = bits == 6                   ? x[r].centre6[g]
-                                   : bits == 8 && !SIGNED_INT8 ? x[r].centre8
-                                                               : 0;
-            UNROLL
-            for (int t = 0; t < n_tiles; t++) dots[r][t] = vsplat_int(centre);
+        for (int i = 0; i < n_rows * n_tiles; i++) {
+            const int r = i / n_tiles;
+            dots[r][i % n_tiles] = vsplat_int(bits == 6                   ? x[r].centre6[g]
+                                              : bits == 8 && !SIGNED_INT8 ? x[r].centre8
+                                                                          : 0);
         }
         add_dots(dots, held, n_tiles, x, n_rows, g * 8 / n_groups, (g + 1) * 8 / n_groups, bits);
         UNROLL
-        for (int r = 0; r < n_rows; r++) {
-            UNROLL
-            for (int t = 0; t < n_tiles; t++)
-                scaled[r][t] = g == 0 ? vfrom_int(dots[r][t]) * held[t].scale
-                                      : vfma(vfrom_int(dots[r][t]), held[t].second, scaled[r][t]);
-        }
-    }
-    UNROLL
-    for (int r = 0; r < n_rows; r++) {
-        const vfloat x_scale = vsplat(x[r].scale), x_sum = vsplat(x[r].sum);
-        UNROLL
-        for (int t = 0; t < n_tiles; t++) {
-            float *at = sums + r * PANEL_ROWS + t * LANES;
-            const vfloat sum = vfma(scaled[r][t], x_scale, vload(at));
-            vstore(at, bits < 6 ? vfma(held[t].second, x_sum, sum) : sum);
+        for (int i = 0; i < n_rows * n_tiles; i++) {
+            const int r = i / n_tiles, t = i % n_tiles;
+            const vfloat dot = vfrom_int(dots[r][t]), x_scale = vsplat(x[r].scale);
+            vfloat *sum = &sums[r * PANEL_TILES + t];
+            if (bits < 6) *sum = vfma(held[t].second, vsplat(x[r].sum), *sum);
+            if (bits != 6)
+                *sum = vfma(dot, held[t].scale * x_scale, *sum);
+            else if (g == 0)
+                first_group[r][t] = dot * held[t].scale;
+            else
+                *sum = vfma(vfma(dot, held[t].second, first_group[r][t]), x_scale, *sum);
         }
     }
 }
@@ -124,30 +123,36 @@ KERNEL void add_block(float *sums, const struct held *held, int n_tiles, const s
 
 /* Calls a kernel with the bits as a constant. */
 #define WITH_BITS(kernel, p, ...)                                                                  \
-    switch ((p).w.layout.values) {                                                                 \
-    case VALUES_INT4: kernel(__VA_ARGS__, 4); break;                                               \
-    case VALUES_INT5: kernel(__VA_ARGS__, 5); break;                                               \
-    case VALUES_INT6: kernel(__VA_ARGS__, 6); break;                                               \
-    default: kernel(__VA_ARGS__, 8); break;                                                        \
-    }
+    do {                                                                                           \
+        const enum layout_values values = (p).w.layout.values;                                     \
+        if (values == VALUES_INT4) kernel(__VA_ARGS__, 4);                                         \
+        if (values == VALUES_INT5) kernel(__VA_ARGS__, 5);                                         \
+        if (values == VALUES_INT6) kernel(__VA_ARGS__, 6);                                         \
+        if (values == VALUES_INT8) kernel(__VA_ARGS__, 8);                                         \
+    } while (0)
+
+/* Makes the compiler keep an array in memory, and read it anew from here on. */
+KERNEL void keep_in_memory(const void *array) { __asm__("" : : "r"(array) : "memory"); }
 
 /* Unpacks a block of n_tiles once, and passes all the rows by it, n_abreast at a time. */
-KERNEL void rows_pass_by(float *sums, struct panel p, int n_tiles, int n_abreast, bool staged,
+KERNEL void rows_pass_by(vfloat *sums, struct panel p, int n_tiles, int n_abreast, bool staged,
                          int bits) {
     if (bits == 6) n_abreast = max_int(1, n_abreast / 2); /* two sums a row */
+    struct nest nests[PANEL_TILES] = {0};
     for (size_t block = 0; block < (size_t)p.w.n_cols / LAYOUT_BLOCK; block++, p.x += p.n_rows) {
         for (int first_tile = 0; first_tile < PANEL_TILES; first_tile += n_tiles) {
             struct held held[PANEL_TILES];
             UNROLL
             for (int t = 0; t < n_tiles; t++)
-                unpack(&held[t], &p.w, first_tile + t, block, PANEL_TILES, bits);
-            float *out = sums + first_tile * LANES;
+                unpack(&held[t], &nests[first_tile + t], &p.w, first_tile + t, block, PANEL_TILES,
+                       bits);
+            vfloat *out = sums + first_tile;
             const struct int8_block *row = p.x, *end = p.x + p.n_rows;
-            for (; end - row >= n_abreast; row += n_abreast, out += n_abreast * PANEL_ROWS) {
+            for (; end - row >= n_abreast; row += n_abreast, out += n_abreast * PANEL_TILES) {
                 if (staged) keep_in_memory(held);
                 add_block(out, held, n_tiles, row, n_abreast, bits);
             }
-            for (; n_abreast > 1 && row < end; row++, out += PANEL_ROWS) {
+            for (; n_abreast > 1 && row < end; row++, out += PANEL_TILES) {
                 if (staged) keep_in_memory(held);
                 add_block(out, held, n_tiles, row, 1, bits);
             }
@@ -156,31 +161,43 @@ KERNEL void rows_pass_by(float *sums, struct panel p, int n_tiles, int n_abreast
 }
 
 /* The weights are held in registers. */
-void ISA(panel_held)(float *sums, struct panel p) {
-    WITH_BITS(rows_pass_by, p, sums, p, HELD_TILES, INT8_ROWS, false)
+void ISA(panel_held)(vfloat *sums, struct panel p) {
+    WITH_BITS(rows_pass_by, p, sums, p, HELD_TILES, INT8_ROWS, false);
 }
 
 /* The weights wait in the L1 cache, so that all the panel's tiles share each load of the input. */
-void ISA(panel_staged)(float *sums,
-                       struct panel p){WITH_BITS(rows_pass_by, p, sums, p, PANEL_TILES, 2, true)}
+void ISA(panel_staged)(vfloat *sums, struct panel p) {
+    WITH_BITS(rows_pass_by, p, sums, p, PANEL_TILES, 2, true);
+}
 
-KERNEL void stream_tile(float *sums, struct panel p, int tile, int n_rows, int bits) {
-    for (size_t block = 0; block < (size_t)p.w.n_cols / LAYOUT_BLOCK; block++, p.x += p.n_rows) {
-        struct held held;
-        unpack(&held, &p.w, tile, block, 1, bits);
-        add_block(sums + tile * LANES, &held, 1, p.x, n_rows, bits);
+KERNEL void stream_tiles(vfloat *sums, struct panel p, int n_rows, int bits) {
+    const int n_tiles = n_rows <= 2 && bits < 8 ? 2 : 1; /* so that enough is in flight */
+    for (int first = 0; first < PANEL_TILES; first += n_tiles) {
+        vfloat own[MOST_ROWS * PANEL_TILES] = {0};
+        struct nest nests[2] = {0};
+        const struct int8_block *x = p.x;
+        for (size_t block = 0; block < (size_t)p.w.n_cols / LAYOUT_BLOCK; block++, x += p.n_rows) {
+            struct held held[2];
+            UNROLL
+            for (int t = 0; t < n_tiles; t++)
+                unpack(&held[t], &nests[t], &p.w, first + t, block, n_tiles, bits);
+            add_block(own, held, n_tiles, x, n_rows, bits);
+        }
+        UNROLL
+        for (int i = 0; i < n_rows * n_tiles; i++) {
+            const int at = i / n_tiles * PANEL_TILES + i % n_tiles;
+            sums[first + at] = own[at];
+        }
     }
 }
 
-/* One tile after the other, so that memory is read in order, with a loop for each number of rows.
- * More than MOST_ROWS take further passes, and unpack again. */
-void ISA(panel_streamed)(float *sums, struct panel p) {
+/* The sums are held in registers, and memory is read in order, tile after tile. More than MOST_ROWS
+ * take further passes, and unpack again. */
+void ISA(panel_streamed)(vfloat *sums, struct panel p) {
     for (int left = p.n_rows; left > 0;
-         left -= MOST_ROWS, p.x += MOST_ROWS, sums += MOST_ROWS * PANEL_ROWS) {
-        for (int tile = 0; tile < PANEL_TILES; tile++) {
-            UNROLL
-            for (int n = 1; n <= MOST_ROWS; n++)
-                if (n == min_int(left, MOST_ROWS)) WITH_BITS(stream_tile, p, sums, p, tile, n)
-        }
+         left -= MOST_ROWS, p.x += MOST_ROWS, sums += MOST_ROWS * PANEL_TILES) {
+        UNROLL
+        for (int n = 1; n <= MOST_ROWS; n++)
+            if (n == min_int(left, MOST_ROWS)) WITH_BITS(stream_tiles, p, sums, p, n);
     }
 }

@@ -8,6 +8,8 @@
 
 #ifdef HAS_WORD_DOT
 
+enum { RUN_BLOCKS = 4 }; /* that wait, widened, in the L1 cache while the rows pass by */
+
 /* One block of one tile, with its weights unsigned and widened. */
 struct widened {
     vwords even[8], odd[8];
@@ -33,14 +35,18 @@ KERNEL void widen(struct widened *out, const struct packed *w, int tile_index, s
     out->scale = vload_f16(scales);
 }
 
-KERNEL void add_row(float *sums, const struct widened w[PANEL_TILES], const struct int8_block *x) {
-    const int8_t *q = (const int8_t *)x + offsetof(struct int8_block, q);
+/* One block of one row, widened likewise. */
+struct widened_row {
+    vwords even, odd;
+};
+
+KERNEL void add_block(vfloat *sums, const struct widened w[PANEL_TILES],
+                      const struct widened_row *row, const struct int8_block *x) {
     vint dots[PANEL_TILES];
     UNROLL
     for (int j = 0; j < 8; j++) {
-        /* Reading a byte early puts the even columns in the high bytes. */
-        const vwords even = high_bytes((vwords)vsplat_quad(q + 4 * j - 1));
-        const vwords odd = high_bytes((vwords)vsplat_quad(q + 4 * j));
+        const vwords even = (vwords)vsplat_quad((const int8_t *)&row->even + 4 * j);
+        const vwords odd = (vwords)vsplat_quad((const int8_t *)&row->odd + 4 * j);
         UNROLL
         for (int t = 0; t < PANEL_TILES; t++)
             dots[t] = vpinned((j ? dots[t] : w[t].start) +
@@ -50,22 +56,39 @@ KERNEL void add_row(float *sums, const struct widened w[PANEL_TILES], const stru
     const vfloat paired = vsplat(x->paired), x_scale = vsplat(x->scale);
     UNROLL
     for (int t = 0; t < PANEL_TILES; t++)
-        vstore(sums + t * LANES,
-               vfma(((vfloat)dots[t] - paired) * w[t].scale, x_scale, vload(sums + t * LANES)));
+        sums[t] = vfma((vfloat)dots[t] - paired, w[t].scale * x_scale, sums[t]);
 }
 
-void ISA(panel_paired)(float *sums, struct panel p) {
+/* `x` is a row's first block, and its next ones lie x_stride apart. */
+KERNEL void add_row(vfloat *sums, struct widened w[][PANEL_TILES], const struct int8_block *x,
+                    int x_stride, int n_blocks) {
+    struct widened_row row[RUN_BLOCKS];
+    for (int b = 0; b < n_blocks; b++)
+        row[b] = (struct widened_row){even_bytes(x[b * x_stride].q), odd_bytes(x[b * x_stride].q)};
+    vfloat own[PANEL_TILES];
+    UNROLL
+    for (int t = 0; t < PANEL_TILES; t++) own[t] = sums[t];
+    NO_UNROLL
+    for (int b = 0; b < n_blocks; b++) add_block(own, w[b], &row[b], &x[b * x_stride]);
+    UNROLL
+    for (int t = 0; t < PANEL_TILES; t++) sums[t] = own[t];
+}
+
+void ISA(panel_paired)(vfloat *sums, struct panel p) {
     if (p.w.layout.values != VALUES_INT8) {
         ISA(panel_staged)(sums, p);
         return;
     }
-    for (size_t block = 0; block < (size_t)p.w.n_cols / LAYOUT_BLOCK; block++) {
-        struct widened widened[PANEL_TILES];
-        for (int t = 0; t < PANEL_TILES; t++) widen(&widened[t], &p.w, t, block);
-        for (float *out = sums; out < sums + p.n_rows * PANEL_ROWS; out += PANEL_ROWS) {
-            keep_in_memory(widened);
-            add_row(out, widened, p.x++);
-        }
+    for (int first = 0; first < p.w.n_cols / LAYOUT_BLOCK; first += RUN_BLOCKS) {
+        const int n_blocks = min_int(RUN_BLOCKS, p.w.n_cols / LAYOUT_BLOCK - first);
+        struct widened widened[RUN_BLOCKS][PANEL_TILES];
+        NO_UNROLL
+        for (int i = 0; i < n_blocks * PANEL_TILES; i++)
+            widen(&widened[i / PANEL_TILES][i % PANEL_TILES], &p.w, i % PANEL_TILES,
+                  (size_t)first + (size_t)i / PANEL_TILES);
+        for (int r = 0; r < p.n_rows; r++)
+            add_row(sums + r * PANEL_TILES, widened, p.x + first * p.n_rows + r, p.n_rows,
+                    n_blocks);
     }
 }
 

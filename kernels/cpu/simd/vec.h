@@ -29,6 +29,7 @@
 #else
 #define UNROLL _Pragma("GCC unroll 16")
 #endif
+#define NO_UNROLL _Pragma("GCC unroll 1")
 
 #if defined(ISA_AVX512)
 #include "kernels/cpu/simd/vec_avx512.h"
