@@ -83,3 +83,25 @@ void machine_raise_descriptor_limit(void) {
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
 }
+
+size_t machine_cache_bytes(void) {
+    cpu_set_t allowed, counted; /* a cache is known by the first core that shares it */
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return 0;
+    CPU_ZERO(&counted);
+    double total_kib = 0;
+    for (int core = 0; core < CPU_SETSIZE; core++) {
+        double kib = 0, first = core;
+        for (int index = 0; CPU_ISSET(core, &allowed); index++) {
+            char folder[96];
+            snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu%d/cache/index%d", core,
+                     index);
+            const double size = read_number(folder, "size", "");
+            if (isnan(size)) break;
+            kib = size, first = fmin(core, read_number(folder, "shared_cpu_list", ""));
+        }
+        if (kib == 0 || CPU_ISSET((int)first, &counted)) continue;
+        CPU_SET((int)first, &counted);
+        total_kib += kib;
+    }
+    return (size_t)(1024 * total_kib);
+}

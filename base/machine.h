@@ -13,4 +13,7 @@ size_t machine_free_bytes(void);
 /* Allows as many open files as the system will. The usual 1,024 are too few for connections. */
 void machine_raise_descriptor_limit(void);
 
+/* The last-level caches of the cores in the affinity mask, together; 0 if unknown. */
+size_t machine_cache_bytes(void);
+
 #endif

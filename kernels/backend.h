@@ -162,8 +162,9 @@ struct backend_ops {
     const struct variant *(*matmul_variant)(const struct backend *be, int index);
 
     /* The device's own clock; both NULL where an op's work is done when its call returns. Within a
-     * step that does not replay, `mark` notes the moment at which the device gets that far. After
-     * the step's wait, marked_ms gives the time between two of its marks. Number them from 0. */
+     * step that does not replay, or on either side of any submit, `mark` notes the moment at which
+     * the device gets that far. After the step's wait, marked_ms gives the time between two of its
+     * marks. Number them from 0. */
     void (*mark)(struct backend *be, int index);
     double (*marked_ms)(struct backend *be, int from, int to);
 

@@ -62,6 +62,23 @@ static inline bool case_multiplies(const struct kernel_case *c) {
     return c->matrix.n_segments > 0 && c->op != CASE_EMBED;
 }
 
+static inline bool case_has_pages(const struct kernel_case *c) {
+    return c->op == CASE_ROPE_AND_CACHE || c->op == CASE_ATTENTION;
+}
+static inline bool case_has_state(const struct kernel_case *c) {
+    return c->op == CASE_CONV || c->op == CASE_DELTA_NET;
+}
+static inline bool case_uses_pool(const struct kernel_case *c) {
+    return case_has_pages(c) || case_has_state(c);
+}
+
+/* A sequence that verifies logs all its rows but the first, and folds in half of the last step's.
+ */
+static inline int case_logged_rows(struct case_batch b) {
+    return b.n_rows <= CASE_MOST_VERIFIED ? b.n_rows - 1 : 0;
+}
+static inline int case_folded_rows(struct case_batch b) { return (case_logged_rows(b) + 1) / 2; }
+
 /* A zeroed struct is an empty one. */
 struct case_list {
     struct kernel_case *items;
@@ -90,9 +107,10 @@ struct case_text {
     char text[160];
 };
 
-const char *case_op_name(enum case_op op);     /* as in struct backend_ops */
-const char *case_layout_name(struct layout l); /* "q4_k": the file type that it is known by */
-struct case_text case_shape(const struct kernel_case *c);   /* "2048+512+512x1024", "8/2x256" */
-struct case_text case_layouts(const struct kernel_case *c); /* "q4_k+q6_k"; "" with no matrix */
+const char *case_op_name(enum case_op op);                     /* as in struct backend_ops */
+struct case_text case_shape(const struct kernel_case *c);      /* "2048+512+512x1024", "8/2x256" */
+struct case_text case_layouts(const struct kernel_case *c);    /* "q4_k+q6_k"; "" with no matrix */
+struct case_text case_batch_name(const struct kernel_case *c); /* "4", "8x1", "1x512@4096" */
+struct case_text case_name(const struct kernel_case *c);       /* all of these, for messages */
 
 #endif

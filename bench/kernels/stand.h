@@ -31,6 +31,9 @@ void stand_destroy(struct stand *s);
 /* A back end of the stand's kind that holds nothing, for its name, detail, options and variants. */
 struct backend *stand_backend(const struct stand *s);
 size_t stand_rotate_bytes(const struct stand *s);
+size_t stand_past_cache_bytes(const struct stand *s); /* the default for that */
+
+bool stand_is_gpu(const struct stand *s);
 
 /* On the GPU simulator, times mean nothing. */
 bool stand_is_simulated(const struct stand *s);
@@ -41,7 +44,9 @@ bool stand_mount(struct stand *s, const struct kernel_case *c, struct pawl_error
 
 /* STAND_DEFAULT, then every variant that suits the mounted case. Returns their number. */
 int stand_variants(const struct stand *s, int variants[STAND_MAX_VARIANTS]);
-const char *stand_variant_name(const struct stand *s, int variant); /* "default" for that */
+
+/* "default" for that one, and NULL beyond the back end's last. */
+const char *stand_variant_name(const struct stand *s, int variant);
 
 /* The default must write only finite values, and agree with the reference on a sample of the rows
  * and outputs. Each of `variants` must give all the default's bits. If not, this fails with a

@@ -166,6 +166,19 @@ static void copy_blocks(struct backend *be, const int32_t *to, const int32_t *fr
     threads_run(((struct cpu *)be)->threads, copy_task, &(struct copy_job){be, to, from}, n_blocks);
 }
 
+bool cpu_measure_ceilings(struct cpu_ceilings *out, const struct backend *be, size_t n_bytes,
+                          struct pawl_error *err) {
+    const int n_threads = be->options.n_threads;
+    n_bytes = max_size(n_bytes, (size_t)n_threads << 21);
+    struct threads *threads = threads_create(n_threads, err);
+    void *memory = threads ? mem_map_huge(n_bytes, err) : NULL;
+    if (memory)
+        ((const struct cpu *)be)->isa->measure_ceilings(out, threads, n_threads, memory, n_bytes);
+    mem_unmap(memory, n_bytes);
+    threads_destroy(threads);
+    return memory != NULL;
+}
+
 /* ---- Choosing kernels ---- */
 
 /* The best instruction set that this processor has, among those called `name` if given. */

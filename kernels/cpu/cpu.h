@@ -13,4 +13,15 @@ const char *cpu_isa_name(int index);
 struct backend *cpu_create(const struct backend_options *options, const char *isa,
                            struct pawl_error *err);
 
+/* The most that a CPU back end's threads and instruction set get through in a second. */
+struct cpu_ceilings {
+    double memory_bytes, cache_bytes;     /* read */
+    double float_products;                /* multiply-adds */
+    double int_products[VALUES_INT8 + 1]; /* of int8 inputs with weights of VALUES_INT4 and up */
+};
+
+/* Memory is read from n_bytes, which should be far more than the caches hold. */
+bool cpu_measure_ceilings(struct cpu_ceilings *out, const struct backend *be, size_t n_bytes,
+                          struct pawl_error *err);
+
 #endif

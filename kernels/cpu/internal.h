@@ -3,6 +3,7 @@
 #define KERNELS_CPU_INTERNAL_H
 
 #include "base/util.h"
+#include "kernels/cpu/cpu.h"
 #include "kernels/cpu/pack.h"
 #include "kernels/cpu/threads.h"
 #include "kernels/host.h"
@@ -57,6 +58,8 @@ struct cpu_isa {
     const char *name, *detail;
     struct pack_style style;
     void (*add_ops)(struct backend_ops *ops);
+    void (*measure_ceilings)(struct cpu_ceilings *out, struct threads *threads, int n_threads,
+                             void *memory, size_t n_bytes);
 };
 
 extern const struct cpu_isa cpu_isa_avx2, cpu_isa_avx512;

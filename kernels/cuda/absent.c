@@ -30,7 +30,12 @@ bool cuda_measure_copy(double *bytes_per_s, const char *number, size_t n_bytes,
 }
 
 bool cuda_measure_cublas(double *ms, const char *number, int n_outputs, int n_cols, int n_rows,
-                         struct pawl_error *err) {
-    (void)ms, (void)number, (void)n_outputs, (void)n_cols, (void)n_rows;
+                         size_t rotate_bytes, struct pawl_error *err) {
+    (void)ms, (void)number, (void)n_outputs, (void)n_cols, (void)n_rows, (void)rotate_bytes;
     return refuse(err);
+}
+
+size_t cuda_cache_bytes(struct backend *be) {
+    (void)be;
+    return 0;
 }

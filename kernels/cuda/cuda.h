@@ -40,8 +40,12 @@ bool cuda_cublas_version(int *version, const char *number, struct pawl_error *er
 bool cuda_measure_copy(double *bytes_per_s, const char *number, size_t n_bytes,
                        struct pawl_error *err);
 
-/* cuBLAS on F16 weights [n_outputs, n_cols] and n_rows rows of input. */
+/* cuBLAS on F16 weights [n_outputs, n_cols] and n_rows rows of input. A run makes one product with
+ * each of as many copies of the weights as add up to rotate_bytes, and `ms` is their mean. */
 bool cuda_measure_cublas(double *ms, const char *number, int n_outputs, int n_cols, int n_rows,
-                         struct pawl_error *err);
+                         size_t rotate_bytes, struct pawl_error *err);
+
+/* The L2 cache of a CUDA back end's GPU; 0 if the driver does not say. */
+size_t cuda_cache_bytes(struct backend *be);
 
 #endif

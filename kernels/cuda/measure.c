@@ -1,14 +1,15 @@
 /* The yardsticks that the kernels' speed is held against. */
-#include "kernels/cuda/cublas.h"
+#include "kernels/cuda/internal.h"
 
 #include <math.h>
 
-enum { N_RUNS = 5 };
+enum { N_RUNS = 5, MOST_PRODUCTS = 1024 };
 
 struct work {
     void (*queue)(struct gpu *g, const struct work *work, int run);
     char *to, *from;
     size_t n_bytes;
+    size_t n_products, n_copies; /* in a run, and of the weights */
     struct cublasContext *cublas;
     struct cublas_product product;
 };
@@ -69,22 +70,26 @@ bool cuda_measure_copy(double *bytes_per_s, const char *number, size_t n_bytes,
     return finish(&g, NULL, err);
 }
 
-/* Each run has weights of its own, as each layer does, so that they do not come from the cache. */
-static void queue_product(struct gpu *g, const struct work *work, int run) {
-    if (g->failed) return;
+/* Each product has weights of its own, as each layer does, so they do not come from the cache. */
+static void queue_products(struct gpu *g, const struct work *work, int run) {
     struct cublas_product product = work->product;
-    product.w.at = (uint16_t *)(work->from + (size_t)run * work->n_bytes);
-    cublas_multiply(work->cublas, g, &product);
+    for (size_t i = 0; i < work->n_products && !g->failed; i++) {
+        const size_t copy = ((size_t)run * work->n_products + i) % work->n_copies;
+        product.w.at = (uint16_t *)(work->from + copy * work->n_bytes);
+        cublas_multiply(work->cublas, g, &product);
+    }
 }
 
 bool cuda_measure_cublas(double *ms, const char *number, int n_outputs, int n_cols, int n_rows,
-                         struct pawl_error *err) {
+                         size_t rotate_bytes, struct pawl_error *err) {
     struct gpu g = {0};
     gpu_open(&g, number);
     const size_t row_bytes = (size_t)n_cols * sizeof(uint16_t);
-    struct work work = {.queue = queue_product, .n_bytes = (size_t)n_outputs * row_bytes};
+    struct work work = {.queue = queue_products, .n_bytes = (size_t)n_outputs * row_bytes};
+    work.n_products = min_size(1 + rotate_bytes / work.n_bytes, MOST_PRODUCTS);
+    work.n_copies = rotate_bytes ? work.n_products : N_RUNS;
     work.cublas = cublas_open(&g);
-    work.from = filled(&g, N_RUNS * work.n_bytes);
+    work.from = filled(&g, work.n_copies * work.n_bytes);
     work.product = (struct cublas_product){
         .y = {gpu_alloc(&g, (size_t)n_rows * (size_t)n_outputs * sizeof(float)), n_outputs},
         .x = {filled(&g, (size_t)n_rows * row_bytes), n_cols},
@@ -94,6 +99,13 @@ bool cuda_measure_cublas(double *ms, const char *number, int n_outputs, int n_co
         .n_cols = n_cols,
         .scale = 1,
     };
-    *ms = best_ms(&g, &work);
+    *ms = best_ms(&g, &work) / (double)work.n_products;
     return finish(&g, work.cublas, err);
+}
+
+size_t cuda_cache_bytes(struct backend *be) {
+    int n_bytes = 0;
+    cuda_driver.cuDeviceGetAttribute(&n_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE,
+                                     cuda_of(be)->gpu.device);
+    return (size_t)n_bytes;
 }

@@ -1,6 +1,7 @@
 #include "runtime/doctor/probe.h"
 
 #include <math.h>
+#include <string.h>
 
 /* Errors that rounding can cause, as shares of a row's largest value. */
 static const double F16_ROUNDING = 4e-3;   /* of weights and inputs, in sums that partly cancel */
@@ -69,9 +70,8 @@ static void note(struct probe_finding *f, double error, int row, int column, flo
     f->got = got, f->wanted = wanted;
 }
 
-/* `before` may be NULL. Returns the size that the errors are shares of. */
-static double compare_row(struct probe_finding *f, int row, const float *got, const float *wanted,
-                          const float *before, int n) {
+double probe_compare_row(struct probe_finding *f, int row, const float *got, const float *wanted,
+                         const float *before, int n) {
     double largest = 1e-30;
     for (int i = 0; i < n; i++)
         largest = fmax(largest, fabsf(wanted[i] - (before ? before[i] : 0)));
@@ -90,7 +90,6 @@ struct output {
     const struct matrix *matrix;
     const struct vector *gain;
     const float *before;
-    double tolerance; /* beyond that of every op */
 };
 
 /* Where weights of one width are partly integers and partly floats, a device may hold their input
@@ -105,11 +104,18 @@ static bool hides_rounding(const struct backend *be, const struct matrix *w) {
     return has_integers && width_has_floats;
 }
 
+double probe_tolerance(const struct backend *be, const char *op, const struct tensor *y,
+                       const struct matrix *w) {
+    double tolerance = F16_ROUNDING;
+    if (strcmp(op, "attention") == 0) tolerance += SOFTMAX_OF_F16;
+    if (y && y->use == TENSOR_MATMUL_INPUT) tolerance += INT8_OUTPUT;
+    if (w && hides_rounding(be, w)) tolerance += INT8_INPUT;
+    return tolerance;
+}
+
 static void describe(struct probe_finding *f, const struct probe *p, const struct output *o) {
     f->op = o->op, f->gain = o->gain;
-    f->tolerance = F16_ROUNDING + o->tolerance;
-    if (o->y && o->y->use == TENSOR_MATMUL_INPUT) f->tolerance += INT8_OUTPUT;
-    if (o->matrix && hides_rounding(p->side.be, o->matrix)) f->tolerance += INT8_INPUT;
+    f->tolerance = probe_tolerance(p->side.be, o->op, o->y, o->matrix);
 }
 
 static void check(struct probe *p, struct output o) {
@@ -125,8 +131,8 @@ static void check(struct probe *p, struct output o) {
     describe(&r->finding, p, &o);
     for (int row = 0; row < p->side.be->batch->n_rows; row++) {
         const size_t at = (size_t)row * (size_t)o.y->width;
-        compare_row(&r->finding, row, r->values + at, wanted + at, o.before ? o.before + at : NULL,
-                    o.n_columns ? o.n_columns : o.y->width);
+        probe_compare_row(&r->finding, row, r->values + at, wanted + at,
+                          o.before ? o.before + at : NULL, o.n_columns ? o.n_columns : o.y->width);
     }
     op_write(p->side.be, o.y, r->values);
 }
@@ -184,7 +190,7 @@ static void rope_and_cache(struct backend *be, struct tensor *qkv, const struct 
 static void attention(struct backend *be, struct tensor *y, const struct tensor *qkv,
                       const struct attention *a) {
     op_attention(inner(be), y, qkv, a);
-    CHECK(be, "attention", y, .tolerance = SOFTMAX_OF_F16);
+    CHECK(be, .op = "attention", y);
 }
 
 static void conv(struct backend *be, struct tensor *y, const struct tensor *x,
@@ -202,7 +208,8 @@ static void delta_net(struct backend *be, struct tensor *y, const struct tensor 
 static void compare_sample(struct probe_finding *f, int s, const struct batch *device,
                            const struct batch *reference, int n) {
     const float *logits = reference->logits + (size_t)s * (size_t)n;
-    const double size = compare_row(f, s, device->logits + (size_t)s * (size_t)n, logits, NULL, n);
+    const double size =
+        probe_compare_row(f, s, device->logits + (size_t)s * (size_t)n, logits, NULL, n);
     const struct batch_sample *how = &reference->samples[s];
     const struct batch_result *got = &device->results[s], *wanted = &reference->results[s];
     if (f->error > f->tolerance) return; /* the logits explain whatever follows */

@@ -30,6 +30,15 @@ enum { PROBE_TOKEN = -1, PROBE_LOGPROB = -2 };
 
 static inline bool probe_passed(const struct probe_finding *f) { return f->error <= f->tolerance; }
 
+/* What rounding explains in an op of `be` that writes `y` with `w`. Either may be NULL. */
+double probe_tolerance(const struct backend *be, const char *op, const struct tensor *y,
+                       const struct matrix *w);
+
+/* Keeps the row's worst error in `f`, if it is the worst so far. `before` is what the op added to,
+ * or NULL. Returns the size that the errors are shares of. */
+double probe_compare_row(struct probe_finding *f, int row, const float *got, const float *wanted,
+                         const float *before, int n);
+
 /* A loaded back end that does not replay, and a model that was declared to it. */
 struct probe_side {
     struct backend *be;

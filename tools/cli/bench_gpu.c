@@ -54,7 +54,7 @@ static bool measure(struct yardsticks *out, const struct gpu_flags *f, const cha
     out->device_detail =
         survey->devices[number ? strtol(number, NULL, 10) : survey->first_usable].detail;
     if (!cuda_cublas_version(&version, number, &out->no_cublas)) return true;
-    if (!cuda_measure_cublas(&ms, number, f->outputs, f->inputs, f->rows, err))
+    if (!cuda_measure_cublas(&ms, number, f->outputs, f->inputs, f->rows, 0, err))
         return explain("the matmul", "--rows, --outputs or --inputs", err);
     out->cublas_flop_per_s = 2.0 * f->rows * f->outputs * f->inputs / (ms / 1000);
     return true;

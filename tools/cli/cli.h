@@ -37,11 +37,14 @@ struct cli_command {
     const struct field *flags;                /* its own flags, or NULL */
     size_t flags_bytes;                       /* the size of the struct that they describe */
     bool takes_engine_flags, takes_sampling_flags;
+
+    /* NULL, or what must come before the engine's flags are checked, which starts the device. */
+    bool (*prepare)(struct pawl_error *err);
     bool (*run)(const struct cli_call *call, struct pawl_error *err);
 };
 
 extern const struct cli_command cli_serve, cli_run, cli_pull, cli_inspect, cli_perplexity,
-    cli_doctor, cli_bench_model, cli_bench_gpu, cli_bench_masks, cli_bench_serve;
+    cli_doctor, cli_bench_model, cli_bench_kernels, cli_bench_gpu, cli_bench_masks, cli_bench_serve;
 
 /* Turns MODEL into a path, which is yours to mem_free. A hub name is looked up in the Hugging Face
  * cache, and downloaded, with progress on stderr, if it is not there or `refresh` finds it old. */

@@ -11,8 +11,9 @@
 enum { EXIT_FAILED = 1, EXIT_WRONG_CALL = 2 };
 
 static const struct cli_command *const commands[] = {
-    &cli_serve,  &cli_run,         &cli_pull,      &cli_inspect,     &cli_perplexity,
-    &cli_doctor, &cli_bench_model, &cli_bench_gpu, &cli_bench_masks, &cli_bench_serve,
+    &cli_serve,      &cli_run,         &cli_pull,        &cli_inspect,
+    &cli_perplexity, &cli_doctor,      &cli_bench_model, &cli_bench_kernels,
+    &cli_bench_gpu,  &cli_bench_masks, &cli_bench_serve,
 };
 
 /* Whether `word` is the first of the command's two. NULL is the group of all commands. */
@@ -84,9 +85,10 @@ static int unknown_command(const char *word) {
 }
 
 static int run_command(const struct cli_command *command, char *const *words) {
-    struct cli_call call;
+    struct cli_call call = {0};
     struct pawl_error err;
-    const bool parsed = call_parse(&call, command, words, &err);
+    const bool parsed =
+        (!command->prepare || command->prepare(&err)) && call_parse(&call, command, words, &err);
     const bool ok = parsed && command->run(&call, &err);
     call_free(&call);
     if (ok) return 0;

@@ -57,4 +57,5 @@ static void add_ops(struct backend_ops *ops) {
     ops->sample = ISA(sample);
 }
 
-const struct cpu_isa ISA(cpu_isa) = {ISA_NAME, ISA_DETAIL, {LANES, SIGNED_INT8}, add_ops};
+const struct cpu_isa ISA(cpu_isa) = {
+    ISA_NAME, ISA_DETAIL, {LANES, SIGNED_INT8}, add_ops, ISA(measure_ceilings)};

@@ -80,4 +80,8 @@ void ISA(delta_net)(struct backend *be, struct tensor *y, const struct tensor *q
                     const struct tensor *gates, const struct delta_net *d);
 void ISA(sample)(struct backend *be, const struct tensor *x, const struct matrix *head);
 
+/* `memory` is at least 2 MiB for each thread, and is overwritten. */
+void ISA(measure_ceilings)(struct cpu_ceilings *out, struct threads *threads, int n_threads,
+                           void *memory, size_t n_bytes);
+
 #endif
