@@ -1,24 +1,21 @@
-"""Measures pawl beside a native llama.cpp on the same GGUF files: speed, memory and perplexity.
+"""Measures pawl beside the fastest of its peers, on the same GGUF files.
 
-qwen3.5-0.8b is generated weights in that model's shapes, so its perplexity is only a check that
-the engines agree. Speculation, caching and metrics have files of their own, which --models and
---types do not change. The peer's build and the files are cached under ~/.cache/pawl.
+llama.cpp is always a peer. Its build, the files and the peers' long contexts are cached under
+~/.cache/pawl. docs/development.md gives the method.
 """
 
 import argparse
 import os
-import re
+import signal
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from bench.peers import caching, files, report, scraping, speculation
-from bench.peers.engines import WINDOW, Pawl, Peer, Test
-from bench.peers.process import BenchError, run, say
-from tools.downloads import LLAMA_CPP_PYTHON_VERSION, DownloadError
-
-FILE_PARTS = ("prefill", "decode", "perplexity")  # measured on each file
-PARTS = (*FILE_PARTS, "speculation", "caching", "metrics")
+from bench.peers import files, report, results, speculation
+from bench.peers.engines import WINDOW
+from bench.peers.parts import DEFAULT_PARTS, PARTS, Benchmark
+from bench.peers.process import BenchError
+from tools.downloads import DownloadError
 
 
 def some_of(choices: Iterable[str]) -> Callable[[str], list[str]]:
@@ -40,6 +37,10 @@ def count(text: str) -> int:
     return int(text)
 
 
+def path(text: str) -> Path:
+    return Path(text).expanduser().absolute()
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m bench.peers",
@@ -47,117 +48,42 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
-    add("--pawl", type=Path, default="build/pawl", help="the program to measure")
-    add("--peer", type=Path, action="append", default=[], help="a further peer's build folder")
-    models = "smollm2-360m,qwen3.5-0.8b"
-    add("--models", type=some_of(files.MODELS), default=models, help=", ".join(files.MODELS))
-    add("--types", type=some_of(files.TYPES), default=",".join(files.TYPES), help="weight types")
-    add("--parts", type=some_of(PARTS), default=",".join(PARTS), help="what to measure")
+    add("--pawl", type=path, default="build/pawl", help="the program to measure")
+    add("--peer", action="append", default=[], help="a further peer's build folder")
+    add("--parts", type=some_of(PARTS), default=",".join(DEFAULT_PARTS), help=", ".join(PARTS))
+    models = ", ".join(files.MODELS)
+    add("--models", type=some_of(files.MODELS), help=f"in place of each part's own: {models}")
+    add("--types", type=some_of(files.TYPES), default="Q8_0,Q4_K_M", help=", ".join(files.TYPES))
     cases = speculation.CASES
     add("--cases", type=some_of(cases), default=",".join(cases), help="of the speculation part")
-    add("--rounds", type=count, default=3, help="runs of each engine, taken in turns")
+    add("--rounds", type=count, default=9, help="runs of each engine, taken in turns")
     add("--threads", type=count, default=len(os.sched_getaffinity(0)), help="for every engine")
     add("--prompt-tokens", type=count, default=512, help="tokens to prefill")
-    add("--reply-tokens", type=count, default=64, help="tokens to decode")
+    add("--reply-tokens", type=count, default=32, help="tokens that one stream decodes")
+    add("--depth", type=count, default=8000, help="tokens of context in the depth part")
+    add("--search-depth", type=count, help="a shorter context for that part's search")
     add("--prefix-tokens", type=count, default=4000, help="of caching's and metrics' prompts")
-    add("--no-search", action="store_true", help="do not search for the peers' best settings")
-    add("--text", type=Path, help="the text to score, if not llama.cpp's CONTRIBUTING.md")
+    add("--no-search", action="store_true", help="try only each engine's likeliest setting")
+    add("--reuse", type=path, help="earlier results, whose trials the search need not repeat")
+    add("--text", type=path, help="the text to score, if not llama.cpp's CONTRIBUTING.md")
     add("--windows", type=count, default=3, help=f"windows of {WINDOW} tokens to score")
-    add("--json", type=Path, help="a file to save the results in, with every sample")
+    add("--json", type=path, help="a file to save results in as they come, or to add them to")
+    add("--show", type=path, help="print the results in this file, and measure nothing")
     return parser.parse_args()
-
-
-def processor_name() -> str:
-    match = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return match[1] if match else os.uname().machine
-
-
-class Benchmark:
-    def __init__(self, args: argparse.Namespace) -> None:
-        self.args = args
-        self.pawl = Pawl(args.pawl, args.threads)
-        version = run(args.pawl, "--version").stdout.strip()
-        self.peers = [Peer(str(build), build.expanduser(), args.threads) for build in args.peer]
-        self.peers.insert(0, Peer("llama.cpp", files.llama_cpp_build(), args.threads))
-        self.servers = speculation.Engines(args.pawl, files.llama_cpp_build(), args.threads)
-        self.text: Path = args.text or files.default_text()
-        self.results = report.Results(
-            {
-                "pawl": version,
-                "llama.cpp": f"from llama-cpp-python {LLAMA_CPP_PYTHON_VERSION}, built natively",
-                "processor": processor_name(),
-                "threads": args.threads,
-                "rounds": args.rounds,
-                "text": f"{self.text.name}, up to {args.windows} windows of {WINDOW} tokens",
-            }
-        )
-
-    def measure_speed(self, file: Path, test: Test) -> report.Memory:
-        rows = []
-        for peer in self.peers:
-            search = not self.args.no_search
-            settings = peer.best_settings(file, test) if search else peer.likely_settings()
-            name = f"{test.name} {test.prompt_tokens or test.reply_tokens}"
-            rows.append(report.Speed(file.stem, name, peer.name, settings))
-        runs = []
-        for _ in range(self.args.rounds):
-            runs.append(self.pawl.bench(file, test))
-            for peer, row in zip(self.peers, rows, strict=True):
-                row.pawl_rates.append(runs[-1][f"{test.name}_tokens_per_s"]["mean"])
-                row.peer_rates.append(peer.rate(file, test, row.peer_settings))
-        self.results.speed += rows
-        self.results.setup["device"] = runs[0]["engine"]["device_detail"]
-        memory = max((r["memory"] for r in runs), key=lambda m: m["peak_resident_bytes"])
-        sizes = (memory[key] for key in ("peak_resident_bytes", "weight_bytes", "pool_bytes"))
-        return report.Memory(file.stem, *sizes)
-
-    def measure_perplexity(self, file: Path) -> None:
-        ours = self.pawl.perplexity(file, self.text, self.args.windows)
-        for peer in self.peers:
-            theirs = peer.perplexity(file, self.text, self.args.windows)
-            self.results.perplexity.append(report.Perplexity(file.stem, peer.name, ours, theirs))
-
-    def measure(self, file: Path, parts: list[str]) -> None:
-        tests = {
-            "prefill": Test("prefill", self.args.prompt_tokens, 0),
-            "decode": Test("decode", 0, self.args.reply_tokens),
-        }
-        memory = []
-        for part in parts:
-            say(f"{file.stem}: {part}")
-            if part in tests:
-                memory.append(self.measure_speed(file, tests[part]))
-            else:
-                self.measure_perplexity(file)
-        if memory:
-            self.results.memory.append(max(memory, key=lambda m: m.peak_bytes))
-
-    def measure_speculation(self) -> None:
-        speculation.measure(self.servers, self.args.cases, self.args.rounds, self.results)
-        for row in self.results.speculation:
-            if row.engine == "pawl" and not row.same_replies:
-                raise BenchError(f"{row.case}: pawl's replies change under {row.flags}")
 
 
 def main() -> None:
     args = parse_arguments()
+    if args.show:
+        print(report.as_text(results.load(args.show)))
+        return
+    for name in signal.SIGTERM, signal.SIGHUP:  # so that no engine is left behind
+        signal.signal(name, signal.default_int_handler)
     benchmark = Benchmark(args)
-    parts = [part for part in args.parts if part in FILE_PARTS]
-    models = args.models if parts else []
-    paths = [files.gguf_file(model, kind) for model in models for kind in args.types]
     try:
-        for path in paths:
-            benchmark.measure(path, parts)
-        if "speculation" in args.parts:
-            benchmark.measure_speculation()
-        if "caching" in args.parts:
-            caching.measure(benchmark.servers, args.prefix_tokens, args.rounds, benchmark.results)
-        if "metrics" in args.parts:
-            scraping.measure(benchmark.servers, args.prefix_tokens, args.rounds, benchmark.results)
+        benchmark.measure()
     finally:  # a run that is cut short still shows what it has measured
         print(report.as_text(benchmark.results))
-        if args.json:
-            args.json.write_text(report.as_json(benchmark.results), encoding="utf-8")
 
 
 if __name__ == "__main__":
@@ -165,3 +91,5 @@ if __name__ == "__main__":
         main()
     except (BenchError, DownloadError, OSError) as failure:
         sys.exit(f"bench-peers: {failure}")
+    except KeyboardInterrupt:
+        sys.exit("bench-peers: interrupted")

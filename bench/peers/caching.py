@@ -1,6 +1,5 @@
 """The prefix cache, and a running stream beside a long prompt, over HTTP."""
 
-import random
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,20 +10,16 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from bench.peers import files, report, servers
+from bench.peers import files, results, servers
+from bench.peers.engines import Engine, Pawl, Peer
 from bench.peers.process import BenchError, say
-from bench.peers.speculation import Engines
+from bench.peers.prompts import random_ids
 
 N_NEW_TOKENS = 8  # that follow the cached prefix
 N_QUIET_GAPS = 32
 STREAM_TOKENS = 4096  # more than a stream can make while a prompt is read
-LETTER = 64  # a token that is one letter, so that each of the stream's tokens makes a chunk
 SETTLED_S = 1.0
-
-
-def random_ids(n_tokens: int, seed: int) -> list[int]:
-    """Every vocabulary has these, and a token's id does not change what it costs."""
-    return random.Random(seed).choices(range(256), k=n_tokens)
+PAWL_BATCH = 32  # its default
 
 
 def first_token(port: int, prompt: list[int]) -> tuple[float, Any]:
@@ -33,10 +28,6 @@ def first_token(port: int, prompt: list[int]) -> tuple[float, Any]:
     started = time.monotonic()
     reply = servers.request(port, "/v1/completions", body)
     return (time.monotonic() - started) * 1000, reply["timings"]
-
-
-def warm_up(port: int) -> None:
-    first_token(port, random_ids(16, seed=0))
 
 
 def wait_for_files(folder: Path) -> None:
@@ -61,25 +52,25 @@ class Contender:
     def use_slot(self, port: int, action: str) -> float:
         started = time.monotonic()
         if self.saves_by_request:
-            servers.request(port, f"/slots/0?action={action}", {"filename": "prefix"})
+            servers.use_slot(port, action, "prefix")
         return (time.monotonic() - started) * 1000
 
 
-def measure_prefix(engine: Contender, row: report.Prefix) -> None:
+def measure_prefix(engine: Contender, row: results.Prefix) -> None:
     prefix = random_ids(row.n_tokens, seed=1)
     prompt = prefix + random_ids(N_NEW_TOKENS, seed=2)
     with tempfile.TemporaryDirectory() as folder:
         command = (*engine.command, engine.folder_flag, folder)
-        with servers.serve(*command) as port:  # which ends with SIGKILL
-            warm_up(port)
+        with servers.serve(*command) as (_, port):  # which ends with SIGKILL
+            servers.warm_up(port)
             row.cold_ms.append(first_token(port, prefix)[0])
             engine.use_slot(port, "save")
             wait_for_files(Path(folder))
             ms, timings = first_token(port, prompt)
             row.cached_ms.append(ms)
             row.n_cached.append(timings["cache_n"])
-        with servers.serve(*command) as port:
-            warm_up(port)
+        with servers.serve(*command) as (_, port):
+            servers.warm_up(port)
             restore_ms = engine.use_slot(port, "restore")
             ms, timings = first_token(port, prefix + random_ids(N_NEW_TOKENS, seed=3))
             row.restarted_ms.append(restore_ms + ms)
@@ -90,11 +81,10 @@ def gaps_ms(times: list[float]) -> list[float]:
     return [(later - earlier) * 1000 for earlier, later in pairwise(times)]
 
 
-def measure_stall(engine: Contender, row: report.Stall, solo_ms: float | None = None) -> None:
-    body = {"prompt": random_ids(16, seed=4), "max_tokens": STREAM_TOKENS, "temperature": 0}
-    body |= {"ignore_eos": True, "logit_bias": {str(LETTER): 100}, "id_slot": 1}
-    with servers.serve(*engine.command) as port, ThreadPoolExecutor(1) as pool:
-        warm_up(port)
+def measure_stall(engine: Contender, row: results.Stall, solo_ms: float | None = None) -> None:
+    body = servers.letters(random_ids(16, seed=4), STREAM_TOKENS) | {"id_slot": 1}
+    with servers.serve(*engine.command) as (_, port), ThreadPoolExecutor(1) as pool:
+        servers.warm_up(port)
         row.solo_ms.append(solo_ms or first_token(port, random_ids(row.n_tokens, seed=5))[0])
         with closing(servers.chunk_times(port, "/v1/completions", body)) as chunks:
             quiet = list(islice(chunks, N_QUIET_GAPS + 1))
@@ -112,28 +102,25 @@ def measure_stall(engine: Contender, row: report.Stall, solo_ms: float | None = 
     row.longest_gap_ms.append(max(gaps_ms(during)))
 
 
-def contenders(engines: Engines, file: Path, n_tokens: int) -> tuple[Contender, Contender]:
+def contender(engine: Engine, file: Path, n_tokens: int) -> Contender:
     context = max(n_tokens, STREAM_TOKENS) + 64
-    pawl: list[object] = [engines.pawl, "serve", file, "--threads", engines.threads]
-    pawl += ["--context", context, "--draft", "none"]
-    peer: list[object] = [engines.peer_build / "bin" / "llama-server", "-m", file]
-    peer += ["-t", engines.threads, "-c", 2 * context, "-np", 2]
-    return (
-        Contender("pawl", pawl, "--cache-dir", saves_by_request=False),
-        Contender("llama.cpp", peer, "--slot-save-path", saves_by_request=True),
-    )
+    if isinstance(engine, Pawl):
+        command = engine.server(file, context, PAWL_BATCH)
+        return Contender(engine.name, command, "--cache-dir", saves_by_request=False)
+    command = engine.command("llama-server", file, context, 2)
+    return Contender(engine.name, command, "--slot-save-path", saves_by_request=True)
 
 
-def measure(engines: Engines, n_tokens: int, n_rounds: int, out: report.Results) -> None:
+def measure(engines: tuple[Pawl, Peer], n_tokens: int, n_rounds: int, out: results.Results) -> None:
     file = files.gguf_file("qwen3.5-0.8b", "Q8_0")
-    pawl, peer = contenders(engines, file, n_tokens)
+    pawl, peer = (contender(engine, file, n_tokens) for engine in engines)
     for engine in pawl, peer:
         say(f"{file.stem}: caching, {engine.name}")
-        prefix, stall = report.Prefix(engine.name, n_tokens), report.Stall(engine.name, n_tokens)
+        prefix, stall = results.Prefix(engine.name, n_tokens), results.Stall(engine.name, n_tokens)
         # The peer's prefill takes several times as long. It writes nothing while it reads a
         # prompt, so its cold time serves as its solo time too.
         for _ in range(n_rounds if engine is pawl else 1):
             measure_prefix(engine, prefix)
             measure_stall(engine, stall, prefix.cold_ms[-1] if engine is peer else None)
-        out.prefix.append(prefix)
-        out.stall.append(stall)
+        out.put(prefix)
+        out.put(stall)

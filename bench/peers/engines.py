@@ -1,98 +1,130 @@
-"""One measurement by one engine: pawl, or a build of llama.cpp or of a fork with the same tools."""
+"""How to call each engine: pawl, or a build of llama.cpp or of a fork with the same tools."""
 
 import json
 import re
 from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from bench.peers.process import BenchError, run
+from bench.peers.process import failure, run
 
 WINDOW = 512
+DRAFT_DEPTHS = (3, 2, 1)
+CONFIDENT = 0.75  # the chance below which a peer may be told to stop drafting
 
-Settings = dict[str, str]  # flags of llama-bench, and their values
+Flags = tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Test:
-    """One of the two counts is 0."""
+class Choice(Enum):
+    """A matter that an engine may have several settings for."""
 
-    name: str
-    prompt_tokens: int
-    reply_tokens: int
+    REPACKING = auto()  # of the weights, at load
+    ATTENTION = auto()  # flash attention, which also decides the layout of the KV cache
+    MERGING = auto()  # Q, K and V as one matrix
+    STEP_SIZE = auto()  # the rows of a prefill step
+    DRAFTS = auto()
+    DRAFT_HEAD = auto()  # a coarser output head for drafts
 
 
 @dataclass(frozen=True)
 class Pawl:
     program: Path
     threads: int
+    name = "pawl"
 
-    def _json(self, *arguments: object) -> Any:
+    def settings(self, choice: Choice) -> list[Flags]:
+        if choice is not Choice.DRAFTS:
+            return [()]
+        fixed = [("--draft", "mtp", "--draft-depth", str(depth)) for depth in DRAFT_DEPTHS]
+        return [("--draft", "mtp"), *fixed]
+
+    def server(self, file: Path, context: int, n_streams: int = 1) -> list[object]:
+        """Without drafts, unless a later flag says otherwise."""
+        room = ("--context", context, "--max-batch", n_streams)
+        return [self.program, "serve", file, "--threads", self.threads, *room, "--draft", "none"]
+
+    def json(self, *arguments: object) -> Any:
         return json.loads(run(self.program, *arguments, "--threads", self.threads, "--json").stdout)
 
-    def bench(self, file: Path, test: Test) -> Any:
+    def bench(self, file: Path, prompt_tokens: int, reply_tokens: int) -> Any:
         """The result of `pawl bench model`, which docs/cli.md describes."""
-        counts = ("--prompt-tokens", test.prompt_tokens, "--reply-tokens", test.reply_tokens)
+        counts = ("--prompt-tokens", prompt_tokens, "--reply-tokens", reply_tokens)
         # Any peak would pass under the default pool: gigabytes that this run never touches.
-        room = ("--context", test.prompt_tokens + test.reply_tokens + 2, "--max-batch", 1)
-        return self._json("bench", "model", file, *counts, *room, "--repeats", 1)
+        room = ("--context", prompt_tokens + reply_tokens + 2, "--max-batch", 1)
+        return self.json("bench", "model", file, *counts, *room, "--repeats", 1)
+
+    def memory_bandwidth(self, file: Path) -> float:
+        """The machine's, in bytes a second. The case is one that takes next to no time."""
+        case = ("--op", "rmsnorm", "--rows", 1, "--samples", 1)
+        return float(self.json("bench", "kernels", file, *case)["ceilings"]["memory_bytes_per_s"])
 
     def perplexity(self, file: Path, text: Path, n_windows: int) -> float:
-        result = self._json("perplexity", file, text, "--window", WINDOW, "--windows", n_windows)
+        result = self.json("perplexity", file, text, "--window", WINDOW, "--windows", n_windows)
         return float(result["perplexity"])
 
 
+@dataclass(frozen=True)
 class Peer:
-    # The settings worth trying, each with the likelier value first. A build has some of them:
-    # flash attention, weights repacked at load (llama.cpp's flag, ik_llama.cpp's), and the rows
-    # of a prefill step.
-    _CHOICES = (
-        ("-fa", "1", "0"),
-        ("--repack", "1", "0"),
-        ("-rtr", "1", "0"),
-        ("-ub", "512", "256"),
-    )
+    name: str
+    build: Path
+    threads: int
 
-    def __init__(self, name: str, build: Path, threads: int) -> None:
-        self.name = name
-        self._bin = build / "bin"
-        self._threads = threads
-        flags = re.findall(r"--?[\w-]+", run(self._bin / "llama-bench", "--help").stdout)
-        self._choices = [choice for choice in self._CHOICES if choice[0] in flags]
+    def program(self, name: str) -> Path:
+        return self.build / "bin" / name
 
-    def _number(self, pattern: str, program: str, *arguments: object) -> float:
-        result = run(self._bin / program, "-t", self._threads, *arguments)
-        match = re.search(pattern, result.stdout + result.stderr)
-        if not match:
-            raise BenchError(f"{self._bin / program} printed no result:\n{result.stderr[-2000:]}")
-        return float(match[1])
+    @cached_property
+    def _help_words(self) -> set[str]:
+        result = run(self.program("llama-server"), "--help", check=False)  # a fork exits with 1
+        return set(re.findall(r"[\w-]+", result.stdout + result.stderr))
 
-    def rate(self, file: Path, test: Test, settings: Settings) -> float:
-        """Tokens a second in one run, after llama-bench's warm-up."""
-        counts = ("-p", test.prompt_tokens, "-n", test.reply_tokens, "-r", 1)
-        flags = [word for pair in settings.items() for word in pair]
-        # A pattern finds the figure, since forks print other text among the JSON.
-        pattern = r'"avg_ts": ([\d.]+)'
-        return self._number(pattern, "llama-bench", "-m", file, *counts, *flags, "-o", "json")
+    def _known(self, *settings: Flags) -> list[Flags]:
+        return [flags for flags in settings if not flags or flags[0] in self._help_words]
 
-    def likely_settings(self) -> Settings:
-        return {flag: likelier for flag, likelier, _ in self._choices}
+    def _mtp(self, depth: int, least_chance: float) -> Flags:
+        if "draft-mtp" in self._help_words:
+            limits = ("--spec-draft-n-max", str(depth), "--spec-draft-p-min", str(least_chance))
+            return ("--spec-type", "draft-mtp", *limits)
+        return ("--spec-type", f"mtp:n_max={depth},p_min={least_chance}")
 
-    def best_settings(self, file: Path, test: Test) -> Settings:
-        """Tries each setting's other value in turn, and keeps it if it is faster."""
-        best = self.likely_settings()
-        best_rate = self.rate(file, test, best)
-        for flag, _, other in self._choices:
-            if flag == "-ub" and not test.prompt_tokens:
-                continue
-            trial = best | {flag: other}
-            rate = self.rate(file, test, trial)
-            if rate > best_rate:
-                best, best_rate = trial, rate
-        return best
+    def settings(self, choice: Choice) -> list[Flags]:
+        """Those that this build's help lists, with the likeliest to win first."""
+        drafts = [self._mtp(depth, 0) for depth in DRAFT_DEPTHS]
+        worth_trying: dict[Choice, list[Flags]] = {
+            Choice.REPACKING: [("-rtr",), (), ("--no-repack",)],
+            Choice.ATTENTION: [(), ("-fa", "off")],
+            Choice.MERGING: [(), ("-mqkv",)],
+            Choice.STEP_SIZE: [(), ("-ub", "256")],
+            Choice.DRAFTS: [*drafts, self._mtp(max(DRAFT_DEPTHS), CONFIDENT), ()],
+            Choice.DRAFT_HEAD: [("-mtprot", "q4_0_r8"), ()],
+        }
+        return self._known(*worth_trying[choice])
+
+    def command(self, program: str, file: Path, context: int, n_streams: int) -> list[object]:
+        room = ("-c", context * n_streams, "-np", n_streams)
+        return [self.program(program), "-m", file, "-t", self.threads, *room]
+
+    def server(self, file: Path, context: int, n_streams: int = 1) -> list[object]:
+        """Without the copies of its state that it would otherwise make while it is timed."""
+        extras = self._known(("--cache-ram", "0"), ("--ctx-checkpoints", "0"), ("--jinja",))
+        command = self.command("llama-server", file, context, n_streams)
+        return [*command, *(word for flags in extras for word in flags)]
 
     def perplexity(self, file: Path, text: Path, n_windows: int) -> float:
-        windows = ("-c", WINDOW, "-b", WINDOW, "--chunks", n_windows)
-        pattern = r"Final estimate: PPL.*= ([\d.]+) \+/-"
-        arguments = ("-m", file, "-f", text, "--no-escape", *windows)
-        return self._number(pattern, "llama-perplexity", *arguments)
+        command = self.command("llama-perplexity", file, WINDOW, 1)
+        command += ["-f", text, "--no-escape", "-b", WINDOW, "--chunks", n_windows]
+        result = run(*command)
+        match = re.search(r"Final estimate: PPL.*= ([\d.]+) \+/-", result.stdout + result.stderr)
+        if not match:
+            raise failure(command, "printed no result", result.stderr)
+        return float(match[1])
+
+
+Engine = Pawl | Peer
+
+
+@dataclass(frozen=True)
+class Entrant:
+    engine: Engine
+    flags: Flags = ()

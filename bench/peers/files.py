@@ -25,7 +25,7 @@ def llama_cpp_build() -> Path:
     """The build folder of a llama.cpp that is compiled for this processor."""
     source = downloads.llama_cpp_source()
     build = source / "build"
-    programs = ("llama-bench", "llama-perplexity", "llama-quantize", "llama-server")
+    programs = ("llama-batched-bench", "llama-perplexity", "llama-quantize", "llama-server")
     if not all((build / "bin" / program).is_file() for program in programs):
         say(f"Building llama.cpp in {build}; this takes several minutes, once")
         off = ("BUILD_UI", "BUILD_TESTS", "BUILD_EXAMPLES", "OPENSSL")

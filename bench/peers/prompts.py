@@ -1,4 +1,6 @@
-"""The fixed prompts on which speculative decoding is measured."""
+"""The prompts of the benchmark."""
+
+import random
 
 WARM_UP = "Tell me a story."
 
@@ -29,3 +31,8 @@ _PASSAGE = (
 
 # For SmolLM2, which answers with the passage.
 COPYING = f"Repeat the following text exactly, word for word.\n\n{_PASSAGE}"
+
+
+def random_ids(n_tokens: int, seed: int) -> list[int]:
+    """Every vocabulary has these, and a token's id does not change what it costs."""
+    return random.Random(seed).choices(range(256), k=n_tokens)

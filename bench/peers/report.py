@@ -1,115 +1,24 @@
-"""The results of the benchmark, as tables and as JSON."""
+"""The results of the benchmark as tables."""
 
-import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
 from statistics import median
-from typing import Any
 
-FORMAT_VERSION = 1
+from bench.peers.results import (
+    Bandwidth,
+    DraftMemory,
+    Memory,
+    Perplexity,
+    Prefix,
+    Results,
+    Scrapes,
+    Speculation,
+    Speed,
+    Stall,
+    Trial,
+)
+
 MEMORY_ALLOWANCE_BYTES = 200_000_000
 SCRAPE_TARGET_MS = 10
-
-
-@dataclass
-class Speed:
-    """Rates are tokens a second, one for each round."""
-
-    file: str
-    test: str
-    peer: str
-    peer_settings: dict[str, str]
-    pawl_rates: list[float] = field(default_factory=list)
-    peer_rates: list[float] = field(default_factory=list)
-
-
-@dataclass
-class Memory:
-    file: str
-    peak_bytes: int
-    weight_bytes: int
-    pool_bytes: int
-
-
-@dataclass
-class Perplexity:
-    file: str
-    peer: str
-    pawl_value: float
-    peer_value: float
-
-
-@dataclass
-class Speculation:
-    """Rates are tokens a second, one for each round. The plain ones are without drafts."""
-
-    case: str
-    engine: str
-    flags: str
-    rates: list[float] = field(default_factory=list)
-    plain_rates: list[float] = field(default_factory=list)
-    n_drafted: int = 0
-    n_accepted: int = 0
-    same_replies: bool = True
-
-
-@dataclass
-class DraftMemory:
-    """What one sequence of n_tokens takes, without drafts and under `flags`."""
-
-    flags: str
-    n_tokens: int
-    plain_bytes: int
-    drafting_bytes: int
-    draft_head_rows: int
-
-
-@dataclass
-class Prefix:
-    """Times to the first token after a prefix of n_tokens, and the tokens cached, in each round."""
-
-    engine: str
-    n_tokens: int
-    cold_ms: list[float] = field(default_factory=list)
-    cached_ms: list[float] = field(default_factory=list)
-    restarted_ms: list[float] = field(default_factory=list)
-    n_cached: list[int] = field(default_factory=list)
-    n_restarted: list[int] = field(default_factory=list)
-
-
-@dataclass
-class Stall:
-    """For each round: a stream's gaps before and while a prompt is read, and the prompt's time."""
-
-    engine: str
-    n_tokens: int
-    quiet_gap_ms: list[float] = field(default_factory=list)
-    median_gap_ms: list[float] = field(default_factory=list)
-    longest_gap_ms: list[float] = field(default_factory=list)
-    solo_ms: list[float] = field(default_factory=list)
-    beside_ms: list[float] = field(default_factory=list)
-
-
-@dataclass
-class Scrapes:
-    """The time of each request for /metrics while prompts of n_tokens were read, and theirs."""
-
-    n_tokens: int
-    scrape_ms: list[float] = field(default_factory=list)
-    prefill_ms: list[float] = field(default_factory=list)
-
-
-@dataclass
-class Results:
-    setup: dict[str, Any]
-    speed: list[Speed] = field(default_factory=list)
-    memory: list[Memory] = field(default_factory=list)
-    perplexity: list[Perplexity] = field(default_factory=list)
-    speculation: list[Speculation] = field(default_factory=list)
-    draft_memory: list[DraftMemory] = field(default_factory=list)
-    prefix: list[Prefix] = field(default_factory=list)
-    stall: list[Stall] = field(default_factory=list)
-    scrapes: list[Scrapes] = field(default_factory=list)
 
 
 def _ratio_cells(rates: list[float], other_rates: list[float]) -> dict[str, str]:
@@ -118,15 +27,44 @@ def _ratio_cells(rates: list[float], other_rates: list[float]) -> dict[str, str]
     return {"Ratio": f"{median(ratios):.2f}", "Range": f"{min(ratios):.2f} to {max(ratios):.2f}"}
 
 
+def _accepted(n_accepted: int, n_drafted: int) -> str:
+    return f"{n_accepted / n_drafted:.1%} of {n_drafted}" if n_drafted else ""
+
+
 def _speed_row(s: Speed) -> dict[str, str]:
     return {
         "File": s.file,
         "Test": s.test,
-        "Peer": s.peer,
         "pawl, tokens/s": f"{median(s.pawl_rates):.1f}",
         "Peer, tokens/s": f"{median(s.peer_rates):.1f}",
         **_ratio_cells(s.pawl_rates, s.peer_rates),
-        "Peer's settings": " ".join(f"{flag} {value}" for flag, value in s.peer_settings.items()),
+        "Pairs": str(len(s.pawl_rates)),
+        "Peer": f"{s.peer} {s.peer_flags}".strip(),
+        "Its drafts accepted": _accepted(s.peer_accepted, s.peer_drafted),
+        "pawl's flags": s.pawl_flags,
+        "pawl's drafts accepted": _accepted(s.pawl_accepted, s.pawl_drafted),
+    }
+
+
+def _trial_row(t: Trial) -> dict[str, str]:
+    return {
+        "File": t.file,
+        "Searched": t.test,
+        "Engine": f"{t.engine} {t.flags}".strip(),
+        "Tokens/s": f"{t.rate:.1f}" if t.rate else "FAILED",
+        "Drafts accepted": _accepted(t.n_accepted, t.n_drafted),
+    }
+
+
+def _bandwidth_row(b: Bandwidth) -> dict[str, str]:
+    bytes_per_s = (b.weight_bytes + b.state_bytes) * b.steps_per_s
+    return {
+        "File": b.file,
+        "A step's weights, MB": f"{b.weight_bytes / 1e6:.0f}",
+        "State in and out, MB": f"{b.state_bytes / 1e6:.0f}",
+        "pawl's decode, GB/s": f"{bytes_per_s / 1e9:.1f}",
+        "The machine, GB/s": f"{b.ceiling_bytes_per_s / 1e9:.1f}",
+        "Share": f"{bytes_per_s / b.ceiling_bytes_per_s:.0%}",
     }
 
 
@@ -153,14 +91,13 @@ def _perplexity_row(p: Perplexity) -> dict[str, str]:
 
 
 def _speculation_row(s: Speculation) -> dict[str, str]:
-    accepted = f"{s.n_accepted / s.n_drafted:.1%} of {s.n_drafted}" if s.n_drafted else ""
     return {
         "Case": s.case,
         "Engine": s.engine,
         "Flags": s.flags,
         "Tokens/s": f"{median(s.rates):.1f}",
         **_ratio_cells(s.rates, s.plain_rates),
-        "Drafts accepted": accepted,
+        "Drafts accepted": _accepted(s.n_accepted, s.n_drafted),
         "Same replies": "yes" if s.same_replies else "NO",
     }
 
@@ -221,7 +158,8 @@ def _scrapes_row(s: Scrapes) -> dict[str, str]:
 
 
 def _markdown_table(rows: list[dict[str, str]]) -> Iterator[str]:
-    widths = {title: max(len(title), *(len(row[title]) for row in rows)) for title in rows[0]}
+    used = [title for title in rows[0] if any(row[title] for row in rows)]
+    widths = {title: max(len(title), *(len(row[title]) for row in rows)) for title in used}
     titles = {title: title for title in widths}
     rule = {title: "-" * width for title, width in widths.items()}
     for row in (titles, rule, *rows):
@@ -230,19 +168,16 @@ def _markdown_table(rows: list[dict[str, str]]) -> Iterator[str]:
 
 def as_text(results: Results) -> str:
     tables = (
-        [_speed_row(speed) for speed in results.speed],
-        [_memory_row(memory) for memory in results.memory],
-        [_perplexity_row(perplexity) for perplexity in results.perplexity],
-        [_speculation_row(speculation) for speculation in results.speculation],
-        [_draft_memory_row(memory) for memory in results.draft_memory],
-        [_prefix_row(prefix) for prefix in results.prefix],
-        [_stall_row(stall) for stall in results.stall],
-        [_scrapes_row(scrapes) for scrapes in results.scrapes],
+        [_trial_row(row) for row in results.table(Trial)],
+        [_speed_row(row) for row in results.table(Speed)],
+        [_bandwidth_row(row) for row in results.table(Bandwidth)],
+        [_memory_row(row) for row in results.table(Memory)],
+        [_perplexity_row(row) for row in results.table(Perplexity)],
+        [_speculation_row(row) for row in results.table(Speculation)],
+        [_draft_memory_row(row) for row in results.table(DraftMemory)],
+        [_prefix_row(row) for row in results.table(Prefix)],
+        [_stall_row(row) for row in results.table(Stall)],
+        [_scrapes_row(row) for row in results.table(Scrapes)],
     )
     setup = "\n".join(f"{key}: {value}" for key, value in results.setup.items())
     return "\n\n".join([setup, *("\n".join(_markdown_table(rows)) for rows in tables if rows)])
-
-
-def as_json(results: Results) -> str:
-    head = {"format": "bench peers", "format_version": FORMAT_VERSION}
-    return json.dumps(head | asdict(results), indent=1) + "\n"

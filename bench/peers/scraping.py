@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
-from bench.peers import caching, files, report, servers
+from bench.peers import caching, files, prompts, results, servers
+from bench.peers.engines import Pawl
 from bench.peers.process import BenchError, say
-from bench.peers.speculation import Engines
 
 INTERVAL_S = 0.05  # as llm-d scrapes
 
@@ -23,15 +23,15 @@ def scrape_ms(connection: http.client.HTTPConnection) -> float:
     return (time.monotonic() - started) * 1000
 
 
-def measure_scrapes(command: Sequence[object], row: report.Scrapes, n_rounds: int) -> None:
+def measure_scrapes(command: Sequence[object], row: results.Scrapes, n_rounds: int) -> None:
     with (
-        servers.serve(*command) as port,
+        servers.serve(*command) as (_, port),
         ThreadPoolExecutor(1) as pool,
         closing(http.client.HTTPConnection(servers.HOST, port, servers.TIMEOUT_S)) as connection,
     ):
-        caching.warm_up(port)
+        servers.warm_up(port)
         for seed in range(1, 1 + n_rounds):
-            reading = pool.submit(caching.first_token, port, caching.random_ids(row.n_tokens, seed))
+            reading = pool.submit(caching.first_token, port, prompts.random_ids(row.n_tokens, seed))
             while True:
                 row.scrape_ms.append(scrape_ms(connection))
                 if wait([reading], INTERVAL_S).done:
@@ -39,10 +39,9 @@ def measure_scrapes(command: Sequence[object], row: report.Scrapes, n_rounds: in
             row.prefill_ms.append(reading.result()[0])
 
 
-def measure(engines: Engines, n_tokens: int, n_rounds: int, out: report.Results) -> None:
+def measure(pawl: Pawl, n_tokens: int, n_rounds: int, out: results.Results) -> None:
     file = files.gguf_file("qwen3.5-0.8b", "Q8_0")
     say(f"{file.stem}: metrics")
-    pawl, _ = caching.contenders(engines, file, n_tokens)
-    row = report.Scrapes(n_tokens)
-    measure_scrapes(pawl.command, row, n_rounds)
-    out.scrapes.append(row)
+    row = results.Scrapes(n_tokens)
+    measure_scrapes(caching.contender(pawl, file, n_tokens).command, row, n_rounds)
+    out.put(row)

@@ -2,8 +2,7 @@
 
 import http.client
 import json
-import re
-import shlex
+import os
 import subprocess
 import tempfile
 import time
@@ -14,10 +13,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench.peers.process import BenchError
+from bench.peers import prompts
+from bench.peers.process import BenchError, Process, failure, start
 
 HOST = "127.0.0.1"
-TIMEOUT_S = 600
+TIMEOUT_S = 3600  # a slow machine takes many minutes over a long context
+TCP_LISTEN = "0A"
+LETTER = 64  # a token that is one letter
 
 
 @dataclass(frozen=True)
@@ -64,33 +66,84 @@ def chunk_times(port: int, path: str, body: dict[str, Any]) -> Generator[float, 
                 yield time.monotonic()
 
 
-def _wait_until_ready(process: subprocess.Popen[bytes], log: Path, command: str) -> int:
+def _listening_port(process: Process) -> int | None:
+    """Not every server says which port it has picked, so this asks the system."""
+    own = {os.readlink(link) for link in Path(f"/proc/{process.pid}/fd").iterdir()}
+    for line in Path("/proc/net/tcp").read_text().splitlines()[1:]:
+        _, address, _, state, *_, inode = line.split()[:10]
+        if state == TCP_LISTEN and f"socket:[{inode}]" in own:
+            return int(address.partition(":")[2], 16)
+    return None
+
+
+def _port_when_ready(process: Process) -> int | None:
     deadline = time.monotonic() + TIMEOUT_S
-    while True:
-        has_exited = process.poll() is not None  # first, or its last words could be missed
-        said = log.read_text(errors="replace")
-        if has_exited or time.monotonic() > deadline:
-            raise BenchError(f"{command} did not start:\n{said[-2000:]}")
-        if found := re.search(r"listening on http://[\d.]+:(\d+)\n", said):
-            # 503 while the model loads, and a closed connection if it cannot.
-            with suppress(BenchError, OSError):
-                request(int(found[1]), "/health")
-                return int(found[1])
+    while process.poll() is None and time.monotonic() < deadline:
+        # 503 while the model loads, and a closed connection or file if it cannot.
+        with suppress(BenchError, OSError):
+            if port := _listening_port(process):
+                request(port, "/health")
+                return port
         time.sleep(0.05)
+    return None
 
 
 @contextmanager
-def serve(*arguments: object) -> Iterator[int]:
-    """Yields the port that the server has picked, once it is ready."""
-    command = [str(word) for word in (*arguments, "--host", HOST, "--port", 0)]
-    with (
-        tempfile.NamedTemporaryFile() as log,
-        subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as process,
-    ):
+def serve(*arguments: object) -> Iterator[tuple[Process, int]]:
+    """Yields the server and its port, once it is ready."""
+    command = [*arguments, "--host", HOST, "--port", 0]
+    with tempfile.NamedTemporaryFile() as log, start(command, log, subprocess.STDOUT) as process:
+
+        def said() -> str:
+            return Path(log.name).read_text(errors="replace")
+
+        port = _port_when_ready(process)
+        if not port:
+            raise failure(command, "did not start", said())
         try:
-            yield _wait_until_ready(process, Path(log.name), shlex.join(command))
-        finally:
-            process.kill()
+            yield process, port
+        except (ConnectionError, TimeoutError) as error:
+            raise failure(command, f"was running when a request failed ({error})", said()) from None
+
+
+def letters(prompt: object, n_tokens: int) -> dict[str, Any]:
+    """A request for exactly n_tokens, each of which makes a chunk of text."""
+    body = {"prompt": prompt, "max_tokens": n_tokens, "temperature": 0}
+    return body | {"ignore_eos": True, "logit_bias": {str(LETTER): 100}}
+
+
+def complete(port: int, prompt: list[int], n_tokens: int, n_cached: int = 0) -> Any:
+    """The server's timings, once they show that it computed all of the prompt but n_cached."""
+    body = letters(prompt, n_tokens) | {"cache_prompt": n_cached > 0}
+    timings = request(port, "/v1/completions", body)["timings"]
+    counts, wanted = (
+        (timings["prompt_n"], timings["predicted_n"]),
+        (len(prompt) - n_cached, n_tokens),
+    )
+    if counts != wanted:
+        raise BenchError(
+            f"a server read {counts[0]} tokens of a prompt of {len(prompt)} and wrote {counts[1]}, "
+            f"where the test is to read {wanted[0]} and write {wanted[1]}"
+        )
+    return timings
+
+
+def prefill_rate(timings: Any) -> float:
+    return float(1000 * timings["prompt_n"] / timings["prompt_ms"])
+
+
+def decode_rate(timings: Any) -> float:
+    """The first token of a reply comes from the prefill."""
+    return float(1000 * (timings["predicted_n"] - 1) / timings["predicted_ms"])
+
+
+def warm_up(port: int) -> None:
+    complete(port, prompts.random_ids(16, seed=0), 2)
+
+
+def use_slot(port: int, action: str, filename: str) -> None:
+    """Has a peer save or restore its context."""
+    request(port, f"/slots/0?action={action}", {"filename": filename})
 
 
 def chat(port: int, prompt: str, max_tokens: int) -> Any:
