@@ -146,6 +146,34 @@ MULTIPLIER(int6_4x4, 4, 4, 6)
 MULTIPLIER(int8_2x4, 2, 4, 8)
 MULTIPLIER(int8_4x4, 4, 4, 8)
 
+#ifdef HAS_WORD_DOT
+/* As in panel_paired.c, where one multiply of two int16 sums stands for two products. */
+static void int8_paired(const void *job, int task, int thread) {
+    enum { TILES = 2, ROWS = 3 };
+    (void)task;
+    const float *w = (const float *)cached(job, thread), *x = w + STEPS * MOST_TILES * LANES;
+    vbits sum[ROWS * TILES] = {0}, total = {0};
+    for (int pass = 0; pass < CACHED_PASSES; pass++) {
+        for (int step = 0; step < STEPS; step++) {
+            UNROLL
+            for (int i = 0; i < ROWS * TILES; i++) {
+                vunsigned_words pair[2];
+                UNROLL
+                for (int k = 0; k < 2; k++)
+                    pair[k] =
+                        (vunsigned_words)vload(w + (2 * (step * TILES + i % TILES) + k) * LANES) +
+                        (vunsigned_words)vsplat(x[2 * (step * ROWS + i / TILES) + k]);
+                sum[i] += (vbits)vdot_words((vwords)pair[0], (vwords)pair[1]);
+            }
+        }
+        forget_memory();
+    }
+    UNROLL
+    for (int i = 0; i < ROWS * TILES; i++) total += sum[i];
+    keep(cached(job, thread), (vfloat)total);
+}
+#endif
+
 /* ---- Timing ---- */
 
 void ISA(measure_ceilings)(struct cpu_ceilings *out, struct threads *threads, int n_threads,
@@ -174,6 +202,9 @@ void ISA(measure_ceilings)(struct cpu_ceilings *out, struct threads *threads, in
         {int6_4x4, n_cached, 16 * ints, &by_values[VALUES_INT6]},
         {int8_2x4, n_cached, 8 * ints, &by_values[VALUES_INT8]},
         {int8_4x4, n_cached, 16 * ints, &by_values[VALUES_INT8]},
+#ifdef HAS_WORD_DOT
+        {int8_paired, n_cached, 6 * ints, &by_values[VALUES_INT8]},
+#endif
     };
     *out = (struct cpu_ceilings){0};
     threads_run(threads, fill, &job, n_chunks);
@@ -185,4 +216,7 @@ void ISA(measure_ceilings)(struct cpu_ceilings *out, struct threads *threads, in
             *loops[i].ceiling = fmax(*loops[i].ceiling, rate);
         }
     }
+    for (int v = VALUES_INT6; v >= VALUES_INT4;
+         v--) /* what serves wide weights serves narrow ones */
+        by_values[v] = fmax(by_values[v], by_values[v + 1]);
 }
