@@ -1,16 +1,12 @@
 #include "bench/kernels/timing.h"
 
-#include <math.h>
-#include <stdlib.h>
+#include "bench/samples.h"
 
-static int ascending(const void *a, const void *b) {
-    const double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
+#include <math.h>
 
 static double quantile(const struct timing *t, double share) {
     struct timing sorted = *t;
-    qsort(sorted.us, (size_t)t->n_samples, sizeof *sorted.us, ascending);
+    samples_sort(sorted.us, (size_t)t->n_samples);
     const double at = share * (t->n_samples - 1), below = sorted.us[(int)at];
     return below + (at - floor(at)) * (sorted.us[(int)ceil(at)] - below);
 }

@@ -4,8 +4,8 @@
 #define BENCH_SERVE_ANSWER_H
 
 #include "base/buf.h"
+#include "bench/samples.h"
 #include "bench/serve/failure.h"
-#include "bench/serve/samples.h"
 
 #include <stdint.h>
 

@@ -16,21 +16,21 @@ static const struct cli_command *const commands[] = {
     &cli_bench_gpu,  &cli_bench_masks, &cli_bench_serve,
 };
 
-/* Whether `word` is the first of the command's two. NULL is the group of all commands. */
-static bool is_in_group(const struct cli_command *command, const char *word) {
-    return !word || (text_starts_with(command->name, word) && command->name[strlen(word)] == ' ');
+/* Whether `word` is the first of a command's two. NULL is the group of all commands. */
+static bool is_in_group(const char *name, const char *word) {
+    return !word || (text_starts_with(name, word) && name[strlen(word)] == ' ');
 }
 
 static bool is_group(const char *word) {
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (is_in_group(commands[i], word)) return true;
+        if (is_in_group(commands[i]->name, word)) return true;
     return false;
 }
 
 static void print_commands(FILE *out, const char *group) {
     fputs("Commands:\n", out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (is_in_group(commands[i], group))
+        if (is_in_group(commands[i]->name, group))
             fprintf(out, "  %-24s %s\n", call_usage(commands[i]).text, commands[i]->summary);
 }
 
@@ -133,9 +133,9 @@ static int dispatch(char *const *words) {
     words += help;
     int n_words;
     const struct cli_command *command = find_command(words, &n_words);
-    if (command && !help && !call_wants_help(command, words + n_words))
+    if (n_words > 0 && !help && !call_wants_help(command, words + n_words))
         return run_command(command, words + n_words);
-    if (command)
+    if (n_words > 0)
         call_print_help(command);
     else if (!words[0] || is_help(words[0]))
         print_overview(stdout);

@@ -1,4 +1,4 @@
-#include "bench/serve/samples.h"
+#include "bench/samples.h"
 
 #include "base/mem.h"
 
@@ -15,13 +15,15 @@ static int ascending(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
+void samples_sort(double *values, size_t n) { qsort(values, n, sizeof *values, ascending); }
+
 static double percentile(const struct samples *sorted, size_t percent) {
     return sorted->values[(sorted->n * percent - 1) / 100];
 }
 
 struct percentiles samples_percentiles(struct samples *s) {
     if (s->n == 0) return (struct percentiles){0};
-    qsort(s->values, s->n, sizeof *s->values, ascending);
+    samples_sort(s->values, s->n);
     double sum = 0;
     for (size_t i = 0; i < s->n; i++) sum += s->values[i];
     return (struct percentiles){

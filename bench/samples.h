@@ -1,7 +1,7 @@
 /* samples.h: a growing list of measurements, and its percentiles. A zeroed struct is an empty one.
  * As with a buf, an append that finds no memory only sets `failed`. */
-#ifndef BENCH_SERVE_SAMPLES_H
-#define BENCH_SERVE_SAMPLES_H
+#ifndef BENCH_SAMPLES_H
+#define BENCH_SAMPLES_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -19,6 +19,9 @@ struct percentiles {
 };
 
 void samples_add(struct samples *s, double value);
+
+/* Puts any array of measurements in ascending order. */
+void samples_sort(double *values, size_t n);
 
 /* Sorts the samples. */
 struct percentiles samples_percentiles(struct samples *s);
