@@ -17,6 +17,7 @@ COMMANDS = [
     "perplexity",
     "doctor",
     "bench model",
+    "bench kernels",
     "bench gpu",
     "bench masks",
     "bench serve",
