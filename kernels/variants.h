@@ -6,13 +6,15 @@
 #ifndef KERNELS_VARIANTS_H
 #define KERNELS_VARIANTS_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 struct backend;
 struct matrix;
 
-/* The first member of a row in a back end's table. Tuning tables store the name. */
+/* The first member of a row in a back end's table. Tuning tables store the name. `suits` is asked
+ * before the weights are loaded, so it goes by their counts and layouts. */
 struct variant {
     const char *name;
     bool (*suits)(const struct backend *be, const struct matrix *w, int n_rows);
@@ -28,6 +30,12 @@ static inline int row_class(int n_rows) {
     while (c < N_ROW_CLASSES - 1 && n_rows > 8 << (c - 4)) c++;
     return c;
 }
+
+static inline int row_class_most(int c) {
+    return c < 4 ? c + 1 : c < N_ROW_CLASSES - 1 ? 8 << (c - 4) : INT_MAX;
+}
+
+static inline int row_class_least(int c) { return c ? row_class_most(c - 1) + 1 : 1; }
 
 /* For each class: 1 + the index of a variant that suits it, or 0 to leave it to the back end. */
 struct choices {

@@ -1,4 +1,4 @@
-/* Launching matmuls: the choice of tile, of splits, and of cuBLAS. */
+/* Launching matmuls: the choice of splits, of a variant, and of cuBLAS. */
 #include "kernels/cuda/internal.h"
 
 #include <assert.h>
@@ -23,8 +23,7 @@ bool cuda_fuses_swiglu(const struct matrix *gate_up) {
     return gate.bits == up.bits && gate.scaling == up.scaling;
 }
 
-/* Fills in the segments. Returns the number of tiles. */
-static int describe_weights(struct matmul_args *a, const struct matrix *w) {
+static void describe_weights(struct matmul_args *a, const struct matrix *w) {
     int n_tiles = 0;
     a->n_segments = w->n_segments;
     for (int i = 0; i < w->n_segments; i++) {
@@ -32,7 +31,6 @@ static int describe_weights(struct matmul_args *a, const struct matrix *w) {
         a->segments[i] = (struct matmul_segment){*(struct strips *)s->data, n_tiles, s->first_row};
         n_tiles += ceil_div(s->n_rows, TILE_OUTPUTS);
     }
-    return a->end == END_SWIGLU ? ceil_div(w->segments[0].n_rows, TILE_OUTPUTS / 2) : n_tiles;
 }
 
 static int shared_bytes(const struct matmul_args *a, int band_rows) {
@@ -42,37 +40,122 @@ static int shared_bytes(const struct matmul_args *a, int band_rows) {
     return most;
 }
 
-/* On an H100, the ring that leaves an SM room for three blocks beats both shorter and longer ones.
- */
-static bool suits_deep_ring(const struct cuda *c, const struct matmul_args *a) {
-    for (int i = 0; i < a->n_segments; i++)
-        if (a->segments[i].w.bits != 8) return false;
-    return c->gpu.about->sm_shared_bytes > 3 * DEEP_SHARED_BYTES;
+/* ---- How the work is cut up ---- */
+
+/* The splits fix the order of the sums, so they follow the weights' shape and never the rows. */
+struct cut {
+    int n_tiles, split_steps, n_splits;
+};
+
+static struct cut cut_of(const struct cuda *c, const struct matrix *w, bool is_gated) {
+    int n_tiles = 0;
+    for (int i = 0; i < w->n_segments; i++)
+        n_tiles += ceil_div(w->segments[i].n_rows, TILE_OUTPUTS);
+    if (is_gated) n_tiles = ceil_div(w->segments[0].n_rows, TILE_OUTPUTS / 2);
+    assert(n_tiles > 0);
+    const int n_steps = ceil_div(w->n_cols, STEP_COLS);
+    const int n_wanted = ceil_div(BLOCKS_TO_FILL * cuda_sms(c), n_tiles);
+    const int split_steps = max_int(ceil_div(n_steps, n_wanted), LEAST_SPLIT_STEPS);
+    return (struct cut){n_tiles, split_steps, ceil_div(n_steps, split_steps)};
 }
 
-/* The splits fix the order of the sums, so they follow the weights' shape and never n_rows. The
- * rest only shares out the work. */
+/* ---- Variants, which only share that work out ---- */
+
+struct sharing {
+    int band_rows;
+    bool is_deep;   /* the longer ring, for 16 rows and weights of 8 bits */
+    bool is_spread; /* each split has a block of its own; otherwise one block walks through them */
+};
+
+/* Whether the scratch holds a spread launch's partial sums. */
+static bool can_spread(const struct cuda *c, struct cut cut, int band_rows, int n_rows) {
+    const int n_sms = cuda_sms(c), n_blocks = ceil_div(n_rows, band_rows) * cut.n_tiles;
+    return band_rows <= MOST_SPREAD_ROWS && n_blocks < BLOCKS_TO_FILL * n_sms &&
+           n_blocks * cut.n_splits <= MOST_SPREAD_BLOCKS * n_sms;
+}
+
+static bool has_8_bits(const struct matrix *w) {
+    for (int i = 0; i < w->n_segments; i++)
+        if (layout_bits(w->segments[i].layout) != 8) return false;
+    return true;
+}
+
+/* On an H100, the ring that leaves an SM room for three blocks beats both shorter and longer ones.
+ */
+static struct sharing own_rule(const struct cuda *c, const struct matrix *w, struct cut cut,
+                               int n_rows) {
+    const bool is_large = n_rows > 64 && ceil_div(n_rows, 128) * cut.n_tiles >= cuda_sms(c);
+    const int band_rows = n_rows <= 16 ? 16 : n_rows <= 32 ? 32 : is_large ? 128 : 64;
+    const bool three_fit = c->gpu.about->sm_shared_bytes > 3 * DEEP_SHARED_BYTES;
+    return (struct sharing){band_rows, band_rows == 16 && has_8_bits(w) && three_fit, true};
+}
+
+/* A band is no taller than the step needs, and there are at most four in the bounded classes. Steps
+ * of 3 rows are padded to 4, and go by that class. */
+static bool sharing_suits(struct sharing s, const struct backend *be, const struct matrix *w,
+                          int n_rows) {
+    const struct cuda *c = (const struct cuda *)be;
+    const int most = min_int(row_class_most(row_class(n_rows)), 256);
+    if (most == 3 || s.band_rows > max_int(most, 16) || 4 * s.band_rows < most) return false;
+    if (s.is_deep && !has_8_bits(w)) return false;
+    const struct cut cut = cut_of(c, w, false);
+    return !s.is_spread ||
+           (most <= 128 && cut.n_splits > 1 && can_spread(c, cut, s.band_rows, most));
+}
+
+/* clang-format off */
+#define VARIANTS(X) \
+    /* name               band  deep   spread */ \
+    X(band16_walked,      16,   false, false) \
+    X(band16_spread,      16,   false, true) \
+    X(band16_deep_walked, 16,   true,  false) \
+    X(band16_deep_spread, 16,   true,  true) \
+    X(band32_walked,      32,   false, false) \
+    X(band32_spread,      32,   false, true) \
+    X(band64_walked,      64,   false, false) \
+    X(band64_spread,      64,   false, true) \
+    X(band128_walked,     128,  false, false)
+/* clang-format on */
+
+#define DEFINE_SUITS(name, ...)                                                                    \
+    static bool name##_suits(const struct backend *be, const struct matrix *w, int n_rows) {       \
+        return sharing_suits((struct sharing){__VA_ARGS__}, be, w, n_rows);                        \
+    }
+VARIANTS(DEFINE_SUITS)
+
+#define AS_ROW(name, ...) {{#name, name##_suits}, {__VA_ARGS__}},
+static const struct {
+    struct variant variant;
+    struct sharing sharing;
+} variants[] = {VARIANTS(AS_ROW)};
+
+static const struct variant *matmul_variant(const struct backend *be, int index) {
+    (void)be;
+    return (size_t)index < COUNT_OF(variants) ? &variants[index].variant : NULL;
+}
+
+/* ---- Launching ---- */
+
 static void launch(struct cuda *c, struct matmul_args a, const struct tensor *x,
                    const struct matrix *w, int n_rows) {
-    const int n_sms = cuda_sms(c), n_tiles = describe_weights(&a, w);
-    const int n_steps = a.segments[0].w.n_steps, n_to_fill = BLOCKS_TO_FILL * n_sms;
-    assert(n_tiles > 0);
-    a.split_steps = max_int(ceil_div(n_steps, ceil_div(n_to_fill, n_tiles)), LEAST_SPLIT_STEPS);
+    const struct cut cut = cut_of(c, w, a.end == END_SWIGLU);
+    describe_weights(&a, w);
+    a.split_steps = cut.split_steps;
     a.step = c->step;
     a.x = halves_of(x);
     a.partials = c->partials;
     a.arrivals = c->tile_arrivals;
 
-    const bool is_large = n_rows > 64 && ceil_div(n_rows, 128) * n_tiles >= n_sms;
-    const int size = n_rows <= 16 ? 0 : n_rows <= 32 ? 1 : is_large ? 3 : 2, band_rows = 16 << size;
-    const int n_bands = ceil_div(n_rows, band_rows), n_splits = ceil_div(n_steps, a.split_steps);
-    const bool spread = band_rows <= MOST_SPREAD_ROWS && n_bands * n_tiles < n_to_fill &&
-                        n_bands * n_tiles * n_splits <= MOST_SPREAD_BLOCKS * n_sms;
-    const bool deep = band_rows == 16 && suits_deep_ring(c, &a);
-    const struct launch how = {{n_bands, n_tiles, spread ? n_splits : 1},
-                               {MATMUL_THREADS(band_rows)},
-                               deep ? DEEP_SHARED_BYTES : shared_bytes(&a, band_rows)};
-    cuda_launch(c, deep ? KERNEL_matmul_deep : KERNEL_matmul_16 + size, how, &a);
+    /* The head's rows are padded to 16 or more, but are never more than the step's. */
+    const int chosen = chosen_variant(&w->choices, min_int(n_rows, c->shape.n_rows));
+    const struct sharing s = chosen < 0 ? own_rule(c, w, cut, n_rows) : variants[chosen].sharing;
+    const bool is_spread = s.is_spread && can_spread(c, cut, s.band_rows, n_rows);
+    const struct launch how = {
+        {ceil_div(n_rows, s.band_rows), cut.n_tiles, is_spread ? cut.n_splits : 1},
+        {MATMUL_THREADS(s.band_rows)},
+        s.is_deep ? DEEP_SHARED_BYTES : shared_bytes(&a, s.band_rows)};
+    const int size = __builtin_ctz((unsigned)s.band_rows / 16);
+    cuda_launch(c, s.is_deep ? KERNEL_matmul_deep : KERNEL_matmul_16 + size, how, &a);
 }
 
 /* The weights are expanded to plain F16 a slab at a time. */
@@ -144,6 +227,7 @@ void cuda_logits(struct cuda *c, const struct tensor *x, const struct matrix *he
 }
 
 void cuda_add_matmul_ops(struct backend_ops *ops) {
+    ops->matmul_variant = matmul_variant;
     ops->matmul = matmul;
     ops->matmul_add = matmul_add;
     ops->swiglu = swiglu;

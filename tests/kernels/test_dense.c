@@ -246,6 +246,20 @@ TEST_ON_KERNELS(dense, every_cpu_variant_gives_the_same_bits) {
     }
 }
 
+/* 320 columns make three splits, the last of them short. */
+Test(dense, every_variant_gives_the_same_bits_on_cuda) {
+    const char *device = rig_require("cuda");
+    static const int row_counts[] = {1, 13, 27, 50, 67, 130};
+    const struct layout int8 = rig_layouts[RIG_N_LAYOUTS - 1], int4 = {VALUES_INT4, SCALING_OFFSET};
+    for (int i = 0; i < (int)COUNT_OF(row_counts); i++) {
+        struct problem p = {(enum op)(i % 4), int8, int8, 32, 320, .n_rows = row_counts[i]};
+        cr_expect_geq(compare_variants(device, p), 2, "%d rows", p.n_rows);
+        p.op = (enum op)((i + 1) % 4);
+        p.layout = p.second = int4;
+        cr_expect_geq(compare_variants(device, p), 2, "%d rows", p.n_rows);
+    }
+}
+
 /* On a GPU of some 130 SMs, 130 rows of this take the largest tile, whose block walks through the
  * splits that fewer rows spread over blocks. */
 Test(dense, a_wide_matrix_gives_a_row_the_same_bits_in_every_tile_on_cuda) {
