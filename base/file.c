@@ -5,6 +5,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -33,6 +36,37 @@ bool file_read(struct buf *out, const char *path, struct pawl_error *err) {
     const bool ok = n < 0 ? cannot_read(path, err) : buf_check(out, err);
     close(fd);
     return ok;
+}
+
+bool file_replace(const char *path, const struct buf *contents, struct pawl_error *err) {
+    char resolved[PATH_MAX], draft[PATH_MAX + 32];
+    const char *target = realpath(path, resolved) ? resolved : path;
+    snprintf(draft, sizeof draft, "%s.%d.draft", target, (int)gettid());
+    unlink(draft); /* a process that crashed may have had our number */
+    FILE *out = fopen(draft, "wxe");
+    if (!out) return error_set(err, PAWL_IO, "cannot write %s: %s", draft, strerror(errno));
+
+    struct stat older;
+    if (stat(target, &older) == 0) fchmod(fileno(out), older.st_mode & 0777);
+    bool ok = fwrite(buf_text(contents), 1, contents->n_bytes, out) == contents->n_bytes &&
+              fflush(out) == 0 && fsync(fileno(out)) == 0;
+    ok = fclose(out) == 0 && ok && rename(draft, target) == 0;
+    if (ok) return true;
+    error_format(err, PAWL_IO, "", "cannot write %s: %s", path, strerror(errno));
+    unlink(draft);
+    return false;
+}
+
+bool file_make_folders(const char *path, size_t n_bytes, unsigned mode) {
+    char part[PATH_MAX];
+    if (n_bytes >= sizeof part) return errno = ENAMETOOLONG, false;
+    for (size_t n = 1; n <= n_bytes; n++) {
+        part[n - 1] = path[n - 1];
+        part[n] = '\0';
+        const bool ends_name = n == n_bytes || path[n] == '/';
+        if (ends_name && mkdir(part, mode) != 0 && errno != EEXIST) return false;
+    }
+    return true;
 }
 
 static bool map_descriptor(struct file_map *map, int fd, const char *path, struct pawl_error *err) {

@@ -1,4 +1,4 @@
-/* file.h: reading whole files. Errors name the path. */
+/* file.h: reading and writing whole files. Errors name the path. */
 #ifndef BASE_FILE_H
 #define BASE_FILE_H
 
@@ -16,6 +16,13 @@ bool file_is_folder(const char *path);
 
 /* Appends the file's contents. Works on pipes and under /proc too. */
 bool file_read(struct buf *out, const char *path, struct pawl_error *err);
+
+/* Writes a file beside `path`, which then takes its place, so that nobody sees it half written. A
+ * link is followed, and an older file's permissions stay. */
+bool file_replace(const char *path, const struct buf *contents, struct pawl_error *err);
+
+/* Makes the folder that the first n_bytes of `path` name, and its parents. Fails with errno. */
+bool file_make_folders(const char *path, size_t n_bytes, unsigned mode);
 
 /* Maps a regular file for reading. file_unmap accepts a zeroed struct. */
 bool file_map(struct file_map *map, const char *path, struct pawl_error *err);

@@ -77,6 +77,23 @@ size_t machine_free_bytes(void) {
     return (size_t)fmax(0, fmin(n_bytes, tightest_cgroup(cgroup_free_bytes)));
 }
 
+struct machine_name machine_processor(void) {
+    struct buf text = {0};
+    struct pawl_error ignored;
+    file_read(&text, "/proc/cpuinfo", &ignored);
+    const char *model = strstr(buf_text(&text), "\nmodel name");
+    const char *line = model ? model : strstr(buf_text(&text), "\nCPU part");
+    const char *value = line ? strchr(line, ':') : NULL;
+    struct machine_name name = {"unnamed"};
+    if (value) {
+        value += strspn(value, ": ");
+        snprintf(name.text, sizeof name.text, "%s%.*s", model ? "" : "part ",
+                 (int)strcspn(value, "\n"), value);
+    }
+    buf_free(&text);
+    return name;
+}
+
 void machine_raise_descriptor_limit(void) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;

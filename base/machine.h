@@ -10,6 +10,12 @@ int machine_cores(void);
 /* Bytes that can be filled now without swapping or meeting the cgroup's limit. */
 size_t machine_free_bytes(void);
 
+/* "AMD EPYC 7571"; on Arm, whose kernel gives no names, "part 0xd0c"; or "unnamed". */
+struct machine_name {
+    char text[128];
+};
+struct machine_name machine_processor(void);
+
 /* Allows as many open files as the system will. The usual 1,024 are too few for connections. */
 void machine_raise_descriptor_limit(void);
 

@@ -234,6 +234,7 @@ struct backend_ops {
 struct backend {
     const struct backend_ops *ops;
     const char *name, *detail;      /* these strings last as long as the process */
+    const char *gpu_name;           /* likewise; NULL on the host */
     const char *reason;             /* why "auto" took this device; NULL if it was named */
     struct backend_options options; /* with n_threads filled in */
     bool has_own_memory;            /* which the host does not need a share of */

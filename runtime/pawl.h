@@ -120,6 +120,10 @@ struct pawl_options {
     int max_queue; /* requests that wait for their first step */
     float
         queue_timeout; /* seconds of that wait; it is refused at once if the wait would be longer */
+
+    /* A table from `pawl tune`, which changes only the speed. By default, or with "none", there is
+     * none: only the pawl program looks for one by itself. */
+    const char *tuning;
 };
 
 void pawl_options_init(struct pawl_options *options, size_t size);
@@ -148,6 +152,7 @@ struct pawl_info {
     bool has_prefix_cache;
     uint64_t cache_dir_bytes,
         cache_host_bytes; /* the limits of the lower tiers; 0 if there is none */
+    int n_tuned; /* choices that the tuning table made, each for a shape and a class of rows */
 };
 
 /* Checks a model and divides the memory as pawl_engine_create would, but loads no weights.

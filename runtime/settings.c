@@ -41,6 +41,8 @@ const struct field settings_engine[] = {
      "requests that may wait (default: 1024 in serve)"},
     {ENGINE(queue_timeout), FIELD_FLOAT, 0, 0, 1e9,
      "seconds that a request may wait (default: 300 in serve)"},
+    {ENGINE(tuning), FIELD_STRING, 0, 0, 0,
+     "a table from pawl tune, or none (default: ~/.config/pawl/tuning.json)"},
     {0},
 };
 

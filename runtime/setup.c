@@ -8,6 +8,7 @@
 #include "runtime/cache/tiers/identity.h"
 #include "runtime/sample/lexicon.h"
 #include "runtime/settings.h"
+#include "runtime/tuning.h"
 
 #include <string.h>
 #include <strings.h>
@@ -39,6 +40,8 @@ static bool read_options(struct pawl_options *out, const struct pawl_options *th
     if (out->draft_vocab < BATCH_MAX_TOP)
         return error_field(err, "draft_vocab", "draft_vocab must be at least %d, not %d",
                            BATCH_MAX_TOP, out->draft_vocab);
+    if (out->tuning && !*out->tuning)
+        return error_field(err, "tuning", "tuning must name a file, or be none");
     return check_cache_options(out, err);
 }
 
@@ -240,7 +243,10 @@ bool setup_declare(struct setup *s, const struct pawl_options *options, struct p
 }
 
 static bool open_all(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
-    return declare(s, opt, err) && divide_memory(s, opt, err) && size_tiers(s, opt, err);
+    if (!declare(s, opt, err) || !divide_memory(s, opt, err) || !size_tiers(s, opt, err))
+        return false;
+    return !tuning_names_file(opt->tuning) ||
+           tuning_apply(&s->info.n_tuned, s->backend, opt->tuning, err);
 }
 
 bool setup_open(struct setup *s, const struct pawl_options *options, struct pawl_error *err) {

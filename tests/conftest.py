@@ -39,6 +39,12 @@ def _downloaded(fetch: Callable[[], Path]) -> Path:
         pytest.skip(f"needs the network: {error}")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_tuning_table(tmp_path_factory: pytest.TempPathFactory) -> None:
+    """Keeps the user's own table out of the tests, and the tests out of it."""
+    os.environ["XDG_CONFIG_HOME"] = str(tmp_path_factory.mktemp("config"))
+
+
 @pytest.fixture(scope="session")
 def build_dir() -> Path:
     return ROOT / os.environ.get("PAWL_BUILD", "build")

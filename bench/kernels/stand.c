@@ -113,10 +113,8 @@ const char *stand_variant_name(const struct stand *s, int variant) {
 /* For every class that it suits, since a back end may pad a step's rows or slice them. */
 static struct choices choices_of(const struct stand *s, int variant) {
     struct choices choices = {0};
-    for (int c = 0, n_rows = 1; c < N_ROW_CLASSES && variant != STAND_DEFAULT; c++) {
-        while (row_class(n_rows) < c) n_rows++;
-        if (suits(s, variant, n_rows)) choices.by_class[c] = (uint8_t)(variant + 1);
-    }
+    for (int c = 0; c < N_ROW_CLASSES && variant != STAND_DEFAULT; c++)
+        if (suits(s, variant, row_class_least(c))) choices.by_class[c] = (uint8_t)(variant + 1);
     return choices;
 }
 

@@ -48,6 +48,7 @@ struct backend *cuda_create(const struct backend_options *options, const char *n
     c->be = (struct backend){.ops = &c->ops,
                              .name = "cuda",
                              .detail = c->gpu.about->detail,
+                             .gpu_name = c->gpu.about->name,
                              .options = *options,
                              .has_own_memory = !c->gpu.about->is_integrated,
                              .is_simulated = text_starts_with(c->gpu.about->name, "Simulated"),

@@ -116,33 +116,28 @@ bool cache_cannot_write(const char *path, struct pawl_error *err) {
 
 /* Makes the folders that lead to `path`. As in the next function, a NULL path has failed already.
  */
-static bool make_folders(struct cache *c, const char *path, struct pawl_error *err) {
-    char *copy = path ? arena_copy(&c->memory, path, strlen(path), err) : NULL;
-    if (!copy) return false;
-    for (char *slash = copy; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        if (mkdir(copy, 0777) != 0 && errno != EEXIST) return cache_cannot_write(copy, err);
-        *slash = '/';
-    }
-    return true;
+static bool make_folders(const char *path, struct pawl_error *err) {
+    if (!path) return false;
+    const size_t n_bytes = (size_t)(strrchr(path, '/') - path);
+    return file_make_folders(path, n_bytes, 0777) || cache_cannot_write(path, err);
 }
 
-static int create_file(struct cache *c, const char *path, int flags, struct pawl_error *err) {
-    if (!make_folders(c, path, err)) return -1;
+static int create_file(const char *path, int flags, struct pawl_error *err) {
+    if (!make_folders(path, err)) return -1;
     const int fd = open(path, flags | O_CREAT | O_WRONLY | O_CLOEXEC | O_NOFOLLOW, 0666);
     if (fd < 0) cache_cannot_write(path, err);
     return fd;
 }
 
 int cache_open_lock(struct cache *c, const struct listed_file *f, struct pawl_error *err) {
-    return create_file(c, arena_printf(&c->memory, err, "%s/%s.lock", c->lock_folder, f->blob), 0,
+    return create_file(arena_printf(&c->memory, err, "%s/%s.lock", c->lock_folder, f->blob), 0,
                        err);
 }
 
 int cache_open_unfinished(struct cache *c, const char **path, const struct listed_file *f,
                           struct pawl_error *err) {
     *path = arena_printf(&c->memory, err, "%s/blobs/%s.incomplete", c->folder, f->blob);
-    return create_file(c, *path, O_APPEND, err);
+    return create_file(*path, O_APPEND, err);
 }
 
 /* What is made under this name and then renamed is never seen half made by another process. */
@@ -159,7 +154,7 @@ static bool publish(bool made, const char *draft, const char *path, struct pawl_
 
 bool cache_link(struct cache *c, const struct listed_file *f, struct pawl_error *err) {
     const char *path = cache_snapshot_path(c, f->path, err), *draft = draft_path(c, err);
-    if (!draft || !make_folders(c, path, err)) return false;
+    if (!draft || !make_folders(path, err)) return false;
     struct buf target = {0};
     for (const char *s = f->path; (s = strchr(s, '/')); s++) buf_add_string(&target, "../");
     buf_printf(&target, "../../blobs/%s", f->blob);
@@ -173,7 +168,7 @@ bool cache_link(struct cache *c, const struct listed_file *f, struct pawl_error 
 static bool write_text(struct cache *c, const char *path, const char *text,
                        struct pawl_error *err) {
     const char *draft = draft_path(c, err);
-    const int fd = make_folders(c, path, err) ? create_file(c, draft, O_TRUNC, err) : -1;
+    const int fd = make_folders(path, err) ? create_file(draft, O_TRUNC, err) : -1;
     if (fd < 0) return false;
     const bool written = dprintf(fd, "%s", text) >= 0;
     return publish(close(fd) == 0 && written, draft, path, err);

@@ -44,13 +44,21 @@ struct cli_command {
 };
 
 extern const struct cli_command cli_serve, cli_run, cli_pull, cli_inspect, cli_perplexity,
-    cli_doctor, cli_bench_model, cli_bench_kernels, cli_bench_gpu, cli_bench_masks, cli_bench_serve;
+    cli_doctor, cli_tune, cli_bench_model, cli_bench_kernels, cli_bench_gpu, cli_bench_masks,
+    cli_bench_serve;
 
 /* Turns MODEL into a path, which is yours to mem_free. A hub name is looked up in the Hugging Face
  * cache, and downloaded, with progress on stderr, if it is not there or `refresh` finds it old. */
 char *cli_resolve_model(const char *model, bool refresh, struct pawl_error *err);
 
-/* Options whose model and draft model are paths. Free them whether or not they were found. */
+/* Where `pawl tune` saves by default, whether or not there is a file. NULL without a home. */
+const char *cli_default_tuning(void);
+
+/* The table that these options come to: theirs, or the default if it exists, or NULL. */
+const char *cli_tuning(const struct pawl_options *options);
+
+/* Options whose model, draft model and tuning table are paths. Free them whether or not they were
+ * found. */
 struct cli_paths {
     struct pawl_options options;
     char *model, *draft;
@@ -65,8 +73,10 @@ void cli_free_paths(struct cli_paths *paths);
 /* Makes the value of a --synthetic flag, if there was one, the call's MODEL and its engine's. */
 bool cli_take_synthetic(struct cli_call *call, const char *name, struct pawl_error *err);
 
-/* Six lines, each after `prefix`: the model, device, context, drafter, cache and memory. */
-void cli_print_info(FILE *out, const char *prefix, const char *model, const struct pawl_info *info);
+/* Seven lines, each after `prefix`: the model, device, context, drafter, cache, tuning and memory.
+ */
+void cli_print_info(FILE *out, const char *prefix, const char *model,
+                    const struct pawl_options *options, const struct pawl_info *info);
 
 /* Resolves `model`, creates its engine, and reports on stderr what the options came to. */
 struct pawl_engine *cli_load(const char *model, const struct pawl_options *options,

@@ -87,7 +87,7 @@ static void print_tensors(const struct checkpoint *c) {
 
 static void print_text(const struct cli_call *call, const struct pawl_info *info,
                        const struct checkpoint *c, json_t *totals) {
-    cli_print_info(stdout, "", call->arguments[0], info);
+    cli_print_info(stdout, "", call->arguments[0], &call->options, info);
     printf("pool     %s for each token", format_size(info->kv_bytes_per_token).text);
     if (info->state_bytes_per_sequence)
         printf(", and %s for each sequence",

@@ -4,9 +4,12 @@
 #include "base/mem.h"
 #include "loader/synthetic.h"
 #include "runtime/draft/source.h"
+#include "runtime/tuning.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/output.h"
 
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 bool cli_take_synthetic(struct cli_call *call, const char *name, struct pawl_error *err) {
@@ -17,6 +20,22 @@ bool cli_take_synthetic(struct cli_call *call, const char *name, struct pawl_err
         return error_field(err, "synthetic", "synthetic takes the place of MODEL; give only one");
     call->arguments[0] = call->options.synthetic = name;
     return synthetic_find(name, err) != NULL;
+}
+
+const char *cli_default_tuning(void) {
+    static char path[PATH_MAX];
+    const char *config = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
+    const bool has_config = config && *config == '/'; /* the standard has any other ignored */
+    if (!has_config && !(home && *home)) return NULL;
+    const int n_bytes = snprintf(path, sizeof path, "%s%s/pawl/tuning.json",
+                                 has_config ? config : home, has_config ? "" : "/.config");
+    return (size_t)n_bytes < sizeof path ? path : NULL;
+}
+
+const char *cli_tuning(const struct pawl_options *options) {
+    if (options->tuning) return tuning_names_file(options->tuning) ? options->tuning : NULL;
+    const char *path = cli_default_tuning();
+    return path && file_exists(path) ? path : NULL;
 }
 
 static void print_parameters(FILE *out, uint64_t n_parameters) {
@@ -46,8 +65,17 @@ static void print_cache(FILE *out, const char *prefix, const struct pawl_info *i
     fputc('\n', out);
 }
 
+static void print_tuning(FILE *out, const char *prefix, const char *path, int n_tuned) {
+    fprintf(out, "%stuning   ", prefix);
+    if (path) {
+        fprintf(out, "%d choice%s from ", n_tuned, n_tuned == 1 ? "" : "s");
+        output_text(out, path, strlen(path));
+    }
+    fputs(path ? "\n" : "none\n", out);
+}
+
 void cli_print_info(FILE *out, const char *prefix, const char *model,
-                    const struct pawl_info *info) {
+                    const struct pawl_options *options, const struct pawl_info *info) {
     fprintf(out, "%smodel    ", prefix);
     output_text(out, model, strlen(model));
     fprintf(out, ": %s, ", info->family);
@@ -62,6 +90,7 @@ void cli_print_info(FILE *out, const char *prefix, const char *model,
             info->context, info->trained_context, info->max_batch, info->kv_type);
     print_draft(out, prefix, info);
     print_cache(out, prefix, info);
+    print_tuning(out, prefix, cli_tuning(options), info->n_tuned);
     fprintf(out, "%smemory   %s = weights %s + scratch %s + pool %s\n", prefix,
             format_size(info->weight_bytes + info->scratch_bytes + info->pool_bytes).text,
             format_size(info->weight_bytes).text, format_size(info->scratch_bytes).text,
@@ -71,6 +100,7 @@ void cli_print_info(FILE *out, const char *prefix, const char *model,
 bool cli_find_paths(struct cli_paths *out, const char *model, const struct pawl_options *options,
                     struct pawl_error *err) {
     *out = (struct cli_paths){.options = *options};
+    out->options.tuning = cli_tuning(options);
     const char *draft = options->draft;
     if (draft_names_model(draft)) {
         if (!strchr(draft, '/') && !file_exists(draft))
@@ -97,7 +127,7 @@ struct pawl_engine *cli_load(const char *model, const struct pawl_options *optio
     struct pawl_engine *engine = found ? pawl_engine_create(&paths.options, err) : NULL;
     cli_free_paths(&paths);
     if (!engine) return NULL;
-    cli_print_info(stderr, "pawl: ", model, pawl_engine_info(engine));
+    cli_print_info(stderr, "pawl: ", model, options, pawl_engine_info(engine));
     fprintf(stderr, "pawl: loaded in %.2f s\n", (clock_ms() - started_ms) / 1000);
     return engine;
 }

@@ -52,7 +52,7 @@ json_t *output_json_head(const char *format, int format_version, const struct cl
                          const struct pawl_info *info) {
     /* clang-format off */
     json_t *more = json_pack(
-        "{s{so sb ss sI si si si si si sb} s{ss ss? so ss ss? sb si si si si ss si si} "
+        "{s{so sb ss sI si si si si si sb} s{ss ss? so ss ss? sb si si si si ss si si so si} "
         "s{sb sI sI} s{sI sI sI sI sI sI}}",
         "model",
             "name", output_json_string(call->arguments[0]),
@@ -79,6 +79,8 @@ json_t *output_json_head(const char *format, int format_version, const struct cl
             "draft", info->draft,
             "draft_depth", info->draft_depth,
             "draft_head_rows", info->draft_head_rows,
+            "tuning", output_json_string(cli_tuning(&call->options)),
+            "tuned_choices", info->n_tuned,
         "cache",
             "enabled", info->has_prefix_cache,
             "host_bytes", (json_int_t)info->cache_host_bytes,

@@ -30,13 +30,11 @@ static void print_processor(void) {
     struct buf cpuinfo = {0};
     struct pawl_error ignored; /* the lines then say less */
     file_read(&cpuinfo, "/proc/cpuinfo", &ignored);
-    const char *flags = take_value(cpuinfo.data, "\nflags"); /* the later of the two */
-    const char *name = take_value(cpuinfo.data, "\nmodel name");
+    const char *flags = take_value(cpuinfo.data, "\nflags");
 
     const int n_cores = machine_cores();
-    printf("cpu      %s, %d usable core%s, %s of memory free\n",
-           name ? name + strspn(name, ": ") : "unnamed", n_cores, n_cores == 1 ? "" : "s",
-           format_size(machine_free_bytes()).text);
+    printf("cpu      %s, %d usable core%s, %s of memory free\n", machine_processor().text, n_cores,
+           n_cores == 1 ? "" : "s", format_size(machine_free_bytes()).text);
     int n_found = 0;
     fputs("features", stdout);
     for (size_t i = 0; i < COUNT_OF(wanted); i++)

@@ -1,6 +1,7 @@
 #include "runtime/cache/tiers/folder.h"
 
 #include "base/checksum.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/util.h"
@@ -52,24 +53,11 @@ static int create_temporary(const struct folder *f, struct file_name *name) {
 
 /* ---- The folder ---- */
 
-static bool make_folders(const char *path, struct pawl_error *err) {
-    char *part = mem_string(path, err);
-    if (!part) return false;
-    int fault = 0;
-    for (size_t n = 1; !fault && path[n - 1]; n++) {
-        if (path[n] && path[n] != '/') continue;
-        part[n] = '\0';
-        if (mkdir(part, 0700) != 0 && errno != EEXIST) fault = errno;
-        part[n] = path[n];
-    }
-    mem_free(part);
-    return !fault || error_field(err, "cache_dir", "cannot create the cache folder %s: %s", path,
-                                 strerror(fault));
-}
-
 bool folder_open(struct folder *f, const char *path, size_t block_bytes, struct pawl_error *err) {
     *f = (struct folder){.fd = -1, .path = path, .block_bytes = block_bytes};
-    if (!make_folders(path, err)) return false;
+    if (!file_make_folders(path, strlen(path), 0700))
+        return error_field(err, "cache_dir", "cannot create the cache folder %s: %s", path,
+                           strerror(errno));
     f->fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct file_name name;
     const int probe = f->fd < 0 ? -1 : create_temporary(f, &name);

@@ -16,6 +16,7 @@ COMMANDS = [
     "inspect",
     "perplexity",
     "doctor",
+    "tune",
     "bench model",
     "bench kernels",
     "bench gpu",
