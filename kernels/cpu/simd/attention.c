@@ -102,10 +102,18 @@ static void softmax(struct partial *p, float *scores, int n, int n_computed) {
     vfloat largest = masked, total = vzero();
     for (int i = 0; i < n; i += LANES) largest = vmax(largest, vload(scores + i));
     p->largest = n > 0 ? vlargest(largest) : 0;
-    for (int i = 0; i < n_computed; i += LANES) {
-        const vfloat weight = vexp(vload(scores + i) - p->largest);
-        vstore(scores + i, weight);
-        total += weight;
+    const float top = p->largest;
+    for (int first = 0; first < n_computed; first += LAYOUT_BLOCK) {
+        vfloat weights[BLOCK_VECTORS];
+        UNROLL
+        for (int v = 0; v < BLOCK_VECTORS; v++)
+            weights[v] = vload(scores + first + v * LANES) - top;
+        vexp_each(weights, BLOCK_VECTORS);
+        UNROLL
+        for (int v = 0; v < BLOCK_VECTORS; v++) {
+            vstore(scores + first + v * LANES, weights[v]);
+            total += weights[v];
+        }
     }
     p->total = vsum(total);
 }

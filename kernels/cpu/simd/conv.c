@@ -66,12 +66,17 @@ static void convolve_row(const struct strip *s, int row) {
     const int n_taps = c->n_taps, stride = c->n_channels, n_channels = s->n_channels;
     for (int j = 0; j < n_taps; j++) inputs[j] = input_at(s, row - s->n_kept + j);
     float *y = plain_row(s->job->y, s->seq->first_row + row) + s->first;
-    for (int i = 0; i < n_channels; i += LANES) {
-        vfloat sum = vzero();
+    for (int first = 0; first < n_channels; first += LAYOUT_BLOCK) {
+        vfloat sum[BLOCK_VECTORS] = {0};
         UNROLL
-        for (int j = 0; j < BACKEND_MAX_TAPS; j++)
-            if (j < n_taps) sum = vfma(vload(taps + j * stride + i), vload(inputs[j] + i), sum);
-        vstore(y + i, vsilu(sum));
+        for (int k = 0; k < BACKEND_MAX_TAPS * BLOCK_VECTORS; k++) {
+            const int j = k / BLOCK_VECTORS, v = k % BLOCK_VECTORS, i = first + v * LANES;
+            if (j < n_taps)
+                sum[v] = vfma(vload(taps + j * stride + i), vload(inputs[j] + i), sum[v]);
+        }
+        vsilu_each(sum);
+        UNROLL
+        for (int v = 0; v < BLOCK_VECTORS; v++) vstore(y + first + v * LANES, sum[v]);
     }
 }
 

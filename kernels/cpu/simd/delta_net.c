@@ -17,8 +17,8 @@ enum { SLAB_VECTORS = 2 * HELD_TILES, SLAB = SLAB_VECTORS * LANES, RUN_ROWS = 16
 struct row {
     float key[BACKEND_MAX_HEAD], query[BACKEND_MAX_HEAD];
     float delta[BACKEND_MAX_HEAD], out[BACKEND_MAX_HEAD];
-    float value[BACKEND_MAX_HEAD];
-    float decay, beta, padding[14];
+    const float *value;
+    float decay, beta, padding[12];
 };
 
 struct scratch {
@@ -102,13 +102,25 @@ static void scale_to(float *y, const float *x, int n, float length) {
     for (int i = 0; i < n; i += LANES) vstore(y + i, vload(x + i) * scale);
 }
 
+static void prefetch_floats(const float *x, int n) {
+    for (int i = 0; i < n; i += 16) __builtin_prefetch(x + i, 0, 2);
+}
+
+static const float *gate_of(const struct delta_job *job, int row, int head) {
+    const struct delta_net *d = job->d;
+    return plain_row(job->gates, row) + (2 * d->n_key_heads + d->n_heads + head) * d->head_size;
+}
+
+/* Rows lie far apart, so this also asks for what the row needs later. */
 static void read_row(struct row *out, const struct delta_job *job, int row, int head) {
     const struct delta_net *d = job->d;
     const int n = d->head_size, key_head = delta_net_key_head(d, head);
     const float *qkv = plain_row(job->qkv, row);
     scale_to(out->query, qkv + key_head * n, n, 1 / sqrtf((float)n));
     scale_to(out->key, qkv + (d->n_key_heads + key_head) * n, n, 1);
-    memcpy(out->value, qkv + (2 * d->n_key_heads + head) * n, (size_t)n * sizeof(float));
+    out->value = qkv + (2 * d->n_key_heads + head) * n;
+    prefetch_floats(out->value, n);
+    prefetch_floats(gate_of(job, row, head), n);
 
     const float *scalars = plain_row(job->gates, row) + 2 * (d->n_key_heads + d->n_heads) * n;
     const float step = scalars[d->n_heads + head] + d->decay_bias->values[head];
@@ -119,14 +131,16 @@ static void read_row(struct row *out, const struct delta_job *job, int row, int 
 static void write_output(const struct delta_job *job, const float *out, int row, int head) {
     const struct delta_net *d = job->d;
     const int n = d->head_size, n_rows = job->cpu->host.be.batch->n_rows;
-    const float *z = plain_row(job->gates, row) + (2 * d->n_key_heads + d->n_heads + head) * n;
+    const float *z = gate_of(job, row, head);
     const float scale = inverse_rms(out, n, d->eps);
     for (int column = 0; column < n; column += LAYOUT_BLOCK) {
         vfloat block[BLOCK_VECTORS];
+        load_block(block, z + column);
+        vsilu_each(block);
         UNROLL
         for (int v = 0; v < BLOCK_VECTORS; v++) {
             const int i = column + v * LANES;
-            block[v] = vload(out + i) * scale * vload(d->gain->values + i) * vsilu(vload(z + i));
+            block[v] *= vload(out + i) * scale * vload(d->gain->values + i);
         }
         input_put(job->y, n_rows, row, head * n + column, block);
     }

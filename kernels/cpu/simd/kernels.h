@@ -45,6 +45,11 @@ KERNEL void round_block(struct int8_block *out, const vfloat x[BLOCK_VECTORS]) {
 #endif
 }
 
+KERNEL void load_block(vfloat block[BLOCK_VECTORS], const float *x) {
+    UNROLL
+    for (int i = 0; i < BLOCK_VECTORS; i++) block[i] = vload(x + i * LANES);
+}
+
 /* Writes columns `column` to column + 31 of one of a matmul input's n_rows. */
 KERNEL void input_put(const struct input *y, int n_rows, int row, int column,
                       const vfloat x[BLOCK_VECTORS]) {

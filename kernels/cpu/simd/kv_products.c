@@ -105,7 +105,10 @@ KERNEL void take_square(struct product p, struct square s, enum kv_type type, in
 
 void ISA(kv_score)(float *scores, const float *queries, int n_queries, void *keys, const char *next,
                    struct kv_shape shape) {
-    for (int i = 0; i < n_queries; i++) memset(scores + i * KV_STRIDE, 0, SIDE * sizeof *scores);
+    for (int i = 0; i < n_queries; i++) { /* memset would take a tenth of the time */
+        UNROLL
+        for (int v = 0; v < SIDE; v += LANES) vstore(scores + i * KV_STRIDE + v, vzero());
+    }
     for (int d = 0; d < shape.head_size; d += SIDE) {
         struct product p = {.y = scores, .x = queries + d};
         struct square s = {(uint16_t *)keys + d * SIDE, SIDE, SIDE,

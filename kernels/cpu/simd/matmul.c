@@ -76,9 +76,10 @@ static void swiglu_task(const void *arg, int task, int thread) {
     _Static_assert((int)PANEL_ROWS == (int)LAYOUT_BLOCK, "a task's outputs are rounded together");
     for (int r = 0; r < min_int(BAND_ROWS, job->n_rows - first_row); r++) {
         vfloat block[BLOCK_VECTORS];
+        load_block(block, gate[r]);
+        vsilu_each(block);
         UNROLL
-        for (int i = 0; i < BLOCK_VECTORS; i++)
-            block[i] = vsilu(vload(gate[r] + i * LANES)) * vload(up[r] + i * LANES);
+        for (int i = 0; i < BLOCK_VECTORS; i++) block[i] *= vload(up[r] + i * LANES);
         input_put(job->gated, job->n_rows, first_row + r, panel * PANEL_ROWS, block);
     }
 }

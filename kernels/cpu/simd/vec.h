@@ -68,25 +68,49 @@ KERNEL vfloat vwhere(uint32_t bits, vfloat x, vfloat otherwise) {
     return (vfloat)(((vint)x & keep) | ((vint)otherwise & ~keep));
 }
 
-/* e^x within 2 units in the last place. Exactly 0 below -87.7, and stuck at e^88 above 88. */
+/* x = e^x within 2 units in the last place, for up to 32 floats. Exactly 0 below -87.7, and stuck
+ * at e^88 above 88. The vectors go in step, since one alone is a chain too long for a core to
+ * overlap. */
+KERNEL void vexp_each(vfloat x[], int n_vectors) {
+    static const float terms[] = {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1, 1};
+    vint n[32 / LANES];
+    vfloat sum[32 / LANES];
+    UNROLL
+    for (int i = 0; i < n_vectors; i++) {
+        x[i] = vmin(vsplat(88), vmax(vsplat(-88), x[i]));
+        n[i] = vround(x[i] * 1.44269504f);
+        sum[i] = vsplat(1.0f / 5040);
+    }
+    UNROLL
+    for (int i = 0; i < n_vectors; i++) { /* ln 2, in two parts */
+        x[i] = vfma(vfrom_int(n[i]), vsplat(-0.693359375f), x[i]);
+        x[i] = vfma(vfrom_int(n[i]), vsplat(2.12194440e-4f), x[i]);
+    }
+    UNROLL
+    for (int k = 0; k < 7; k++) {
+        UNROLL
+        for (int i = 0; i < n_vectors; i++) sum[i] = vfma(sum[i], x[i], vsplat(terms[k]));
+    }
+    UNROLL
+    for (int i = 0; i < n_vectors; i++) x[i] = sum[i] * (vfloat)((vbits)(n[i] + 127) << 23);
+}
+
 KERNEL vfloat vexp(vfloat x) {
-    x = vmin(vsplat(88), vmax(vsplat(-88), x));
-    const vint n = vround(x * 1.44269504f);
-    vfloat r = vfma(vfrom_int(n), vsplat(-0.693359375f), x); /* ln 2, in two parts */
-    r = vfma(vfrom_int(n), vsplat(2.12194440e-4f), r);
-    vfloat sum = vsplat(1.0f / 5040);
-    sum = vfma(sum, r, vsplat(1.0f / 720));
-    sum = vfma(sum, r, vsplat(1.0f / 120));
-    sum = vfma(sum, r, vsplat(1.0f / 24));
-    sum = vfma(sum, r, vsplat(1.0f / 6));
-    sum = vfma(sum, r, vsplat(0.5f));
-    sum = vfma(sum, r, vsplat(1));
-    sum = vfma(sum, r, vsplat(1));
-    return sum * (vfloat)((vbits)(n + 127) << 23);
+    vexp_each(&x, 1);
+    return x;
 }
 
 KERNEL vfloat vsigmoid(vfloat x) { return 1.0f / (1.0f + vexp(-x)); }
-KERNEL vfloat vsilu(vfloat x) { return x / (1.0f + vexp(-x)); }
+
+/* Of 32 floats. */
+KERNEL void vsilu_each(vfloat x[32 / LANES]) {
+    vfloat e[32 / LANES];
+    UNROLL
+    for (int i = 0; i < 32 / LANES; i++) e[i] = -x[i];
+    vexp_each(e, 32 / LANES);
+    UNROLL
+    for (int i = 0; i < 32 / LANES; i++) x[i] /= 1.0f + e[i];
+}
 
 /* Of n floats, a multiple of 2 * LANES. */
 KERNEL float sum_of_squares(const float *x, int n) {
