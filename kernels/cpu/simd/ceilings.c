@@ -108,6 +108,7 @@ KERNEL vfloat multiply_ints(const char *operands, int n_tiles, int n_rows, int b
         for (int first = 0; first < STEPS; first += run) {
             UNROLL
             for (int i = 0; i < n_rows * n_tiles; i++) partial[i] = vdot_start(sum[i], bits);
+            UNROLL
             for (int step = first; step < first + run; step++) {
                 UNROLL
                 for (int i = 0; i < n_rows * n_tiles; i++)
@@ -149,28 +150,25 @@ MULTIPLIER(int8_4x4, 4, 4, 8)
 #ifdef HAS_WORD_DOT
 /* As in panel_paired.c, where one multiply of two int16 sums stands for two products. */
 static void int8_paired(const void *job, int task, int thread) {
-    enum { TILES = 2, ROWS = 3 };
     (void)task;
-    const float *w = (const float *)cached(job, thread), *x = w + STEPS * MOST_TILES * LANES;
-    vbits sum[ROWS * TILES] = {0}, total = {0};
+    const vunsigned_words *w = (const vunsigned_words *)cached(job, thread);
+    const float *x = (const float *)(w + 2 * STEPS * MOST_TILES);
+    vbits sum[MOST_TILES] = {0};
     for (int pass = 0; pass < CACHED_PASSES; pass++) {
-        for (int step = 0; step < STEPS; step++) {
+        for (int first = 0; first < STEPS; first += 4) {
             UNROLL
-            for (int i = 0; i < ROWS * TILES; i++) {
-                vunsigned_words pair[2];
-                UNROLL
-                for (int k = 0; k < 2; k++)
-                    pair[k] =
-                        (vunsigned_words)vload(w + (2 * (step * TILES + i % TILES) + k) * LANES) +
-                        (vunsigned_words)vsplat(x[2 * (step * ROWS + i / TILES) + k]);
-                sum[i] += (vbits)vdot_words((vwords)pair[0], (vwords)pair[1]);
+            for (int i = 0; i < 4 * MOST_TILES; i++) {
+                const int step = first + i / MOST_TILES, t = i % MOST_TILES;
+                const vunsigned_words *pair = w + 2 * (step * MOST_TILES + t);
+                const vint products =
+                    vdot_words((vwords)(pair[0] + (vunsigned_words)vsplat(x[2 * step])),
+                               (vwords)(pair[1] + (vunsigned_words)vsplat(x[2 * step + 1])));
+                sum[t] = (vbits)vpinned((vint)(sum[t] + (vbits)products));
             }
         }
         forget_memory();
     }
-    UNROLL
-    for (int i = 0; i < ROWS * TILES; i++) total += sum[i];
-    keep(cached(job, thread), (vfloat)total);
+    keep(cached(job, thread), (vfloat)(sum[0] + sum[1] + sum[2] + sum[3]));
 }
 #endif
 
@@ -203,7 +201,7 @@ void ISA(measure_ceilings)(struct cpu_ceilings *out, struct threads *threads, in
         {int8_2x4, n_cached, 8 * ints, &by_values[VALUES_INT8]},
         {int8_4x4, n_cached, 16 * ints, &by_values[VALUES_INT8]},
 #ifdef HAS_WORD_DOT
-        {int8_paired, n_cached, 6 * ints, &by_values[VALUES_INT8]},
+        {int8_paired, n_cached, MOST_TILES * ints, &by_values[VALUES_INT8]},
 #endif
     };
     *out = (struct cpu_ceilings){0};

@@ -86,8 +86,8 @@ KERNEL void vexp_each(vfloat x[], int n_vectors) {
         x[i] = vfma(vfrom_int(n[i]), vsplat(-0.693359375f), x[i]);
         x[i] = vfma(vfrom_int(n[i]), vsplat(2.12194440e-4f), x[i]);
     }
-    UNROLL
-    for (int k = 0; k < 7; k++) {
+    NO_UNROLL /* or GCC takes the vectors one after the other */
+        for (int k = 0; k < 7; k++) {
         UNROLL
         for (int i = 0; i < n_vectors; i++) sum[i] = vfma(sum[i], x[i], vsplat(terms[k]));
     }
