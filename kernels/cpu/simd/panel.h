@@ -13,7 +13,7 @@
 
 #include "kernels/cpu/simd/kernels.h"
 
-enum { PANEL_TILES = PANEL_ROWS / LANES, VECTOR_BYTES = sizeof(vint), PREFETCH_BYTES = 2048 };
+enum { PANEL_TILES = PANEL_ROWS / LANES, VECTOR_BYTES = sizeof(vint), PREFETCH_BYTES = 4096 };
 
 struct panel {
     struct packed w; /* whose data starts at this panel */
@@ -35,11 +35,11 @@ KERNEL const uint8_t *tile_of(const struct packed *w, int tile) {
     return w->data + (size_t)tile * w->tile_bytes;
 }
 
-/* Asks for the bytes that lie PREFETCH_BYTES beyond n_bytes at `at` in a tile's values. Beyond
- * their end that means the tile that is read next, which lies n_tiles further on. */
+/* Asks for bytes that lie ahead of n_bytes at `at` in a tile's values, where n_tiles are read side
+ * by side. Beyond the values' end that means the tile that is read next, n_tiles further on. */
 KERNEL void prefetch_ahead(const struct packed *w, const uint8_t *tile, size_t at, int n_bytes,
                            int n_tiles) {
-    at += PREFETCH_BYTES;
+    at += n_tiles == 1 ? PREFETCH_BYTES : PREFETCH_BYTES / 2;
     if (at >= w->value_bytes) at += (size_t)n_tiles * w->tile_bytes - w->value_bytes;
     UNROLL
     for (int i = 0; i < n_bytes; i += 64) __builtin_prefetch(tile + at + i);

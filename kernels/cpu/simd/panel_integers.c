@@ -170,7 +170,9 @@ void ISA(panel_staged)(vfloat *sums, struct panel p) {
     WITH_BITS(rows_pass_by, p, sums, p, PANEL_TILES, 2, true);
 }
 
-KERNEL void stream_tiles(vfloat *sums, struct panel p, int n_rows, int bits) {
+KERNEL void stream_tiles(vfloat *sums, struct panel p, int n_rows, enum layout_scaling scaling,
+                         int bits) {
+    p.w.layout.scaling = scaling;
     const int n_tiles = n_rows <= 2 && bits < 8 ? 2 : 1; /* so that enough is in flight */
     for (int first = 0; first < PANEL_TILES; first += n_tiles) {
         vfloat own[MOST_ROWS * PANEL_TILES] = {0};
@@ -191,6 +193,14 @@ KERNEL void stream_tiles(vfloat *sums, struct panel p, int n_rows, int bits) {
     }
 }
 
+/* With few rows the scales are much of the work, so the commonest kind has a loop of its own. */
+KERNEL void stream(vfloat *sums, struct panel p, int n_rows, int bits) {
+    if (n_rows <= 2 && bits < 6 && p.w.layout.scaling == SCALING_NESTED)
+        stream_tiles(sums, p, n_rows, SCALING_NESTED, bits);
+    else
+        stream_tiles(sums, p, n_rows, p.w.layout.scaling, bits);
+}
+
 /* The sums are held in registers, and memory is read in order, tile after tile. More than MOST_ROWS
  * take further passes, and unpack again. */
 void ISA(panel_streamed)(vfloat *sums, struct panel p) {
@@ -198,6 +208,6 @@ void ISA(panel_streamed)(vfloat *sums, struct panel p) {
          left -= MOST_ROWS, p.x += MOST_ROWS, sums += MOST_ROWS * PANEL_TILES) {
         UNROLL
         for (int n = 1; n <= MOST_ROWS; n++)
-            if (n == min_int(left, MOST_ROWS)) WITH_BITS(stream_tiles, p, sums, p, n);
+            if (n == min_int(left, MOST_ROWS)) WITH_BITS(stream, p, sums, p, n);
     }
 }
