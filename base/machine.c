@@ -122,3 +122,7 @@ size_t machine_cache_bytes(void) {
     }
     return (size_t)(1024 * total_kib);
 }
+
+double machine_waited_ms(void) {
+    return fmax(0, read_number("/proc/thread-self", "schedstat", " ") / 1e6);
+}

@@ -22,4 +22,7 @@ void machine_raise_descriptor_limit(void);
 /* The last-level caches of the cores in the affinity mask, together; 0 if unknown. */
 size_t machine_cache_bytes(void);
 
+/* How long this thread has so far been ready to run but without a core; 0 if unknown. */
+double machine_waited_ms(void);
+
 #endif

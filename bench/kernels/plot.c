@@ -200,7 +200,7 @@ static void draw_legend(struct plot *p, const struct results *r) {
         has_op[i->c.op] = true;
         has_variants |= strcmp(i->variant, "default") != 0;
     }
-    int y = HEIGHT - LINE;
+    int y = BOTTOM - 4;
     if (has_variants) draw_key(p, &y, SYMBOL_ONE_ROW, "#555", false, "other variants");
     for (int mark = N_SYMBOLS - 1; mark >= 0; mark--)
         draw_key(p, &y, mark, "#555", true, symbols[mark].label);

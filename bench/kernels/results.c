@@ -1,7 +1,10 @@
 #include "bench/kernels/results.h"
 
+#include "base/clock.h"
+#include "base/machine.h"
 #include "base/mem.h"
 
+#include <math.h>
 #include <stdio.h>
 
 static int select_variants(int *variants, const struct stand *s,
@@ -18,10 +21,17 @@ static bool time_all(struct result *out, struct stand *s, const int *variants, i
                      const struct results_plan *plan, bool has_cublas, struct pawl_error *err) {
     struct timing *timings = mem_array((size_t)n, sizeof *timings, err);
     double cublas_us = 0;
-    const bool ok = timings && stand_time(timings, s, variants, n, &plan->timing, err) &&
-                    (!has_cublas || !case_multiplies(&out->c) ||
-                     ceilings_time_cublas(&cublas_us, s, &out->c, err));
-    for (int i = 0; i < n && ok; i++) out[i].timing = timings[i], out[i].cublas_us = cublas_us;
+    const double start_ms = clock_ms(), waited_ms = machine_waited_ms();
+    bool ok = timings && stand_time(timings, s, variants, n, &plan->timing, err);
+    const double waited_share =
+        stand_is_gpu(s) ? 0 : (machine_waited_ms() - waited_ms) / (clock_ms() - start_ms);
+    ok = ok && (!has_cublas || !case_multiplies(&out->c) ||
+                ceilings_time_cublas(&cublas_us, s, &out->c, err));
+    for (int i = 0; i < n && ok; i++) {
+        out[i].timing = timings[i];
+        out[i].waited_share = fmin(waited_share, RESULT_MOST_WAITED);
+        out[i].cublas_us = cublas_us;
+    }
     mem_free(timings);
     return ok;
 }

@@ -6,6 +6,8 @@
 #include "bench/kernels/roofline.h"
 #include "bench/kernels/selection.h"
 
+#define RESULT_MOST_WAITED 0.99
+
 /* One variant of one case, which has passed its check. */
 struct result {
     struct kernel_case c;
@@ -14,7 +16,8 @@ struct result {
     struct work work;
     struct timing timing;     /* with no samples on the simulator */
     struct counters counters; /* only there */
-    double cublas_us;         /* or 0 */
+    double waited_share; /* of the time that timing took, in which another program had the core */
+    double cublas_us;    /* or 0 */
 };
 
 /* A zeroed struct is an empty one. */

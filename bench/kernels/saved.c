@@ -50,9 +50,10 @@ static json_t *time_json(const struct result *r, const struct ceilings *c) {
     const double us = timing_median_us(&r->timing);
     const struct roof roof = roofline(c, &r->work);
     /* clang-format off */
-    return json_pack("{sf sf sf sf so ss? so so}",
+    return json_pack("{sf sf sf sf sf so ss? so so}",
         "median_us", us,
         "spread", timing_spread(&r->timing),
+        "waited_share", r->waited_share,
         "bytes_per_s", 1e6 * work_bytes(&r->work) / us,
         "flop_per_s", 1e6 * work_flop(&r->work) / us,
         "roofline_share", unless_zero(roof.us / us),
@@ -99,16 +100,18 @@ static bool read_positive(double *out, const json_t *value) {
     return *out >= LEAST_NUMBER && *out <= MOST_NUMBER;
 }
 
-static bool read_timing(struct timing *out, const json_t *result, struct pawl_error *err) {
-    const json_t *samples = json_object_get(json_object_get(result, "time"), "samples_us");
+static bool read_time(struct result *out, const json_t *time, struct pawl_error *err) {
+    const json_t *samples = json_object_get(time, "samples_us");
     const size_t n = json_array_size(samples);
     if (n < 1 || n > TIMING_MAX_SAMPLES)
         return BAD(err, "time.samples_us must list from 1 to %d times", TIMING_MAX_SAMPLES);
-    out->n_samples = (int)n;
+    out->timing.n_samples = (int)n;
     for (size_t i = 0; i < n; i++)
-        if (!read_positive(&out->us[i], json_array_get(samples, i)))
+        if (!read_positive(&out->timing.us[i], json_array_get(samples, i)))
             return BAD(err, "time.samples_us[%zu] must be a time above 0", i);
-    return true;
+    out->waited_share = json_number_value(json_object_get(time, "waited_share"));
+    return (out->waited_share >= 0 && out->waited_share <= RESULT_MOST_WAITED) ||
+           BAD(err, "time.waited_share must be from 0 to %g", RESULT_MOST_WAITED);
 }
 
 static bool read_counters(struct counters *out, const json_t *result, struct pawl_error *err) {
@@ -121,19 +124,19 @@ static bool read_counters(struct counters *out, const json_t *result, struct paw
     return true;
 }
 
-static bool read_values(const struct saved *s, const json_t *result, struct timing *timing,
-                        struct counters *counters, struct pawl_error *err) {
-    return s->is_simulated ? read_counters(counters, result, err)
-                           : read_timing(timing, result, err);
+static bool read_values(struct result *out, const struct saved *s, const json_t *result,
+                        struct pawl_error *err) {
+    *out = (struct result){0};
+    return s->is_simulated ? read_counters(&out->counters, result, err)
+                           : read_time(out, json_object_get(result, "time"), err);
 }
 
 static bool read_result(struct saved *s, json_t *result, struct pawl_error *err) {
-    struct timing timing;
-    struct counters counters;
+    struct result values;
     const char *name = json_string_value(json_object_get(result, "name"));
     if (!name) return BAD(err, "it has no name");
     if (json_object_get(s->by_name, name)) return BAD(err, "an earlier result has the same name");
-    return read_values(s, result, &timing, &counters, err) &&
+    return read_values(&values, s, result, err) &&
            (json_object_set(s->by_name, name, result) == 0 || error_no_memory(err));
 }
 
@@ -202,9 +205,8 @@ void saved_free(struct saved *s) {
     *s = (struct saved){0};
 }
 
-bool saved_find(const struct saved *s, const struct result *like, struct timing *timing,
-                struct counters *counters) {
+bool saved_find(struct result *out, const struct saved *s, const struct result *like) {
     const json_t *result = json_object_get(s->by_name, name_of(like).text);
     struct pawl_error never; /* saved_read took the same values */
-    return result && read_values(s, result, timing, counters, &never);
+    return result && read_values(out, s, result, &never);
 }

@@ -28,8 +28,7 @@ struct saved {
 bool saved_read(struct saved *out, const char *path, struct pawl_error *err);
 void saved_free(struct saved *s);
 
-/* Fills in the timing and counters of the same case and variant. False if there is none. */
-bool saved_find(const struct saved *s, const struct result *like, struct timing *timing,
-                struct counters *counters);
+/* Fills in what was measured of the same case and variant. False if there is none. */
+bool saved_find(struct result *out, const struct saved *s, const struct result *like);
 
 #endif

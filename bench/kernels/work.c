@@ -33,7 +33,7 @@ double work_flop(const struct work *w) {
 static double input_bytes(const struct backend *be, uint32_t readers) {
     if (strcmp(be->name, "cuda") == 0) return 2;
     const uint32_t floats = case_layout_bit((struct layout){VALUES_INT4, SCALING_NONE}) - 1;
-    return readers & ~floats && strcmp(be->name, "cpu") == 0 ? 1.6 : FLOAT_BYTES;
+    return readers & ~floats && strcmp(be->name, "cpu") == 0 ? 1.75 : FLOAT_BYTES;
 }
 
 static void count_product(struct work *w, const struct kernel_case *c, const struct backend *be) {

@@ -80,6 +80,7 @@ static void print_time(const struct kernel_table *t, const struct result *r, str
     else if (t->has_cublas)
         printf(" %10s", "");
     if (roof.bound) printf(" %3.0f%% of %s", 100 * roof.us / us, roof.bound);
+    if (r->waited_share > COMPARE_MARGIN) printf(" (busy %.0f%%)", 100 * r->waited_share);
 }
 
 void kernel_table_row(const struct kernel_table *t, const struct result *r,

@@ -131,7 +131,7 @@ def test_other_families_pass_their_checks(pawl, tiny_models, model, words):
     text = call(pawl, "bench", "kernels", tiny_models / model, *words).stdout
 
     assert "on a sample of its rows and outputs" in text
-    assert re.search(r"^attention .* 1x17@40 default .*\d+% of \w+$", text, re.MULTILINE)
+    assert re.search(r"^attention .* 1x17@40 default .*\d+% of \w+", text, re.MULTILINE)
     assert ("+bias" in text) == (model == "qwen2")
 
 

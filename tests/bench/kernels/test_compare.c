@@ -47,6 +47,17 @@ Test(compare, a_slowdown_that_the_ceiling_shares_is_the_machines) {
     saved_free(&old);
 }
 
+Test(compare, a_slowdown_that_waiting_for_a_core_explains_is_the_machines) {
+    struct saved old = saved_from(made_up(1, 15, 100, 24e9));
+    const struct results now = made_up(1, 15, 200, 24e9);
+
+    items[0].waited_share = 0.5;
+    cr_expect_str_eq(first_verdict(&old, now, true), "too busy");
+    items[0].waited_share = 0.2;
+    cr_expect_str_eq(first_verdict(&old, now, true), "slower");
+    saved_free(&old);
+}
+
 Test(compare, more_cases_call_for_more_evidence_in_each) {
     struct saved old = saved_from(made_up(N_RESULTS, 7, 100, 24e9));
 
