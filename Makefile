@@ -13,7 +13,7 @@ define HELP
 make              build $(BUILD)/pawl
 make run          set up, build and serve; MODEL= picks the model, ARGS= adds flags
 make test         set up, then run the C and Python tests
-make test-long    the tests under sanitizers, with clang and without libcurl, and the slow ones
+make test-long    the tests under sanitizers and emulators, in other builds, and the slow ones
 make gpusim       build the GPU simulator, $(SHARED_BUILD)/gpusim/libcuda.so.1
 make lint         check formatting, static analysis, types and the direction of includes
 make format       format the C and Python sources
@@ -57,9 +57,16 @@ PAWL_CFLAGS := -std=c11 -D_GNU_SOURCE -I. -pthread -ffp-contract=off -fno-math-e
 LDLIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lm -ldl -pthread
 
 # Each file of kernels/cpu/simd is compiled once for each instruction set.
-ISAS := $(if $(filter x86_64%,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
+MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
+ISAS := $(if $(filter x86_64%,$(MACHINE)),avx2 avx512,$(if $(filter aarch64-%,$(MACHINE)),neon))
 ISA_FLAGS_avx2 := -DISA_AVX2 -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 := -DISA_AVX512 -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni
+ISA_FLAGS_neon := -DISA_NEON -march=armv8.2-a+dotprod
+
+# A char is signed everywhere, as it is on x86-64, where most of the tests run.
+ifeq ($(filter x86_64%,$(MACHINE)),)
+PAWL_CFLAGS += -fsigned-char
+endif
 
 include kernels/cuda/cuda.mk
 include tools/gpusim/gpusim.mk
@@ -82,7 +89,8 @@ APP_OBJECTS := $(call objects,$(call sources,server bench))
 CLI_OBJECTS := $(call objects,$(call sources,tools/cli))
 DRIVER_SOURCES := $(call sources,tests/drivers)
 DRIVERS := $(patsubst tests/drivers/%.c,$(BUILD)/drivers/%,$(DRIVER_SOURCES))
-TEST_OBJECTS := $(call objects,$(filter-out $(DRIVER_SOURCES) $(CUDA_LEFT_OUT),$(call sources,tests)))
+TEST_OBJECTS := $(call objects,$(filter-out $(DRIVER_SOURCES) tests/emulated/% $(CUDA_LEFT_OUT), \
+	$(call sources,tests)))
 ARCHIVES := $(BUILD)/libapp.a $(BUILD)/libpawl.a
 
 all: $(BUILD)/pawl
@@ -131,6 +139,8 @@ $(BUILD)/pawl $(BUILD)/unit-tests $(DRIVERS):
 	@mkdir -p $(@D)
 	$(call announce,LD)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
+
+include tests/emulated/emulated.mk
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
 
@@ -208,7 +218,7 @@ test: setup-tests
 	$(MAKE) check
 
 test-long: setup-tests
-	tools/setup.sh clang browser
+	tools/setup.sh clang browser arm emulators
 	+MAKE='$(MAKE)' tools/test_long.sh $(BUILD) $(VENV)
 
 bench-peers: setup
@@ -237,8 +247,14 @@ $(filter-out tidy/kernels/cpu/simd/%,$(TIDY)): tidy/%:
 $(filter tidy/kernels/cpu/simd/%,$(TIDY)): tidy/%:
 	$(foreach isa,$(ISAS),$(TIDY_COMMAND) $(ISA_FLAGS_$(isa)) &&) true
 
+# The files that have code for Arm alone, and one that includes vec_neon.h.
+TIDY_ARM := $(addprefix tidy-arm/kernels/cpu/,detect.c threads.c simd/isa.c)
+tidy: $(TIDY_ARM)
+$(TIDY_ARM): tidy-arm/%:
+	$(TIDY_COMMAND) --target=aarch64-linux-gnu $(ISA_FLAGS_neon)
+
 setup-lint: setup-tests
-	tools/setup.sh lint
+	tools/setup.sh lint arm
 
 lint: setup-lint
 	clang-format --dry-run --Werror $(C_FILES) $(CUDA_FILES)
@@ -256,4 +272,4 @@ format: setup-lint
 
 .DELETE_ON_ERROR:
 .PHONY: $(TASKS) all drivers libraries help install test-programs check setup-tests setup-lint \
-	tidy $(TIDY)
+	tidy $(TIDY) $(TIDY_ARM)

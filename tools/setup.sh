@@ -42,6 +42,14 @@ find_missing() {
     browser)
         need 'chromium fonts-dejavu-core' command -v chromium
         ;;
+    arm)
+        need gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc
+        [ "$(uname -m)" = aarch64 ] || need libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/include/stdio.h
+        ;;
+    emulators)
+        need qemu-user command -v qemu-aarch64
+        need libsimde-dev test -e /usr/include/simde/x86/avx512.h
+        ;;
     peers)
         need cmake command -v cmake
         need g++ command -v c++
@@ -64,7 +72,7 @@ install_missing() {
     # One source that cannot be reached fails the update, and the others may still have it all.
     $as_root apt-get update -qq || true
     $as_root env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -qq --no-install-recommends $missing >/dev/null
+        apt-get install -qq --no-install-recommends --no-remove $missing >/dev/null
 }
 
 for group in "$@"; do

@@ -70,6 +70,31 @@ stage_without_curl() {
             tests/bench/test_bench_serve.py
 }
 
+# AVX-512 always, so that this build is known to work, and AVX2 where the processor lacks it.
+stage_simde() {
+    [ "$(uname -m)" = x86_64 ] || { echo 'Skipped: this is not an x86-64 machine.' && return; }
+    isas=avx512
+    grep -qw avx2 /proc/cpuinfo || isas='avx512 avx2'
+    $make "$build/kernel-tests-simde" SIMDE_ISAS="$isas" || return
+    for isa in $isas; do "$build/kernel-tests-simde" "*_on_$isa" || return; done
+}
+
+# qemu is some 50 times slower than the machine, so attention's longest test and the models' are
+# left out. A Cortex-A76 has the dot product, and a Cortex-A72 does not.
+stage_neon() {
+    libraries=$(tools/arm_libraries.sh)/usr && folder=$build/neon &&
+        $make all "$folder/kernel-tests" BUILD="$folder" CC=aarch64-linux-gnu-gcc NVCC= CURL=0 \
+            CFLAGS="-Og -isystem $libraries/include" SIMD_CFLAGS=-O2 \
+            LDFLAGS="-L$libraries/lib/aarch64-linux-gnu" || return
+    export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu QEMU_CPU=cortex-a76
+    qemu-aarch64 "$folder/kernel-tests" 'threads/*' '!(attention/*waves*|models/*|!(*_on_neon))' ||
+        return
+    set -- "$folder/pawl" run tests/data/models/trained 'Count from 1 to 5.' --device cpu \
+        --temperature 0 --max-tokens 16
+    qemu-aarch64 "$@" | grep -Fx '1, 2, 3, 4, 5.' &&
+        qemu-aarch64 -cpu cortex-a72 "$@" 2>&1 | grep 'processor has neither'
+}
+
 long_tests() { PAWL_BUILD=$build "$venv/bin/pytest" -q -m long "$@"; }
 stage_cuda() { long_tests tests/kernels/cuda; }
 stage_browser() { long_tests tests/server/web; }
@@ -84,6 +109,6 @@ fi
 
 # What the stages share is built first. The longest of them start first.
 $make test-programs && rm -rf "$logs" && mkdir "$logs" || exit 1
-echo "${STAGES:-address_and_undefined threads long cuda clang without_curl browser}" |
+echo "${STAGES:-address_and_undefined threads long cuda clang neon without_curl browser simde}" |
     xargs -n 1 -P "$(nproc)" "$0" "$build" "$venv" || exit 1
 [ ! -e "$logs/failed" ] || { echo "Failed: $(xargs <"$logs/failed")" >&2 && exit 1; }

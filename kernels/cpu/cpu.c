@@ -183,37 +183,30 @@ bool cpu_measure_ceilings(struct cpu_ceilings *out, const struct backend *be, si
 
 /* The best instruction set that this processor has, among those called `name` if given. */
 static const struct cpu_isa *find_isa(const char *name) {
-#ifdef __x86_64__
-    const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    const bool avx512 = __builtin_cpu_supports("avx512vnni") &&
-                        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                        __builtin_cpu_supports("avx512vl");
-    if (avx512 && (!name || strcmp(name, cpu_isa_avx512.name) == 0)) return &cpu_isa_avx512;
-    if (avx2 && (!name || strcmp(name, cpu_isa_avx2.name) == 0)) return &cpu_isa_avx2;
-#else
-    (void)name;
-#endif
+    const struct cpu_isa *isas[MOST_ISAS];
+    const int n_isas = cpu_detect(isas);
+    for (int i = 0; i < n_isas; i++)
+        if (!name || strcmp(name, isas[i]->name) == 0) return isas[i];
     return NULL;
 }
 
 bool cpu_is_supported(void) { return find_isa(NULL) != NULL; }
 
 const char *cpu_isa_name(int index) {
-    const struct cpu_isa *best = find_isa(NULL), *avx2 = find_isa("avx2");
-    const struct cpu_isa *isa = index == 0 ? best : index == 1 && avx2 != best ? avx2 : NULL;
-    return isa ? isa->name : NULL;
+    const struct cpu_isa *isas[MOST_ISAS];
+    return index < cpu_detect(isas) ? isas[index]->name : NULL;
 }
 
 static bool check_options(const struct backend_options *options, const char *isa,
                           struct pawl_error *err) {
-    const struct cpu_isa *best = find_isa(NULL);
+    const char *best = cpu_isa_name(0), *second = cpu_isa_name(1);
     if (!best)
         return error_field(err, "device",
-                           "the cpu kernels need AVX2, which this processor lacks; "
-                           "the reference device runs anywhere, slowly");
+                           "the cpu kernels need AVX2 or NEON with dot product, and this processor "
+                           "has neither; the reference device runs anywhere, slowly");
     if (!find_isa(isa))
-        return error_field(err, "device", "this processor runs cpu:%s%s, but not cpu:%s",
-                           best->name, best == find_isa("avx2") ? "" : " and cpu:avx2", isa);
+        return error_field(err, "device", "this processor runs cpu:%s%s%s, but not cpu:%s", best,
+                           second ? " and cpu:" : "", second ? second : "", isa);
     if (options->kv_type == KV_F32)
         return error_field(err, "kv_type",
                            "kv_type f32 needs the reference device; cpu has f16 and q8_0");

@@ -62,7 +62,11 @@ struct cpu_isa {
                              void *memory, size_t n_bytes);
 };
 
-extern const struct cpu_isa cpu_isa_avx2, cpu_isa_avx512;
+extern const struct cpu_isa cpu_isa_avx2, cpu_isa_avx512, cpu_isa_neon;
+
+/* Lists those that this processor runs, best first, and returns how many there are. */
+enum { MOST_ISAS = 2 };
+int cpu_detect(const struct cpu_isa *isas[MOST_ISAS]);
 
 /* A segment's data is a struct packed, and a matmul input's a struct input. */
 struct cpu {

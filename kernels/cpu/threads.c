@@ -38,10 +38,16 @@ struct threads {
 
 /* Decaying states pass through subnormals, which are very slow. Returns the previous mode. */
 static unsigned set_float_mode(bool flush, unsigned otherwise) {
-#ifdef __x86_64__
+#if defined(__x86_64__)
     const unsigned previous = _mm_getcsr();
     _mm_setcsr(flush ? _MM_MASK_MASK | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON : otherwise);
     return previous;
+#elif defined(__aarch64__)
+    const uint64_t flush_to_zero = 1 << 24, mode = flush ? flush_to_zero : otherwise;
+    uint64_t previous;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(previous));
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
+    return (unsigned)previous;
 #else
     (void)flush;
     return otherwise;
@@ -50,8 +56,10 @@ static unsigned set_float_mode(bool flush, unsigned otherwise) {
 
 /* One turn of a spin loop. Now and then it gives the core away, and then returns true. */
 static bool spin(unsigned *n_spins) {
-#ifdef __x86_64__
+#if defined(__x86_64__)
     _mm_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb"); /* a short wait, which `yield` is not on most cores */
 #endif
     if (++*n_spins % SPINS_PER_YIELD) return false;
     sched_yield();

@@ -39,8 +39,8 @@ static void halve(const void *job, int task, int thread) {
 }
 
 Test(threads, tasks_flush_subnormals_but_the_caller_keeps_its_mode) {
-#ifndef __x86_64__
-    cr_skip_test("the kernels run on x86-64 only");
+#if !defined(__x86_64__) && !defined(__aarch64__)
+    cr_skip_test("the kernels run on x86-64 and 64-bit Arm only");
 #endif
     struct pawl_error err;
     struct threads *team = threads_create(2, &err);

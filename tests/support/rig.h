@@ -9,11 +9,19 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
+#ifdef __aarch64__
+#define TEST_ON_CPUS_(suite, name)                                                                 \
+    Test(suite, name##_on_neon) { name(rig_require("cpu:neon")); }
+#else
+#define TEST_ON_CPUS_(suite, name)                                                                 \
+    Test(suite, name##_on_avx2) { name(rig_require("cpu:avx2")); }                                 \
+    Test(suite, name##_on_avx512) { name(rig_require("cpu:avx512")); }
+#endif
+
 /* Defines a test for each set of kernels, whose body gets `const char *device`. */
 #define TEST_ON_KERNELS(suite, name)                                                               \
     static void name(const char *device);                                                          \
-    Test(suite, name##_on_avx2) { name(rig_require("cpu:avx2")); }                                 \
-    Test(suite, name##_on_avx512) { name(rig_require("cpu:avx512")); }                             \
+    TEST_ON_CPUS_(suite, name)                                                                     \
     Test(suite, name##_on_cuda) { name(rig_require("cuda")); }                                     \
     static void name(const char *device)
 

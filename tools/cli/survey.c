@@ -26,11 +26,13 @@ static bool has_word(const char *words, const char *word) {
 
 static void print_processor(void) {
     static const char *const wanted[] = {"avx2",     "fma",      "f16c",     "avx512f",
-                                         "avx512bw", "avx512dq", "avx512vl", "avx512_vnni"};
+                                         "avx512bw", "avx512dq", "avx512vl", "avx512_vnni",
+                                         "asimd",    "asimddp"};
     struct buf cpuinfo = {0};
     struct pawl_error ignored; /* the lines then say less */
     file_read(&cpuinfo, "/proc/cpuinfo", &ignored);
     const char *flags = take_value(cpuinfo.data, "\nflags");
+    if (!flags) flags = take_value(cpuinfo.data, "\nFeatures"); /* as Arm calls them */
 
     const int n_cores = machine_cores();
     printf("cpu      %s, %d usable core%s, %s of memory free\n", machine_processor().text, n_cores,

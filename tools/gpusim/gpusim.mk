@@ -24,7 +24,7 @@ GPUSIM_WARNINGS := $(filter -W%,$(PAWL_CFLAGS)) -Wno-missing-field-initializers
 tidy/tools/gpusim/%: PAWL_CFLAGS += -fopenmp-simd -Wno-missing-field-initializers
 
 # exec/ is compiled for each instruction set. The dynamic loader takes the best of the libraries.
-GPUSIM_LEVELS := $(if $(ISAS),x86-64-v3 x86-64-v4)
+GPUSIM_LEVELS := $(if $(filter avx2,$(ISAS)),x86-64-v3 x86-64-v4)
 GPUSIM_EXEC := $(wildcard tools/gpusim/exec/*.c)
 GPUSIM_REST := $(wildcard tools/gpusim/driver/*.c tools/gpusim/ptx/*.c) tools/gpusim/heap.c \
 	$(addprefix base/,arena.c buf.c c_locale.c error.c mem.c utf8.c)

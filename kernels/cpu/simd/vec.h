@@ -35,6 +35,8 @@
 #include "kernels/cpu/simd/vec_avx512.h"
 #elif defined(ISA_AVX2)
 #include "kernels/cpu/simd/vec_avx2.h"
+#elif defined(ISA_NEON)
+#include "kernels/cpu/simd/vec_neon.h"
 #endif
 
 typedef uint32_t vbits __attribute__((vector_size(sizeof(vint))));

@@ -44,8 +44,12 @@ KERNEL vint vdot_start(vint sum, int bits) {
 /* In assembly because GCC 12 copies the accumulator around each use of the intrinsic. */
 KERNEL vint vdot(vint partial, vint w, vint x, int bits) {
     (void)bits;
+#ifdef __AVX512VNNI__
     __asm__("vpdpbusd %2, %1, %0" : "+v"(partial) : "v"(w), "v"(x));
     return partial;
+#else /* the tests are emulating it */
+    return (vint)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)w, (__m512i)x);
+#endif
 }
 
 KERNEL vint vdot_finish(vint sum, vint partial, int bits) {

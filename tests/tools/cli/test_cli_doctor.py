@@ -18,8 +18,8 @@ def test_it_describes_the_machine_and_checks_every_op(pawl, tiny_models):
 
     labels = {line.split()[0] for line in survey.splitlines()}
     assert labels >= {"pawl", "cpu", "features", "cuBLAS", "libcurl", "auto"}
-    assert re.search(r"^features avx2 fma", survey, re.MULTILINE)
-    assert re.search(r"^cpu:avx2 +ok: \d+ calls of 11 ops", kernels, re.MULTILINE)
+    assert re.search(r"^features (avx2 fma|asimd asimddp)", survey, re.MULTILINE)
+    assert re.search(r"^cpu:(avx2|neon) +ok: \d+ calls of 11 ops", kernels, re.MULTILINE)
     assert [line.split()[0] for line in model.splitlines()[3:]] == [*OPS.split(), "sample"]
 
 
