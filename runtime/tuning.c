@@ -93,11 +93,13 @@ static int find_class(const char *key) {
     return -1;
 }
 
-static int find_variant(const struct backend *be, const json_t *name) {
-    const struct variant *v;
-    for (int i = 0; be->ops->matmul_variant && (v = be->ops->matmul_variant(be, i)); i++)
-        if (json_is_word(name, v->name)) return i;
-    return -1;
+static const struct variant *find_variant(int *index, const struct backend *be,
+                                          const json_t *name) {
+    if (!be->ops->matmul_variant) return NULL;
+    for (*index = 0;; ++*index) {
+        const struct variant *v = be->ops->matmul_variant(be, *index);
+        if (!v || json_is_word(name, v->name)) return v;
+    }
 }
 
 struct tally {
@@ -107,13 +109,14 @@ struct tally {
 
 static void choose(struct tally *t, const struct backend *be, struct matrix *m, const char *rows,
                    const json_t *name) {
-    const int c = find_class(rows), index = find_variant(be, name);
+    const int c = find_class(rows);
     if (c >= 0 && row_class_least(c) > be->options.max_rows) return; /* no step is that long */
-    const char *problem = c < 0       ? "that is no class of rows"
-                          : index < 0 ? "this build has no such variant"
-                                      : NULL;
-    if (!problem && !be->ops->matmul_variant(be, index)->suits(be, m, row_class_least(c)))
-        problem = "the variant does not suit them";
+    int index = 0;
+    const struct variant *v = find_variant(&index, be, name);
+    const char *problem = c < 0                                  ? "that is no class of rows"
+                          : !v                                   ? "this build has no such variant"
+                          : !v->suits(be, m, row_class_least(c)) ? "the variant does not suit them"
+                                                                 : NULL;
     if (!problem) {
         m->choices.by_class[c] = (uint8_t)(1 + index);
         t->n_applied++;

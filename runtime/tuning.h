@@ -17,7 +17,7 @@ struct tuning_key {
 
 struct tuning_key tuning_device_key(const struct backend *be); /* "cuda, NVIDIA H100" */
 struct tuning_key tuning_matrix_key(const struct matrix *m);   /* "1024x3584 q6_k" */
-struct tuning_key tuning_rows_key(int row_class);              /* "1", "5-8", "129+" */
+struct tuning_key tuning_rows_key(int c);                      /* of a class: "1", "5-8", "129+" */
 
 /* Whether a value of the option `tuning` names a file. */
 bool tuning_names_file(const char *tuning);

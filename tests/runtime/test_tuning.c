@@ -74,8 +74,7 @@ TEST_ON_KERNELS(tuning, a_reply_keeps_its_bits_under_odd_choices) {
 /* On CUDA, test_cli_tuning.py sees the same in the simulator's log. */
 #ifdef __x86_64__
 
-struct panel;
-typedef void panel_fn(float *sums, struct panel p);
+typedef void panel_fn(void); /* only compared, never called */
 panel_fn *panel_choose_avx2(const struct matrix *w, int n_rows);
 
 static const struct backend_ops *real;
