@@ -76,9 +76,10 @@ include tools/gpusim/gpusim.mk
 C_FILES := $(sort $(shell find base kernels loader runtime server bench tools examples tests \
 	-name '*.[ch]' 2>/dev/null))
 sources = $(filter %.c,$(filter $(addsuffix /%,$(1)),$(C_FILES)))
-# $(call objects,SOURCES[,.ISA]). Those of the sources in BORROW are SHARED_BUILD's, as they stand.
+# $(call objects,SOURCES[,.ISA]). Those whose source or .ISA is in BORROW are SHARED_BUILD's, as they
+# stand.
 objects = $(foreach source,$(1), \
-	$(if $(filter $(BORROW),$(source)),$(SHARED_BUILD),$(BUILD))/obj/$(source:.c=$(2).o))
+	$(if $(filter $(BORROW),$(source) $(2)),$(SHARED_BUILD),$(BUILD))/obj/$(source:.c=$(2).o))
 
 SIMD_SOURCES := $(call sources,kernels/cpu/simd)
 LIB_SOURCES := $(filter-out $(SIMD_SOURCES) $(CUDA_LEFT_OUT), \

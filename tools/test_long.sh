@@ -15,16 +15,19 @@ inner_loops='kernels/cpu/simd/attention.c kernels/cpu/simd/delta_net.c kernels/c
 inner_loops="$inner_loops kernels/cpu/simd/panel_%.c kernels/reference/attention.c"
 inner_loops="$inner_loops kernels/reference/dense.c kernels/reference/recurrent.c"
 
-# sanitized NAME FLAGS [VARIABLE=VALUE...]: both suites on a build with a sanitizer.
+# sanitized NAME FLAGS BORROWED [VARIABLE=VALUE...]: both suites on a build with a sanitizer.
+# Kernels that this processor cannot run are borrowed too.
 # Reports go to files, since nobody looks at how a server or a finished Criterion test exits.
 sanitized() {
-    folder=$build/$1 flags=$2
-    shift 2
+    folder=$build/$1 flags=$2 borrowed=$3
+    shift 3
+    grep -qw avx512_vnni /proc/cpuinfo || borrowed="$borrowed .avx512"
     rm -rf "$folder/reports"
     mkdir -p "$folder/reports"
     options="log_path='$(realpath "$folder")/reports/report':abort_on_error=1"
     ASAN_OPTIONS=$options TSAN_OPTIONS=$options UBSAN_OPTIONS=$options:print_stacktrace=1 \
-        $make check BUILD="$folder" CFLAGS="-O1 -g1 -fno-omit-frame-pointer $flags" "$@"
+        $make check BUILD="$folder" CFLAGS="-O1 -g1 -fno-omit-frame-pointer $flags" \
+        BORROW="$(echo $borrowed)" "$@"
     status=$?
     reports=$(find "$folder/reports" -type f -exec cat {} +)
     [ -z "$reports" ] || { echo "$reports" >&2 && status=1; }
@@ -35,10 +38,10 @@ sanitized() {
 stage_address_and_undefined() {
     checks='-fsanitize=address,undefined -fno-sanitize-recover=all'
     suites='(attention|dense|draft_ops|engine|recurrent)'
-    sanitized asan "$checks" CRITERION_ARGS="--filter '@$suites/*'" \
+    sanitized asan "$checks" '' CRITERION_ARGS="--filter '@$suites/*'" \
         PYTEST_ARGS=tests/tools/cli/test_cli_doctor.py
     first=$?
-    sanitized asan "$checks" BORROW="$inner_loops" CRITERION_ARGS="--filter '!$suites/*'" \
+    sanitized asan "$checks" "$inner_loops" CRITERION_ARGS="--filter '!$suites/*'" \
         PYTEST_ARGS='--ignore tests/tools/cli/test_cli_doctor.py --ignore tests/tools/gpusim' &&
         return $first
 }
@@ -47,11 +50,13 @@ stage_address_and_undefined() {
 # `doctor` runs every op on the team. Most of the others run the kernels on one thread, so the
 # second half borrows them all.
 stage_threads() {
-    sanitized tsan -fsanitize=thread CRITERION_ARGS="--filter '@(engine|threads)/*'" \
+    early='engine|threads' late='http_server|tiers|tiers_folder'
+    unused=$(grep -rLE --include='test_*.c' "\(($early|$late)," tests)
+    sanitized tsan -fsanitize=thread "$unused" CRITERION_ARGS="--filter '@($early)/*'" \
         PYTEST_ARGS='tests/tools/cli/test_cli_doctor.py -k checks'
     first=$?
-    sanitized tsan -fsanitize=thread BORROW="$inner_loops kernels/cpu/simd/%" \
-        CRITERION_ARGS="--filter '@(http_server|tiers|tiers_folder)/*'" PYTEST_ARGS=tests/server &&
+    sanitized tsan -fsanitize=thread "$unused $inner_loops kernels/cpu/simd/%" \
+        CRITERION_ARGS="--filter '@($late)/*'" PYTEST_ARGS=tests/server &&
         return $first
 }
 
