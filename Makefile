@@ -248,9 +248,11 @@ $(filter-out tidy/kernels/cpu/simd/%,$(TIDY)): tidy/%:
 $(filter tidy/kernels/cpu/simd/%,$(TIDY)): tidy/%:
 	$(foreach isa,$(ISAS),$(TIDY_COMMAND) $(ISA_FLAGS_$(isa)) &&) true
 
-# The files that have code for Arm alone, and one that includes vec_neon.h.
+# The files that have code for Arm alone, and one that includes vec_neon.h. This machine's own
+# folders of headers are left out.
 TIDY_ARM := $(addprefix tidy-arm/kernels/cpu/,detect.c threads.c simd/isa.c)
 tidy: $(TIDY_ARM)
+$(TIDY_ARM): private PAWL_CFLAGS := $(filter-out -I/%,$(PAWL_CFLAGS))
 $(TIDY_ARM): tidy-arm/%:
 	$(TIDY_COMMAND) --target=aarch64-linux-gnu $(ISA_FLAGS_neon)
 
