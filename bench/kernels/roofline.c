@@ -49,7 +49,7 @@ static bool measure_gpu(struct ceilings *out, const struct stand *s, struct pawl
 bool ceilings_measure(struct ceilings *out, const struct stand *s, struct pawl_error *err) {
     *out = (struct ceilings){0};
     if (strcmp(stand_backend(s)->name, "cpu") == 0) return measure_cpu(out, s, err);
-    return !stand_is_gpu(s) || stand_is_simulated(s) || measure_gpu(out, s, err);
+    return !stand_is_gpu(s) || stand_backend(s)->is_simulated || measure_gpu(out, s, err);
 }
 
 bool ceilings_time_cublas(double *us, const struct stand *s, const struct kernel_case *c,

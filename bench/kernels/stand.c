@@ -28,10 +28,8 @@ struct stand {
 
 bool stand_is_gpu(const struct stand *s) { return strcmp(s->empty->name, "cuda") == 0; }
 
-bool stand_is_simulated(const struct stand *s) { return s->empty->is_simulated; }
-
 size_t stand_past_cache_bytes(const struct stand *s) {
-    if (stand_is_simulated(s)) return 1; /* it has no cache */
+    if (s->empty->is_simulated) return 1; /* it has no cache */
     const size_t n_bytes = stand_is_gpu(s) ? cuda_cache_bytes(s->empty) : machine_cache_bytes();
     return ROTATED_CACHES * (n_bytes ? n_bytes : ASSUMED_CACHE_BYTES);
 }

@@ -35,9 +35,6 @@ size_t stand_past_cache_bytes(const struct stand *s); /* the default for that */
 
 bool stand_is_gpu(const struct stand *s);
 
-/* On the GPU simulator, times mean nothing. */
-bool stand_is_simulated(const struct stand *s);
-
 /* Takes the place of the case before. Weights are kept if only the batch differs, so go through a
  * shape's batches before the next shape. */
 bool stand_mount(struct stand *s, const struct kernel_case *c, struct pawl_error *err);

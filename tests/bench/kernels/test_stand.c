@@ -2,6 +2,7 @@
 #include "bench/kernels/stand.h"
 #include "kernels/cpu/cpu.h"
 #include "runtime/setup.h"
+#include "tests/support/rig.h"
 
 #include <criterion/criterion.h>
 #include <math.h>
@@ -27,10 +28,10 @@ static struct {
         int variant;
     } noted[MOST_NOTED];
     int n_noted;
-} device;
+} faulty;
 
 static bool has_fault(enum case_op op, enum fault fault) {
-    return device.op == op && device.fault == fault;
+    return faulty.op == op && faulty.fault == fault;
 }
 
 static void spoil(struct backend *be, enum case_op op, struct tensor *y, int column) {
@@ -40,14 +41,14 @@ static void spoil(struct backend *be, enum case_op op, struct tensor *y, int col
         values[(be->batch->n_rows - 1) * y->width + (column < 0 ? y->width - 1 : column)] += 1;
         op_write(be, y, values);
     }
-    if (!has_fault(op, LOSES_POOL) || be->batch->n_rows != device.n_rows) return;
+    if (!has_fault(op, LOSES_POOL) || be->batch->n_rows != faulty.n_rows) return;
     static const char zeros[64];
     for (size_t at = 0; at < be->pool.block_bytes * (size_t)be->pool.n_blocks; at += sizeof zeros)
         be->ops->write_pool(be, at, zeros, sizeof zeros);
 }
 
 #define CALL(op, name, y, column, ...)                                                             \
-    if (!has_fault(op, SKIPS)) device.real.name(be, y, __VA_ARGS__);                               \
+    if (!has_fault(op, SKIPS)) faulty.real.name(be, y, __VA_ARGS__);                               \
     spoil(be, op, y, column)
 
 static void embed(struct backend *be, struct tensor *y, const struct matrix *table) {
@@ -69,9 +70,9 @@ static void matmul(struct backend *be, struct tensor *y, const struct tensor *x,
                    const struct matrix *chosen, const struct vector *bias) {
     static float values[MOST_ROWS * MOST_WIDTH];
     const int variant = chosen_variant(&chosen->choices, be->batch->n_rows);
-    if (device.n_noted < MOST_NOTED) {
-        device.noted[device.n_noted].matrix = chosen;
-        device.noted[device.n_noted++].variant = variant;
+    if (faulty.n_noted < MOST_NOTED) {
+        faulty.noted[faulty.n_noted].matrix = chosen;
+        faulty.noted[faulty.n_noted++].variant = variant;
     }
     struct matrix w = *chosen;
     w.choices = (struct choices){0};
@@ -118,7 +119,7 @@ static void delta_net(struct backend *be, struct tensor *y, const struct tensor 
 
 static void sample(struct backend *be, const struct tensor *x, const struct matrix *head) {
     const struct batch *b = be->batch;
-    if (!has_fault(CASE_SAMPLE, SKIPS)) device.real.sample(be, x, head);
+    if (!has_fault(CASE_SAMPLE, SKIPS)) faulty.real.sample(be, x, head);
     if (has_fault(CASE_SAMPLE, LAST_VALUE)) b->logits[b->n_samples * head->n_rows - 1] -= 1;
     if (has_fault(CASE_SAMPLE, NEXT_TOKEN)) b->results[0].token++;
 }
@@ -142,8 +143,8 @@ static const struct variant *matmul_variant(const struct backend *be, int index)
 static struct backend *create(const struct backend_options *options, struct pawl_error *err) {
     struct backend *be = backend_create(options, err);
     cr_assert(be, "%s", err->message);
-    struct backend_ops *ops = &device.ops;
-    *ops = device.real = *be->ops;
+    struct backend_ops *ops = &faulty.ops;
+    *ops = faulty.real = *be->ops;
     ops->embed = embed, ops->rmsnorm = rmsnorm, ops->join = join, ops->matmul = matmul;
     ops->matmul_add = matmul_add, ops->swiglu = swiglu, ops->rope_angles = rope_angles;
     ops->rope_and_cache = rope_and_cache, ops->attention = attention, ops->conv = conv;
@@ -161,21 +162,24 @@ static struct case_list shapes;
 static struct stand *stand;
 static struct pawl_error err;
 
-static void set_up(void) {
+static void open_stand(const char *name, size_t rotate_bytes, doctor_create_fn *source) {
     struct pawl_options options;
     pawl_options_init(&options, sizeof options);
     options.model = "tests/data/models/trained";
-    options.device = cpu_is_supported() ? "cpu" : "reference";
+    options.device = name;
     options.quant = "q8_0";
     struct setup s = {0};
     cr_assert(setup_declare(&s, &options, &err) && cases_of_model(&shapes, &s, &err), "%s",
               err.message);
     setup_close(&s);
-    const struct stand_options how = {{options.device, .n_threads = 1, .max_rows = MOST_ROWS},
-                                      .rotate_bytes = 400 << 10,
-                                      .create = create};
+    const struct stand_options how = {
+        {options.device, .n_threads = 1, .max_rows = MOST_ROWS}, rotate_bytes, source};
     stand = stand_create(&how, &err);
     cr_assert(stand, "%s", err.message);
+}
+
+static void set_up(void) {
+    open_stand(cpu_is_supported() ? "cpu" : "reference", 400 << 10, create);
 }
 
 static void tear_down(void) {
@@ -190,17 +194,17 @@ static struct kernel_case mount(enum case_op op, struct case_batch batch) {
     while (shape < shapes.items + shapes.n_items && shape->op != op) shape++;
     cr_assert_lt(shape, shapes.items + shapes.n_items, "the model has no %s", case_op_name(op));
     const struct kernel_case c = case_on(shape, batch);
-    device.op = op, device.fault = NO_FAULT, device.n_rows = case_rows(&c);
+    faulty.op = op, faulty.fault = NO_FAULT, faulty.n_rows = case_rows(&c);
     cr_assert(stand_mount(stand, &c, &err), "%s", err.message);
     return c;
 }
 
 static void expect_caught(enum fault fault, const char *words) {
-    device.fault = fault;
+    faulty.fault = fault;
     cr_assert_not(stand_check(stand, ONLY_DEFAULT, 1, &err), "%s, fault %d",
-                  case_op_name(device.op), fault);
+                  case_op_name(faulty.op), fault);
     cr_expect(stand_found_fault(stand) && err.status == PAWL_FAILED, "%s", err.message);
-    cr_expect_eq(strstr(err.message, case_op_name(device.op)), err.message, "%s", err.message);
+    cr_expect_eq(strstr(err.message, case_op_name(faulty.op)), err.message, "%s", err.message);
     cr_expect(strstr(err.message, words), "%s", err.message);
 }
 
@@ -244,7 +248,7 @@ Test(stand, a_variant_that_differs_in_one_bit_is_caught_and_named) {
     cr_assert_eq(stand_variants(stand, variants), 3);
     cr_assert(stand_check(stand, variants, 3, &err), "%s", err.message);
 
-    device.fault = ONE_BIT;
+    faulty.fault = ONE_BIT;
 
     cr_expect(stand_check(stand, variants, 2, &err), "the other variant is sound");
     cr_assert_not(stand_check(stand, variants, 3, &err));
@@ -271,15 +275,33 @@ Test(stand, variants_take_turns_and_no_call_finds_its_weights_in_the_cache) {
 
     cr_assert(stand_time(timings, stand, variants, 3, &(struct stand_plan){N_SAMPLES, 0}, &err));
 
-    cr_assert_eq(device.n_noted, 3 * (1 + N_SAMPLES), "one call to warm up, and one for a sample");
-    for (int first = 0; first < device.n_noted; first += 3) {
+    cr_assert_eq(faulty.n_noted, 3 * (1 + N_SAMPLES), "one call to warm up, and one for a sample");
+    for (int first = 0; first < faulty.n_noted; first += 3) {
         unsigned seen = 0;
-        for (int i = first; i < first + 3; i++) seen |= 1U << (device.noted[i].variant + 1);
+        for (int i = first; i < first + 3; i++) seen |= 1U << (faulty.noted[i].variant + 1);
         cr_expect_eq(seen, 7, "each round has all three");
     }
-    for (int i = 0; i < device.n_noted; i++)
-        for (int j = i + 1; j < device.n_noted; j++)
-            if (device.noted[i].matrix == device.noted[j].matrix)
+    for (int i = 0; i < faulty.n_noted; i++)
+        for (int j = i + 1; j < faulty.n_noted; j++)
+            if (faulty.noted[i].matrix == faulty.noted[j].matrix)
                 cr_expect_geq((size_t)(j - i) * matrix_bytes(&c.matrix), stand_rotate_bytes(stand));
     cr_expect(timings[2].n_samples == N_SAMPLES && timings[2].us[N_SAMPLES - 1] > 0);
+}
+
+/* On a GPU this is the path through graphs and events. */
+TEST_ON_KERNELS(real_stand, every_op_is_timed_and_is_still_right_afterwards) {
+    int variants[STAND_MAX_VARIANTS];
+    static struct timing timings[STAND_MAX_VARIANTS];
+    open_stand(device, 40 << 10, NULL);
+    for (enum case_op op = 0; op < CASE_N_OPS; op++) {
+        mount(op, (struct case_batch){1, 2, 5});
+        const int n = min_int(stand_variants(stand, variants), 2);
+
+        cr_assert(stand_time(timings, stand, variants, n, &(struct stand_plan){2, 0}, &err), "%s",
+                  err.message);
+
+        cr_expect(timings[n - 1].us[1] > 0.01, "%s took no time", case_op_name(op));
+        cr_expect(stand_check(stand, variants, n, &err), "%s", err.message);
+    }
+    tear_down();
 }
