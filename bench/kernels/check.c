@@ -168,7 +168,7 @@ static bool check_call(struct check *k, enum case_op op) {
     struct device_call d = {0};
     if (!call_device(&d, k, op)) return false;
 
-    int picked[MOST_ROWS];
+    int picked[MOST_ROWS] = {0};
     const int *rows = most_rows(m, op) ? picked : NULL, *columns = k->outputs.rows;
     if (rows) mount_keep_rows(ref, picked, pick(picked, m->batch.n_rows, most_rows(m, op)));
     const int n_rows = ref->batch.n_rows;
