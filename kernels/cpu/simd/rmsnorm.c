@@ -2,7 +2,7 @@
  *
  * Shapes   x: f32 [T, D]. gain: f32 [D]. D is a multiple of 32.
  * Threads  A task is TASK_ROWS rows; lanes are neighbouring columns.
- * Bytes    4*T*D read, and 1.6*T*D written as int8 blocks or 4*T*D as floats; twice that for a
+ * Bytes    4*T*D read, and 1.75*T*D written as int8 blocks or 4*T*D as floats; twice that for a
  *          join. Memory-bound.
  * Order    That of sum_of_squares. */
 #include "kernels/cpu/simd/kernels.h"
