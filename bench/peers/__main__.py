@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from bench.peers import files, report, results, speculation
-from bench.peers.engines import WINDOW
+from bench.peers.engines import WINDOW, Choice
 from bench.peers.parts import DEFAULT_PARTS, PARTS, Benchmark
 from bench.peers.process import BenchError
 from tools.downloads import DownloadError
@@ -63,7 +63,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--depth", type=count, default=8000, help="tokens of context in the depth part")
     add("--search-depth", type=count, help="a shorter context for that part's search")
     add("--prefix-tokens", type=count, default=4000, help="of caching's and metrics' prompts")
-    add("--no-search", action="store_true", help="try only each engine's likeliest setting")
+    choices = [choice.value for choice in Choice]
+    some_choices = some_of([*choices, "none"])
+    add("--search", type=some_choices, default=",".join(choices), help="what to vary, or none")
     add("--reuse", type=path, help="earlier results, whose trials the search need not repeat")
     add("--text", type=path, help="the text to score, if not llama.cpp's CONTRIBUTING.md")
     add("--windows", type=count, default=3, help=f"windows of {WINDOW} tokens to score")

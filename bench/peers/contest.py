@@ -1,11 +1,11 @@
 """Finds the best setting of each side in some work, and then times those in pairs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
 
-from bench.peers.engines import Engine, Entrant, Flags, Pawl
+from bench.peers.engines import Choice, Engine, Entrant, Flags, Pawl
 from bench.peers.process import BenchError, say
 from bench.peers.results import Results, Speed, Trial
 from bench.peers.work import Sample, Work
@@ -23,13 +23,13 @@ class Search:
     work: Work
     known: Results
     results: Results
-    likeliest_only: bool = False
+    choices: Sequence[Choice] = tuple(Choice)  # in the others, the likeliest setting stands
 
     def _run(self, entrant: Entrant) -> None:
         name, flags = entrant.engine.name, " ".join(entrant.flags)
         try:
             with self.work.load(entrant) as runner:
-                samples = [runner.sample(i) for i in range(self.work.n_trial_samples)]
+                samples = [runner.sample(i) for i in range(self.work.n_trial_samples())]
         except BenchError as error:  # a peer may list a setting that this model cannot have
             if isinstance(entrant.engine, Pawl):
                 raise
@@ -41,7 +41,7 @@ class Search:
             say(f"{self.file}: {test}: {rate:.1f} tokens/s from {name} {flags}")
             self.known.put(Trial(self.file, test, name, flags, rate, *drafts))
 
-    def _rate(self, engine: Engine, settings: Sequence[Flags], test: str) -> float:
+    def _rate(self, engine: Engine, settings: Iterable[Flags], test: str) -> float:
         entrant = Entrant(engine, tuple(chain(*settings)))
         key = (self.file, test, engine.name, " ".join(entrant.flags))
         if not any(trial.key == key for trial in self.known.table(Trial)):
@@ -52,24 +52,25 @@ class Search:
 
     def best(self, engines: Sequence[Engine], test: str) -> Entrant:
         """Goes through the choices in turn, and keeps each one's fastest setting."""
-        n_kept = 1 if self.likeliest_only else None
-        menus = {e: [e.settings(choice)[:n_kept] for choice in self.work.choices] for e in engines}
-        best = {engine: [menu[0] for menu in menus[engine]] for engine in engines}
+        best = {e: {choice: e.settings(choice)[0] for choice in self.work.choices} for e in engines}
+        choices = [choice for choice in self.work.choices if choice in self.choices]
         rivals = list(engines)
-        if len(rivals) > 1 or any(len(menu) > 1 for menu in menus[rivals[0]]):
-            for i in range(len(self.work.choices)):
-                rates = {}
-                for engine in rivals:
-                    before, after = best[engine][:i], best[engine][i + 1 :]
-                    tried = [[*before, flags, *after] for flags in menus[engine][i]]
-                    found = [self._rate(engine, settings, test) for settings in tried]
-                    if not any(found):
-                        raise BenchError(f"{self.file}: {test}: no setting of {engine.name} works")
-                    rates[engine] = max(found)
-                    best[engine] = tried[found.index(max(found))]
+        for choice in choices or self.work.choices[:1]:
+            rates = {}
+            for engine in rivals:
+                menu = engine.settings(choice)[: None if choices else 1]
+                if len(rivals) == len(menu) == 1:
+                    break
+                tried = [best[engine] | {choice: flags} for flags in menu]
+                found = [self._rate(engine, settings.values(), test) for settings in tried]
+                if not any(found):
+                    raise BenchError(f"{self.file}: {test}: no setting of {engine.name} works")
+                rates[engine] = max(found)
+                best[engine] = tried[found.index(max(found))]
+            if rates:
                 rivals = [e for e in rivals if rates[e] >= WITHIN_REACH * max(rates.values())]
                 rivals.sort(key=rates.__getitem__, reverse=True)
-        return Entrant(rivals[0], tuple(chain(*best[rivals[0]])))
+        return Entrant(rivals[0], tuple(chain(*best[rivals[0]].values())))
 
 
 def time_pairs(

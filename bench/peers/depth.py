@@ -65,6 +65,7 @@ class AtDepth(Work):
     def _load_peer(self, peer: Peer, flags: Flags) -> Iterator[Runner]:
         folder, name = downloads.cache_dir("contexts"), self._slot_name(peer, flags)
         command = [*peer.server(self.file, self._room()), *flags, "--slot-save-path", folder]
+        command += ["--threads-http", 32]  # each answer that is lost holds one for good
         with servers.serve(*command) as (process, port):
 
             def take(round_number: int) -> Sample:

@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,12 +20,12 @@ Flags = tuple[str, ...]
 class Choice(Enum):
     """A matter that an engine may have several settings for."""
 
-    REPACKING = auto()  # of the weights, at load
-    ATTENTION = auto()  # flash attention, which also decides the layout of the KV cache
-    MERGING = auto()  # Q, K and V as one matrix
-    STEP_SIZE = auto()  # the rows of a prefill step
-    DRAFTS = auto()
-    DRAFT_HEAD = auto()  # a coarser output head for drafts
+    REPACKING = "repacking"  # of the weights, at load
+    ATTENTION = "attention"  # flash attention, which also decides the layout of the KV cache
+    MERGING = "merging"  # Q, K and V as one matrix
+    STEP_SIZE = "step-size"  # the rows of a prefill step
+    DRAFTS = "drafts"
+    DRAFT_HEAD = "draft-head"  # a coarser output head for drafts
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from statistics import median
 
 from bench.peers import caching, contest, files, results, scraping, speculation
 from bench.peers.depth import AtDepth
-from bench.peers.engines import WINDOW, Pawl, Peer
+from bench.peers.engines import WINDOW, Choice, Pawl, Peer
 from bench.peers.process import BenchError, run, say
 from bench.peers.results import Bandwidth, Memory, Perplexity, Results, Speed, Trial
 from bench.peers.speed import Decode, Mtp, Prefill
@@ -60,7 +60,8 @@ class Benchmark:
 
     def _compare(self, file: Path, work: Work, searched: Work | None = None) -> list[Speed]:
         searched = searched or work
-        search = contest.Search(file.stem, searched, self.known, self.results, self.args.no_search)
+        choices = [choice for choice in Choice if choice.value in self.args.search]
+        search = contest.Search(file.stem, searched, self.known, self.results, choices)
         pairs = [
             (search.best([self.pawl], test), search.best(self.peers, test))
             for test in searched.tests()

@@ -18,6 +18,7 @@ from bench.peers.process import BenchError, Process, failure, start
 
 HOST = "127.0.0.1"
 TIMEOUT_S = 3600  # a slow machine takes many minutes over a long context
+SLOT_TIMEOUT_S, SLOT_TRIES = 15, 4
 TCP_LISTEN = "0A"
 LETTER = 64  # a token that is one letter
 
@@ -42,8 +43,8 @@ class Outcome:
     n_accepted: int
 
 
-def request(port: int, path: str, body: object = None) -> Any:
-    with closing(http.client.HTTPConnection(HOST, port, TIMEOUT_S)) as connection:
+def request(port: int, path: str, body: object = None, timeout_s: float = TIMEOUT_S) -> Any:
+    with closing(http.client.HTTPConnection(HOST, port, timeout_s)) as connection:
         method, data = ("POST", json.dumps(body)) if body else ("GET", None)
         connection.request(method, path, data, {"Content-Type": "application/json"})
         response = connection.getresponse()
@@ -142,8 +143,13 @@ def warm_up(port: int) -> None:
 
 
 def use_slot(port: int, action: str, filename: str) -> None:
-    """Has a peer save or restore its context."""
-    request(port, f"/slots/0?action={action}", {"filename": filename})
+    """Has a peer save or restore its context. ik_llama.cpp can lose the answer, so this may ask
+    again."""
+    for _ in range(SLOT_TRIES):
+        with suppress(TimeoutError):
+            request(port, f"/slots/0?action={action}", {"filename": filename}, SLOT_TIMEOUT_S)
+            return
+    raise BenchError(f"a peer did not {action} {filename} within {SLOT_TIMEOUT_S} s")
 
 
 def chat(port: int, prompt: str, max_tokens: int) -> Any:

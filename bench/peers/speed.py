@@ -55,11 +55,13 @@ class Decode(Work):
     n_steps: int
     n_streams: int = 1
     choices = (Choice.REPACKING, Choice.ATTENTION, Choice.MERGING)
-    n_trial_samples = 2
 
     def tests(self) -> list[str]:
         streams = f", {self.n_streams} streams" if self.n_streams > 1 else ""
         return [f"decode {self.n_steps}{streams}"]
+
+    def n_trial_samples(self) -> int:
+        return 2 if self.n_streams == 1 else 1  # one stream's are short, and so vary most
 
     def load(self, entrant: Entrant) -> AbstractContextManager[Runner]:
         if isinstance(entrant.engine, Peer):

@@ -36,7 +36,10 @@ class Runner:
 
 class Work(ABC):
     choices: Sequence[Choice]  # those worth searching; first the one that matters most
-    n_trial_samples = 1  # of which the search keeps a setting's best
+
+    def n_trial_samples(self) -> int:
+        """The search keeps a setting's best of so many."""
+        return 1
 
     @abstractmethod
     def tests(self) -> list[str]:

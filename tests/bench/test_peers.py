@@ -232,6 +232,21 @@ def test_the_search_finds_the_fastest_peer_and_setting(peers: list[Peer]) -> Non
     assert {f"{t.engine} {t.flags}".strip(): t.rate for t in out.table(results.Trial)} == RATES
 
 
+@pytest.mark.parametrize(
+    ("choices", "tried"),
+    [
+        ([], ["upstream", "fork -rtr"]),
+        ([Choice.REPACKING], ["upstream", "upstream --no-repack", "fork -rtr", "fork"]),
+    ],
+)
+def test_a_search_varies_only_the_choices_asked_for(peers: list[Peer], choices, tried) -> None:
+    work = Scripted(RATES)
+
+    best = contest.Search("f", work, Results(), Results(), choices).best(peers[1:], "test")
+
+    assert (best, work.sampled) == (Entrant(peers[1]), tried)
+
+
 def test_a_peer_that_never_works_is_not_passed_over(peers: list[Peer]) -> None:
     work = Scripted(RATES | {"fork -rtr": 0, "fork": 0})
 
