@@ -97,11 +97,18 @@ void backend_attention(struct backend *be, const struct attention *shape) {
     b->largest_head = max_int(b->largest_head, shape->head_size);
 }
 
+void backend_delta_net(struct backend *be, const struct delta_net *shape) {
+    struct delta_net_bounds *b = &be->delta_net;
+    b->most_heads = max_int(b->most_heads, shape->n_heads);
+    b->most_key_items = max_int(b->most_key_items, shape->n_key_heads * shape->head_size);
+}
+
 void backend_retract(struct backend *be, const struct backend *before) {
     be->tensors = before->tensors;
     be->vectors = before->vectors;
     be->matrices = before->matrices;
     be->attention = before->attention;
+    be->delta_net = before->delta_net;
 }
 
 int backend_most_outputs(const struct backend *be) {

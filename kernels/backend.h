@@ -1,7 +1,7 @@
 /* backend.h: all that the runtime knows about a device.
  *
  * A back end's life has three phases:
- *   1. Declare. backend_tensor, _vector, _matrix and _attention only take notes.
+ *   1. Declare. backend_tensor, _vector, _matrix and their like only take notes.
  *   2. Load. backend_measure says what the notes add up to, and backend_load allocates and fills
  *      it, together with the pool. Nothing is allocated after that.
  *   3. Run. backend_submit starts a step and calls the model's forward function, which calls ops.
@@ -22,7 +22,6 @@
 
 enum {
     BACKEND_WIDTH_STEP = 32, /* divides matmul inputs' widths, head sizes and page sizes */
-    BACKEND_MAX_HEAD = 256,
     BACKEND_MAX_TAPS = 4,
     BACKEND_MAX_SEGMENTS = 4,
     BACKEND_FAST_PREFILL_ROWS = 512, /* fewer do not repay expanding the weights for cuBLAS */
@@ -146,6 +145,11 @@ struct attention_bounds {
     int most_heads_per_kv, most_heads, largest_head;
 };
 
+/* Likewise for Gated DeltaNet. */
+struct delta_net_bounds {
+    int most_heads, most_key_items; /* the latter in all of a row's keys */
+};
+
 typedef void forward_fn(struct backend *be, const void *model);
 
 /* Outputs come first. T is the step's rows. Ops return nothing: backend_wait reports a failure,
@@ -246,6 +250,7 @@ struct backend {
     struct vector *vectors;
     struct matrix *matrices;
     struct attention_bounds attention;
+    struct delta_net_bounds delta_net;
     struct pool_shape pool;
 
     const struct batch *batch; /* from submit to wait */
@@ -267,6 +272,9 @@ struct matrix *backend_matrix(struct backend *be, const struct weight_source *co
 
 /* Declares the number and size of the heads that all the attention ops of some steps will have. */
 void backend_attention(struct backend *be, const struct attention *shape);
+
+/* Declares the number and size of a delta_net op's heads. Only fast_prefill needs it. */
+void backend_delta_net(struct backend *be, const struct delta_net *shape);
 
 /* Forgets what was declared since `before`, a copy of *be, was taken. */
 void backend_retract(struct backend *be, const struct backend *before);

@@ -11,6 +11,9 @@
 
 enum { BATCH_MAX_TOP = 20 };
 
+/* The largest head. It stands here since device code cannot include backend.h. */
+enum { BACKEND_MAX_HEAD = 256 };
+
 /* A step has at most this many edits for each sequence that it could have. */
 static inline int batch_edits_per_seq(int vocab_size) {
     return vocab_size > 1 << 14 ? vocab_size : 1 << 14;

@@ -21,7 +21,7 @@ const struct field settings_engine[] = {
     {ENGINE(chat_template), FIELD_STRING, 0, 0, 0,
      "a Jinja file that replaces the model's chat template"},
     {ENGINE(fast_prefill), FIELD_BOOL, 0, 0, 1,
-     "use cuBLAS for long steps; results then depend on the batch"},
+     "faster kernels for long steps; results then depend on the batch"},
     {ENGINE(draft), FIELD_STRING, 0, 0, 0,
      "auto (default), none, mtp, suffix, or a draft model or MTP file"},
     {ENGINE(draft_depth), FIELD_INT, 0, 0, PAWL_MAX_DRAFTS,

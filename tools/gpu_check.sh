@@ -197,6 +197,13 @@ bench() {
 
 row() { say "$(printf '%-13s %-5s %9s %8s %9s %6s %9s %9s %9s %9s' "$@")"; }
 
+# profile_delta_net NAME FLAG...: sets `ms` to what a prompt spends in that op, if it was timed.
+profile_delta_net() {
+    ms=''
+    bench "$@" --profile --prompt-tokens $prompt_tokens --reply-tokens 0 --chunk $prompt_tokens &&
+        ms=$(awk '$1 == "delta_net" { print $4 }' "$log")
+}
+
 measure_model() {
     model=${1%:*} type=${1##*:} note=''
     one='' bytes='' eight='' prefill='' flops='' fast='' fast_flops=''
@@ -207,6 +214,12 @@ measure_model() {
     [ -n "$cublas" ] && bench fast --prompt-tokens $prompt_tokens --reply-tokens 0 --fast-prefill \
         --chunk $prompt_tokens &&
         fast=$(figure prefill) fast_flops=$(figure matmuls)
+    if [ "$1" = "$target_run" ] && [ -n "$cublas" ]; then
+        profile_delta_net by-tokens
+        by_tokens=$ms
+        profile_delta_net by-chunks --fast-prefill
+        by_chunks=$ms
+    fi
 
     row "${model##*/}" "$type" \
         "$(ratio "$one" 1 1 %.1f)" "$(ratio "$bytes" "$bandwidth" 100 %.0f%%)" \
@@ -230,6 +243,8 @@ measure_models() {
     row model type '1 stream' 'of copy' '8 streams' gain prefill 'of cuBLAS' fast 'of cuBLAS'
     for run in $runs; do measure_model "$run"; done
     [ -n "$cublas" ] || say 'cuBLAS was not measured, and so neither was --fast-prefill.'
+    times="${by_tokens:--} by tokens, ${by_chunks:--} by chunks"
+    say "delta_net, in ms for a prompt of ${target_run##*/}: $times"
 
     say '' '== Targets, which are set for qwen3.5-9b at q8_0'
     [ -z "$quick" ] || say 'The figures are those of the tiny model, and mean nothing.'

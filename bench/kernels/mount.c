@@ -197,6 +197,7 @@ static void declare_delta_net(struct builder *b, size_t rotate_bytes) {
     m->gains[0] = gain(b, d->head_size);
     m->gains[1] = constants(b, d->n_heads, -0.2f, 0.1f); /* a state remembers tens of tokens */
     m->gains[2] = constants(b, d->n_heads, -2, 1);
+    backend_delta_net(m->be, d);
     place_state(b, 0, rotate_bytes);
 }
 

@@ -13,8 +13,6 @@
 /* The last two are for kernels that give each warp a job of its own. */
 enum { WARP = 32, ROW_WARPS = 4, ROW_THREADS = ROW_WARPS * WARP };
 
-enum { MAX_HEAD_SIZE = 256 };
-
 /* ---- Tensors ---- */
 
 struct floats {
@@ -39,16 +37,28 @@ struct attention_item {
     int32_t span, n_spans, first_slot; /* if spread: this item's span, and where all are merged */
 };
 
+/* Rows of one sequence that Gated DeltaNet takes at once, under fast_prefill. */
+struct delta_chunk {
+    int32_t first_row, n_rows;
+};
+
+/* A sequence that is cut into such chunks. */
+struct delta_scan {
+    int32_t seq, first_chunk;
+};
+
 /* The batch, on the device. */
 struct step_view {
-    int32_t n_rows, n_seqs, n_samples, n_spread, n_walked, n_aliases;
+    int32_t n_rows, n_seqs, n_samples, n_spread, n_wide, n_walked, n_aliases;
     const int32_t *tokens, *positions, *row_seqs, *blocks, *sources, *aliases;
     const struct batch_seq *seqs;
     const struct batch_store *stores;
     const struct batch_sample *samples;
     const struct batch_edit *edits;
     const uint32_t *masks;
-    const struct attention_item *spread, *walked;
+    const struct attention_item *spread, *wide, *walked;
+    const struct delta_chunk *chunks;
+    const struct delta_scan *scans;
 };
 
 struct pool_view {
@@ -140,19 +150,27 @@ struct matmul_args {
 
 /* ---- Attention ---- */
 
-enum { KV_TILE = 32, SPREAD_QUERIES = 16, WALKED_QUERIES = 64, SLOT_EXTRA_FLOATS = 4 };
+enum { KV_TILE = 32, SLOT_EXTRA_FLOATS = 4, WIDE_BLOCKS_PER_SM = 2 };
+
+/* A wide item has four heads of a token and of 16 drafts. Many more would not fit the smallest
+ * GPUs' shared memory. */
+enum { SPREAD_QUERIES = 16, WIDE_QUERIES = 68, WALKED_QUERIES = 64 };
 
 /* `size` is 64, 128 or 256: the head size, rounded up. */
-#define ATTENTION_THREADS(size, queries) ((size) == 256 && (queries) == WALKED_QUERIES ? 256 : 128)
+#define ATTENTION_THREADS(size, queries)                                                           \
+    ((queries) == SPREAD_QUERIES ? 128 : ((queries) + 15) / 16 * ((size) == 256 ? 2 : 1) * WARP)
 #define ATTENTION_STAGES(size) ((size) == 256 ? 2 : (size) == 128 ? 3 : 4)
 #define SPREAD_BLOCKS_PER_SM(size) ((size) == 256 ? 3 : 4)
 
-/* In shared memory, rows of F16 come first: the queries, and under KV_Q8_0 the tile in use. */
+/* In shared memory, rows of F16 come first: the queries, and under KV_Q8_0 the tile in use. Wide
+ * items count that tile as one of their stages. */
+#define ATTENTION_RING(size, queries, type)                                                        \
+    (ATTENTION_STAGES(size) - ((type) == KV_Q8_0 && (queries) == WIDE_QUERIES))
 #define ATTENTION_F16_ROWS(queries, type) ((queries) + ((type) == KV_Q8_0 ? 2 * KV_TILE : 0))
 #define ATTENTION_STAGE_BYTES(size, type) (2 * KV_TILE * KV_BYTES(type, size))
 #define ATTENTION_SHARED_BYTES(size, queries, type)                                                \
     (ATTENTION_F16_ROWS(queries, type) * 2 * (size) +                                              \
-     ATTENTION_STAGES(size) * ATTENTION_STAGE_BYTES(size, type))
+     ATTENTION_RING(size, queries, type) * ATTENTION_STAGE_BYTES(size, type))
 
 /* Positions fall into spans: 32 of 4 tiles, and then 16 for each doubling of the context. */
 PORTABLE int span_first_tile(int span) {
@@ -197,6 +215,28 @@ struct attention_args {
 
 enum { CONV_THREADS = 256, CONV_MAX_TAPS = 4, SLAB_COLS = 32, SLAB_THREADS = 4 * SLAB_COLS };
 
+enum { CHUNK_ROWS = 32, CHUNK_THREADS = 128, CHUNKED_MAX_HEAD = 128, CHUNKED_LEAST_ROWS = 64 };
+
+/* What a chunk takes for keys of n_items in all, and for each head. */
+#define CHUNK_KEY_BYTES(n_items) (2 * CHUNK_ROWS * 4 * (n_items))
+#define CHUNK_HEAD_BYTES (2 * CHUNK_ROWS * 4 * (CHUNK_ROWS + 1))
+#define SCAN_SHARED_BYTES(size)                                                                    \
+    (2 * (CHUNK_KEY_BYTES(size) + CHUNK_HEAD_BYTES) + 3 * CHUNK_ROWS * 4 * SLAB_COLS)
+
+/* Whether a sequence goes by chunks, if any does. A log holds single rows, and each snapshot ends a
+ * chunk early. */
+PORTABLE bool is_chunked(const struct batch_seq *seq) {
+    return !seq->n_fold && !seq->n_logged &&
+           seq->n_rows >= CHUNKED_LEAST_ROWS * (1 + seq->n_stores);
+}
+
+/* The chunk that starts at a sequence's new row `row`, if a snapshot is next due after `due`. */
+PORTABLE struct delta_chunk chunk_from(const struct batch_seq *seq, int row, int due) {
+    const int n_left = min_int(due, seq->n_rows) - row;
+    const struct delta_chunk chunk = {seq->first_row + row, min_int(n_left, CHUNK_ROWS)};
+    return chunk;
+}
+
 struct conv_args {
     const struct step_view *step;
     struct pool_view pool;
@@ -214,8 +254,10 @@ struct delta_args {
     const float *decay_rate, *decay_bias, *gain;
     int n_heads, n_key_heads, head_size;
     bool keys_cycle;
+    bool has_scan; /* which takes the sequences that is_chunked picks */
     float eps;
     struct pieces heads, log;
+    void *chunk_keys, *chunk_heads; /* from delta_chunk to delta_scan */
 };
 
 /* ---- Sampling ---- */

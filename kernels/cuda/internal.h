@@ -15,7 +15,7 @@ enum {
 struct step_shape {
     int n_rows, n_seqs, n_samples;
     int heads_per_kv; /* which follows from the model */
-    bool has_spread, has_walked;
+    bool has_spread, has_wide, has_walked;
 };
 
 struct graph {
@@ -40,7 +40,8 @@ struct cuda {
     unsigned *tile_arrivals, *slot_arrivals;
     uint16_t *expanded; /* weights as plain F16, for cuBLAS */
     size_t expanded_bytes;
-    int slice_samples; /* how many the next three have room for */
+    void *chunk_keys, *chunk_heads; /* see delta_args */
+    int slice_samples;              /* how many the next three have room for */
     struct floats logits;
     float *unedited;
     struct candidate *candidates;
@@ -53,6 +54,7 @@ struct cuda {
 
     struct plan_limits limits; /* for the most heads to a KV head */
     struct plan plan;
+    struct chunk_plan chunk_plan; /* empty unless the step uses cuBLAS */
     struct step_shape shape;
     bool uses_cublas; /* in this step */
     struct graph graphs[MAX_GRAPHS];
@@ -79,6 +81,11 @@ static inline struct floats floats_of(const struct tensor *t) {
 
 static inline struct halves halves_of(const struct tensor *t) {
     return (struct halves){t->data, round_up(t->width, STEP_COLS)};
+}
+
+static inline int cuda_max_chunks(const struct cuda *c) {
+    const int max_rows = c->be.options.max_rows;
+    return c->cublas && max_rows >= BACKEND_FAST_PREFILL_ROWS ? plan_max_chunks(max_rows) : 0;
 }
 
 /* The size of the attention kernels that serve heads of this size. */

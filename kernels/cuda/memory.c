@@ -63,6 +63,13 @@ static void place_for_attention(struct cuda *c, struct placer *p) {
     c->slot_arrivals = take_zeros(p, (size_t)n_slots * sizeof(unsigned));
 }
 
+static void place_for_chunks(struct cuda *c, struct placer *p) {
+    const struct delta_net_bounds *d = &c->be.delta_net;
+    const size_t n_chunks = (size_t)cuda_max_chunks(c);
+    c->chunk_keys = take(p, n_chunks * (size_t)CHUNK_KEY_BYTES(d->most_key_items));
+    c->chunk_heads = take(p, n_chunks * (size_t)(d->most_heads * CHUNK_HEAD_BYTES));
+}
+
 static size_t result_bytes(const struct cuda *c) {
     return (size_t)c->be.options.max_rows * sizeof *c->results;
 }
@@ -82,6 +89,7 @@ static size_t place_scratch(struct cuda *c, struct gpu *gpu) {
     place_tensors(c, &p);
     place_for_matmul(c, &p);
     place_for_attention(c, &p);
+    place_for_chunks(c, &p);
     place_for_sampling(c, &p);
     /* Measuring comes before the pool is known. Its 4 bytes a block are left to the headroom. */
     const size_t n_edits =
@@ -96,11 +104,10 @@ struct backend_memory cuda_measure(struct backend *be) {
     return (struct backend_memory){cuda_weight_bytes(be), place_scratch(c, NULL)};
 }
 
-static struct attention_item *host_items(struct cuda *c, int n) {
+static void *host_array(struct cuda *c, int n, size_t item_bytes) {
     struct gpu *g = &c->gpu;
     if (g->failed) return NULL;
-    struct attention_item *items =
-        arena_array(&c->be.declared, (size_t)n + 1, sizeof *items, &g->error);
+    void *items = arena_array(&c->be.declared, (size_t)n + 1, item_bytes, &g->error);
     g->failed = !items;
     return items;
 }
@@ -114,9 +121,13 @@ bool cuda_load(struct backend *be, struct pawl_error *err) {
                                  be->pool.block_bytes, be->pool.page_tokens};
     c->host_step = gpu_alloc_pinned(g, c->host_step_bytes);
     c->host_results = gpu_alloc_pinned(g, result_bytes(c));
-    c->plan.spread = host_items(c, c->limits.max_spread);
+    c->plan.spread = host_array(c, c->limits.max_spread, sizeof *c->plan.spread);
+    c->plan.wide = host_array(c, c->limits.max_spread, sizeof *c->plan.wide);
     c->plan.walked =
-        host_items(c, plan_max_walked(c->limits.group, be->options.max_rows, be->options.max_seqs));
+        host_array(c, plan_max_walked(c->limits.group, be->options.max_rows, be->options.max_seqs),
+                   sizeof *c->plan.walked);
+    c->chunk_plan.chunks = host_array(c, cuda_max_chunks(c), sizeof *c->chunk_plan.chunks);
+    c->chunk_plan.scans = host_array(c, cuda_max_chunks(c), sizeof *c->chunk_plan.scans);
 
     for (struct vector *v = be->vectors; v; v = v->next) {
         const size_t n_bytes = (size_t)v->n_values * sizeof(float);

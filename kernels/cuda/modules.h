@@ -5,11 +5,15 @@
 #include "kernels/cuda/args.h"
 #include "kernels/cuda/gpu.h"
 
-#define MODULES(X) X(attention) X(matmul) X(recurrent) X(rope) X(rows) X(sample)
+#define MODULES(X) X(attention) X(chunked) X(matmul) X(recurrent) X(rope) X(rows) X(sample)
 
 /* The module, the kernel, and the most dynamic shared memory that it is launched with. Kernels that
  * differ only in a size are in order of it. */
 /* clang-format off */
+#define ATTENTION(X, way, queries, type) \
+    X(attention, attention_##way##_64, ATTENTION_SHARED_BYTES(64, queries, type)) \
+    X(attention, attention_##way##_128, ATTENTION_SHARED_BYTES(128, queries, type)) \
+    X(attention, attention_##way##_256, ATTENTION_SHARED_BYTES(256, queries, type))
 #define KERNELS(X) \
     X(rows, embed, 0) X(rows, expand, 0) X(rows, rmsnorm, 0) X(rows, gate, 0) \
     X(rows, join, 0) X(rows, copy_weights, 0) \
@@ -19,21 +23,15 @@
     X(matmul, matmul_128, MATMUL_SHARED_BYTES(128, 16)) \
     X(matmul, matmul_deep, DEEP_SHARED_BYTES) \
     X(rope, rope_angles, 0) X(rope, rope_and_cache, 0) \
-    X(attention, attention_spread_64, ATTENTION_SHARED_BYTES(64, SPREAD_QUERIES, KV_F16)) \
-    X(attention, attention_spread_128, ATTENTION_SHARED_BYTES(128, SPREAD_QUERIES, KV_F16)) \
-    X(attention, attention_spread_256, ATTENTION_SHARED_BYTES(256, SPREAD_QUERIES, KV_F16)) \
-    X(attention, attention_walked_64, ATTENTION_SHARED_BYTES(64, WALKED_QUERIES, KV_F16)) \
-    X(attention, attention_walked_128, ATTENTION_SHARED_BYTES(128, WALKED_QUERIES, KV_F16)) \
-    X(attention, attention_walked_256, ATTENTION_SHARED_BYTES(256, WALKED_QUERIES, KV_F16)) \
-    X(attention, attention_spread_q8_64, ATTENTION_SHARED_BYTES(64, SPREAD_QUERIES, KV_Q8_0)) \
-    X(attention, attention_spread_q8_128, ATTENTION_SHARED_BYTES(128, SPREAD_QUERIES, KV_Q8_0)) \
-    X(attention, attention_spread_q8_256, ATTENTION_SHARED_BYTES(256, SPREAD_QUERIES, KV_Q8_0)) \
-    X(attention, attention_walked_q8_64, ATTENTION_SHARED_BYTES(64, WALKED_QUERIES, KV_Q8_0)) \
-    X(attention, attention_walked_q8_128, ATTENTION_SHARED_BYTES(128, WALKED_QUERIES, KV_Q8_0)) \
-    X(attention, attention_walked_q8_256, ATTENTION_SHARED_BYTES(256, WALKED_QUERIES, KV_Q8_0)) \
+    ATTENTION(X, spread, SPREAD_QUERIES, KV_F16) ATTENTION(X, spread_q8, SPREAD_QUERIES, KV_Q8_0) \
+    ATTENTION(X, wide, WIDE_QUERIES, KV_F16) ATTENTION(X, wide_q8, WIDE_QUERIES, KV_Q8_0) \
+    ATTENTION(X, walked, WALKED_QUERIES, KV_F16) ATTENTION(X, walked_q8, WALKED_QUERIES, KV_Q8_0) \
     X(recurrent, conv, 0) X(recurrent, delta_output, 0) \
     X(recurrent, delta_rule_64, 0) X(recurrent, delta_rule_128, 0) \
     X(recurrent, delta_rule_192, 0) X(recurrent, delta_rule_256, 0) \
+    X(chunked, delta_chunk_64, 0) X(chunked, delta_chunk_128, 0) \
+    X(chunked, delta_scan_64, SCAN_SHARED_BYTES(64)) \
+    X(chunked, delta_scan_128, SCAN_SHARED_BYTES(128)) \
     X(sample, sample, 0)
 /* clang-format on */
 

@@ -4,8 +4,6 @@
 #include <assert.h>
 #include <math.h>
 
-static_assert((int)MAX_HEAD_SIZE >= BACKEND_MAX_HEAD, "a warp_vector holds any head");
-
 static const float *values_of(const struct vector *v) { return v ? v->data : NULL; }
 
 /* A warp for each row and each of n_jobs jobs. */
@@ -118,6 +116,10 @@ static void attention(struct backend *be, struct tensor *y, const struct tensor 
     if (c->shape.has_spread)
         launch_attention(c, q8 ? KERNEL_attention_spread_q8_64 : KERNEL_attention_spread_64,
                          SPREAD_QUERIES, max_int(per_sm * cuda_sms(c) / of->n_kv_heads, 1), &a);
+    if (c->shape.has_wide)
+        launch_attention(c, q8 ? KERNEL_attention_wide_q8_64 : KERNEL_attention_wide_64,
+                         WIDE_QUERIES,
+                         max_int(WIDE_BLOCKS_PER_SM * cuda_sms(c) / of->n_kv_heads, 1), &a);
 }
 
 /* ---- Recurrent ---- */
@@ -141,6 +143,19 @@ static void conv(struct backend *be, struct tensor *y, const struct tensor *x,
     if (c->shape.n_seqs) cuda_launch(c, KERNEL_conv, how, &a);
 }
 
+/* Such a step is never replayed, so these launches may follow its true counts. */
+static void launch_scan(struct cuda *c, const struct delta_args *a) {
+    const int n = a->head_size;
+    assert(a->n_heads <= c->be.delta_net.most_heads &&
+           a->n_key_heads * n <= c->be.delta_net.most_key_items);
+    const struct launch chunks = {.grid = {c->chunk_plan.n_chunks, a->n_key_heads},
+                                  .block = {CHUNK_THREADS}};
+    const struct launch slabs = {
+        {n / SLAB_COLS, a->n_heads, c->chunk_plan.n_scans}, {CHUNK_THREADS}, SCAN_SHARED_BYTES(n)};
+    cuda_launch(c, KERNEL_delta_chunk_64 + n / 64 - 1, chunks, a);
+    cuda_launch(c, KERNEL_delta_scan_64 + n / 64 - 1, slabs, a);
+}
+
 static void delta_net(struct backend *be, struct tensor *y, const struct tensor *qkv,
                       const struct tensor *gates, const struct delta_net *d) {
     struct cuda *c = cuda_of(be);
@@ -158,9 +173,14 @@ static void delta_net(struct backend *be, struct tensor *y, const struct tensor 
                                  .n_key_heads = d->n_key_heads,
                                  .head_size = d->head_size,
                                  .keys_cycle = d->keys_cycle,
+                                 .has_scan =
+                                     c->chunk_plan.n_scans && d->head_size <= CHUNKED_MAX_HEAD,
                                  .eps = d->eps,
                                  .heads = d->heads,
-                                 .log = d->log};
+                                 .log = d->log,
+                                 .chunk_keys = c->chunk_keys,
+                                 .chunk_heads = c->chunk_heads};
+    if (a.has_scan) launch_scan(c, &a);
     const struct launch slabs = {.grid = {d->head_size / SLAB_COLS, d->n_heads, c->shape.n_seqs},
                                  .block = {SLAB_THREADS}};
     if (c->shape.n_seqs) cuda_launch(c, KERNEL_delta_rule_64 + d->head_size / 64 - 1, slabs, &a);

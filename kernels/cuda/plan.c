@@ -33,16 +33,20 @@ static int spans_seen_by(const struct attention_item *item, int group) {
 /* Returns false, with the counts unchanged, if there is no room. */
 static bool spread(struct plan *plan, int *n_slots, const struct batch_seq *seq,
                    const struct plan_limits *limits) {
-    int n_items = plan->n_spread, slot = *n_slots;
-    for (int first = 0; first < seq->n_rows * limits->group; first += SPREAD_QUERIES) {
-        struct attention_item item = item_of(seq, limits->group, first, SPREAD_QUERIES);
+    const int n_queries = seq->n_rows * limits->group;
+    const bool is_wide = n_queries > SPREAD_QUERIES;
+    struct attention_item *items = is_wide ? plan->wide : plan->spread;
+    int *n_kept = is_wide ? &plan->n_wide : &plan->n_spread;
+    int n_items = *n_kept, slot = *n_slots;
+    for (int first = 0; first < n_queries; first += WIDE_QUERIES) {
+        struct attention_item item = item_of(seq, limits->group, first, WIDE_QUERIES);
         item.n_spans = spans_seen_by(&item, limits->group);
         item.first_slot = slot;
         slot += item.n_spans * item.n_queries;
         if (slot > limits->max_slots || n_items + item.n_spans > limits->max_spread) return false;
-        for (; item.span < item.n_spans; item.span++) plan->spread[n_items++] = item;
+        for (; item.span < item.n_spans; item.span++) items[n_items++] = item;
     }
-    plan->n_spread = n_items;
+    *n_kept = n_items;
     *n_slots = slot;
     return true;
 }
@@ -55,7 +59,7 @@ static void walk(struct plan *plan, const struct batch_seq *seq, int group) {
 
 void plan_attention(struct plan *plan, const struct batch *batch,
                     const struct plan_limits *limits) {
-    plan->n_spread = plan->n_walked = 0;
+    plan->n_spread = plan->n_wide = plan->n_walked = 0;
     int n_slots = 0;
     for (int decoded = 1; decoded >= 0; decoded--) {
         for (int i = 0; i < batch->n_seqs; i++) {
@@ -63,6 +67,25 @@ void plan_attention(struct plan *plan, const struct batch *batch,
             if ((seq->n_rows == 1) != decoded) continue;
             const bool few = seq->n_rows * limits->group <= MOST_QUERIES_TO_SPREAD;
             if (!few || !spread(plan, &n_slots, seq, limits)) walk(plan, seq, limits->group);
+        }
+    }
+}
+
+/* A short chunk comes before a snapshot or at the end, and is_chunked leaves few of those. */
+int plan_max_chunks(int n_rows) { return n_rows / CHUNK_ROWS + n_rows / CHUNKED_LEAST_ROWS; }
+
+void plan_chunks(struct chunk_plan *plan, const struct batch *batch) {
+    for (int i = 0; i < batch->n_seqs; i++) {
+        const struct batch_seq *seq = &batch->seqs[i];
+        if (!is_chunked(seq)) continue;
+        plan->scans[plan->n_scans++] = (struct delta_scan){i, plan->n_chunks};
+        for (int s = 0, row = 0; s <= seq->n_stores; s++) {
+            const int due =
+                s < seq->n_stores ? batch->stores[seq->first_store + s].n_rows : seq->n_rows;
+            while (row < due) {
+                plan->chunks[plan->n_chunks] = chunk_from(seq, row, due);
+                row += plan->chunks[plan->n_chunks++].n_rows;
+            }
         }
     }
 }

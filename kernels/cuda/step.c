@@ -5,13 +5,14 @@
 #include <math.h>
 #include <string.h>
 
-enum { ARRAY_ALIGNMENT = 16, N_ARRAYS = 14 };
+enum { ARRAY_ALIGNMENT = 16, N_ARRAYS = 17 };
 
 /* ---- The upload: a step_view, and after it the arrays that it points to ---- */
 
 size_t cuda_step_bytes(const struct cuda *c, size_t n_edits) {
     const int max_rows = c->be.options.max_rows, max_seqs = c->be.options.max_seqs;
-    const int n_items = c->limits.max_spread + plan_max_walked(c->limits.group, max_rows, max_seqs);
+    const int n_items =
+        2 * c->limits.max_spread + plan_max_walked(c->limits.group, max_rows, max_seqs);
     const size_t row_bytes =
         4 * sizeof(int32_t) + sizeof(struct batch_store) + sizeof(struct batch_sample);
     const size_t n_ids =
@@ -22,7 +23,8 @@ size_t cuda_step_bytes(const struct cuda *c, size_t n_edits) {
     return sizeof(struct step_view) + (size_t)N_ARRAYS * ARRAY_ALIGNMENT +
            (size_t)max_rows * row_bytes + (size_t)max_seqs * sizeof(struct batch_seq) +
            n_edits * sizeof(struct batch_edit) + n_ids * sizeof(int32_t) +
-           n_mask_words * sizeof(uint32_t) + (size_t)n_items * sizeof(struct attention_item);
+           n_mask_words * sizeof(uint32_t) + (size_t)n_items * sizeof(struct attention_item) +
+           (size_t)cuda_max_chunks(c) * (sizeof(struct delta_chunk) + sizeof(struct delta_scan));
 }
 
 struct packer {
@@ -70,6 +72,7 @@ static void upload(struct cuda *c, const struct batch *b) {
                              .n_seqs = b->n_seqs,
                              .n_samples = b->n_samples,
                              .n_spread = c->plan.n_spread,
+                             .n_wide = c->plan.n_wide,
                              .n_walked = c->plan.n_walked,
                              .n_aliases = b->n_aliases};
     view.tokens = PACK(&p, b->tokens, b->n_rows);
@@ -82,7 +85,10 @@ static void upload(struct cuda *c, const struct batch *b) {
     view.stores = PACK(&p, b->stores, n_stores);
     view.samples = PACK(&p, b->samples, b->n_samples);
     view.spread = PACK(&p, c->plan.spread, c->plan.n_spread);
+    view.wide = PACK(&p, c->plan.wide, c->plan.n_wide);
     view.walked = PACK(&p, c->plan.walked, c->plan.n_walked);
+    view.chunks = PACK(&p, c->chunk_plan.chunks, c->chunk_plan.n_chunks);
+    view.scans = PACK(&p, c->chunk_plan.scans, c->chunk_plan.n_scans);
     view.masks = PACK(&p, b->masks, n_mask_words);
     const bool edits_fit = n_edits <= PINNED_EDITS;
     view.edits = PACK(&p, b->edits, edits_fit ? n_edits : 0);
@@ -109,6 +115,7 @@ static struct step_shape shape_of(const struct cuda *c, const struct batch *b, i
         .n_samples = round_up(b->n_samples, b->n_samples <= 32 ? 16 : c->slice_samples),
         .heads_per_kv = heads_per_kv,
         .has_spread = c->plan.n_spread > 0,
+        .has_wide = c->plan.n_wide > 0,
         .has_walked = c->plan.n_walked > 0,
     };
 }
@@ -116,7 +123,7 @@ static struct step_shape shape_of(const struct cuda *c, const struct batch *b, i
 static bool is_same(const struct graph *a, const struct graph *b) {
     return a->forward == b->forward && a->model == b->model && a->shape.n_rows == b->shape.n_rows &&
            a->shape.n_samples == b->shape.n_samples && a->shape.has_spread == b->shape.has_spread &&
-           a->shape.has_walked == b->shape.has_walked;
+           a->shape.has_wide == b->shape.has_wide && a->shape.has_walked == b->shape.has_walked;
 }
 
 static void record(struct cuda *c, struct graph *graph) {
@@ -162,6 +169,8 @@ void cuda_submit(struct backend *be, forward_fn *forward, const void *model) {
     if (group) plan_attention(&c->plan, b, &limits);
     c->shape = shape_of(c, b, group);
     c->uses_cublas = c->cublas && b->n_rows >= BACKEND_FAST_PREFILL_ROWS;
+    c->chunk_plan.n_chunks = c->chunk_plan.n_scans = 0;
+    if (c->uses_cublas) plan_chunks(&c->chunk_plan, b);
 
     upload(c, b);
     if (be->options.replay && !b->logits && !c->uses_cublas)

@@ -44,6 +44,9 @@ static const struct check gpu_checks[] = {
     CHECK("Q8_0", "qwen3",   INT8, CENTRED, 40,   64,   2432, 1, 1, 256, 0, 0,  true,  false, LONG),
     CHECK("BF16", "qwen3",   BF16, NONE,    40,   64,   64,   4, 1, 128, 0, 0,  true,  false, 70),
 };
+
+static const struct check fast_prefill_check =
+    CHECK("BF16", "qwen3_5", BF16, NONE,    40,   64,   64,   1, 1, 64,  2, 1,  true,  false, LONG);
 /* clang-format on */
 
 struct side {
@@ -112,8 +115,11 @@ bool doctor_check_kernels(struct doctor_result *out, doctor_create_fn *create,
     bool ok = keeper != NULL;
     for (size_t i = 0; i < COUNT_OF(checks) && ok; i++)
         ok = run_check(out, &checks[i], create, options, err);
-    for (size_t i = 0; i < COUNT_OF(gpu_checks) && ok && strcmp(keeper->name, "cuda") == 0; i++)
+    const bool is_gpu = ok && strcmp(keeper->name, "cuda") == 0;
+    for (size_t i = 0; i < COUNT_OF(gpu_checks) && ok && is_gpu; i++)
         ok = run_check(out, &gpu_checks[i], create, options, err);
+    if (ok && is_gpu && options.fast_prefill)
+        ok = run_check(out, &fast_prefill_check, create, options, err);
     backend_destroy(keeper);
     return ok;
 }

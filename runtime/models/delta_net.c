@@ -20,6 +20,7 @@ struct delta_net_block block_describe_delta_net(struct builder *b, struct model 
     c.n_taps = builder_count(b, NAME("linear_conv_kernel_dim", "ssm.conv_kernel"), REQUIRED, 2,
                              BACKEND_MAX_TAPS);
 
+    backend_delta_net(b->be, &d);
     const int n_values = d.n_heads * d.head_size;
     m->act.projected = builder_tensor(b, c.n_channels + n_values + 2 * d.n_heads, TENSOR_PLAIN);
     m->act.convolved = builder_tensor(b, c.n_channels, TENSOR_PLAIN);

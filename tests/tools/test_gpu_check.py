@@ -72,6 +72,7 @@ def test_a_sound_gpu_gets_a_report_with_every_figure(check):
     assert re.search(r"== Tests\n([1-9]\d*) of \1 passed\n", report)
     assert re.search(r"^([1-9]\d*) of \1 passed with no report$", report, re.M)
     assert re.search(r"^qwen3_5.gguf +q8_0( +[\d.]+[%x]?){8}$", report, re.M)
+    assert ": - by tokens, - by chunks\n" in report, "a simulated GPU's profile has no times"
     assert len(re.findall(r"target .*, (met|missed)$", report, re.M)) == 2
     assert report.splitlines()[-1].startswith("All checks passed")
 

@@ -24,7 +24,7 @@ static const struct field fields[] = {
     {OPTION(threads),      FIELD_INT,    0, 0, 1024,  "threads to compute on (default: the usable cores)"},
     {OPTION(quant),        FIELD_STRING, 0, 0, 0,     "quantise MODEL at load: q8_0 or q4_k (default: as stored)"},
     {OPTION(kv_type),      FIELD_STRING, 0, 0, 0,     "the KV cache's type in all checks: f16 (default) or q8_0"},
-    {OPTION(fast_prefill), FIELD_BOOL,   0, 0, 1,     "check with long steps sent through cuBLAS"},
+    {OPTION(fast_prefill), FIELD_BOOL,   0, 0, 1,     "check the kernels that this flag turns on"},
     {FLAG(synthetic),      FIELD_STRING, 0, 0, 0,     CLI_SYNTHETIC_HELP},
     {FLAG(prompt_tokens),  FIELD_INT,    8, 1, 16384, "the length of the prompt that MODEL is checked on"},
     {0},

@@ -5,9 +5,10 @@
  * Threads  A block takes items of the step's plan, for one KV head. A warp has 16 queries, which
  *          are all the heads of a group for one row after another, and a slice of the output's
  *          columns. A walked item is 64 queries and all their spans. A spread item is 16 queries
- *          and one span, and the last of their blocks to arrive merges the spans.
- * Bytes    The keys and values once for each item's queries, so once for a decoded row. Under
- *          KV_Q8_0, the block widens each tile to F16 in shared memory before it is used.
+ *          and one span, and the last of their blocks to arrive merges the spans. A wide item
+ *          is a spread one of up to 68 queries.
+ * Bytes    The keys and values once for each item's queries, so once for a token and its
+ *          drafts. Under KV_Q8_0, the block widens each tile to F16 in shared memory first.
  * Order    Within a span, the online softmax over tiles of 32 positions, in turn. Spans start at
  *          fixed positions and are merged in turn. A tile or span beyond a query changes
  *          nothing. */
@@ -37,7 +38,10 @@ struct denominator {
 template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
     static constexpr int THREADS = ATTENTION_THREADS(SIZE, QUERIES),
                          STAGES = ATTENTION_STAGES(SIZE);
-    static constexpr int SLICES = THREADS / WARP / (QUERIES / 16), OCTETS = SIZE / SLICES / 8;
+    static constexpr int RING = ATTENTION_RING(SIZE, QUERIES, TYPE);
+    static constexpr bool WIDE = QUERIES == WIDE_QUERIES; /* its loops end raggedly */
+    static constexpr int SLICES = THREADS / WARP / ((QUERIES + 15) / 16),
+                         OCTETS = SIZE / SLICES / 8;
     static constexpr int ROW_BYTES = 2 * SIZE, CHUNKS = SIZE / 8, TILE_BYTES = KV_TILE * ROW_BYTES;
     static constexpr int STAGE_BYTES = ATTENTION_STAGE_BYTES(SIZE, TYPE);
     static constexpr int SLOT_FLOATS = SIZE + SLOT_EXTRA_FLOATS;
@@ -51,8 +55,10 @@ template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
     int position[2];
     float largest[2], total[2], sums[OCTETS][4];
 
+    DEVICE int query_of_warp() { return warp_id() / SLICES * 16; }
+
     /* The number within the item of this lane's query h, and the first of its two columns. */
-    DEVICE int query(int h) { return warp_id() / SLICES * 16 + lane_id() / 4 + 8 * h; }
+    DEVICE int query(int h) { return query_of_warp() + lane_id() / 4 + 8 * h; }
     DEVICE int column(int octet) {
         return (warp_id() % SLICES * OCTETS + octet) * 8 + lane_id() % 4 * 2;
     }
@@ -74,6 +80,7 @@ template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
         UNROLL_BY(4)
         for (int first = 0; first < QUERIES * CHUNKS; first += THREADS) {
             const int q = (first + threadIdx.x) / CHUNKS, chunk = threadIdx.x % CHUNKS;
+            if (WIDE && q >= QUERIES) break;
             uint4 packed = {};
             if (q < item.n_queries && 8 * chunk < a.heads.head_size) {
                 const float4 *x =
@@ -106,6 +113,7 @@ template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
         UNROLL
         for (int i = 0; i < KV_TILE * CHUNKS; i += THREADS) {
             const int r = i / CHUNKS + threadIdx.x / CHUNKS, chunk = threadIdx.x % CHUNKS;
+            if (WIDE && r >= KV_TILE) break;
             const bool real = tile * KV_TILE + r < n_positions && 8 * chunk < a.heads.head_size;
             const uint8_t *from = keys + (real ? 2 * r * a.heads.head_size + 16 * chunk : 0);
             const uint32_t to = keys_in(stage) + swizzled<ROW_BYTES>(r, chunk);
@@ -152,6 +160,7 @@ template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
         UNROLL
         for (int i = 0; i < KV_TILE * CHUNKS; i += THREADS) {
             const int r = i / CHUNKS + threadIdx.x / CHUNKS, chunk = threadIdx.x % CHUNKS;
+            if (WIDE && r >= KV_TILE) break;
             uint4 keys = {}, values = {};
             if (tile * KV_TILE + r < n_positions && 8 * chunk < a.heads.head_size) {
                 keys = widen_chunk(from, r * a.heads.head_size + 8 * chunk);
@@ -165,8 +174,9 @@ template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
     }
 
     DEVICE void score(float (&scores)[4][4], int stage) {
-        const int lane = lane_id(), q = warp_id() / SLICES * 16 + lane % 16;
-        UNROLL
+        const int lane = lane_id(), wanted = query_of_warp() + lane % 16;
+        const int q = WIDE && wanted >= QUERIES ? wanted - 16 : wanted; /* in the same banks */
+        UNROLL_BY(WIDE ? 4 : CHUNKS / 2) /* ten warps leave no registers for all the addresses */
         for (int chunk = 0; chunk < CHUNKS; chunk += 2) {
             uint32_t queries[4], keys[4];
             load_matrices(queries, shared_address(dynamic_shared) +
@@ -230,7 +240,7 @@ template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
         group = a.heads.n_heads / a.heads.n_kv_heads;
         pages = a.step->blocks + item.pages_at;
         n_positions = item.position + (item.first_query + item.n_queries - 1) / group + 1;
-        if (QUERIES == SPREAD_QUERIES)
+        if (QUERIES != WALKED_QUERIES)
             n_positions = min(n_positions, span_first_tile(item.span + 1) * KV_TILE);
         UNROLL
         for (int h = 0; h < 2; h++)
@@ -256,18 +266,21 @@ template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
             UNROLL_BY(1)
             for (const int end = min(end_tile, span_first_tile(span + 1)); tile < end; tile++) {
                 await_copies<STAGES - 2>();
+                if constexpr (RING < STAGES) widen(stage, tile), spent = stage;
                 if (tile + STAGES - 1 < end_tile) fetch(spent, tile + STAGES - 1, next_block);
                 commit_copies();
                 next_block = block_of(tile + STAGES);
 
-                if constexpr (TYPE == KV_Q8_0) widen(stage, tile);
-                float scores[4][4] = {};
-                uint32_t weights[2][4];
-                score(scores, stage);
-                weigh(weights, scores, tile);
-                add_values(weights, stage);
+                if constexpr (TYPE == KV_Q8_0 && RING == STAGES) widen(stage, tile);
+                if (!WIDE || query_of_warp() < item.n_queries) {
+                    float scores[4][4] = {};
+                    uint32_t weights[2][4];
+                    score(scores, stage);
+                    weigh(weights, scores, tile);
+                    add_values(weights, stage);
+                }
                 spent = stage;
-                stage = stage == STAGES - 1 ? 0 : stage + 1;
+                stage = stage == RING - 1 ? 0 : stage + 1;
             }
             total[0] = quad_sum(total[0]), total[1] = quad_sum(total[1]);
             end_span();
@@ -361,10 +374,12 @@ template <int SIZE, int QUERIES, kv_type TYPE> struct attender {
     }
 };
 
-template <int SIZE, kv_type TYPE> DEVICE void spread(const attention_args &a) {
-    if (!starts(blockIdx.x < a.step->n_spread)) return;
-    for (int i = blockIdx.x; i < a.step->n_spread; i += gridDim.x)
-        attender<SIZE, SPREAD_QUERIES, TYPE>{a, a.step->spread[i]}.run_spread();
+template <int SIZE, int QUERIES, kv_type TYPE> DEVICE void spread(const attention_args &a) {
+    const int32_t &n_items = QUERIES == WIDE_QUERIES ? a.step->n_wide : a.step->n_spread;
+    const auto &items = QUERIES == WIDE_QUERIES ? a.step->wide : a.step->spread;
+    if (!starts(blockIdx.x < n_items)) return;
+    for (int i = blockIdx.x; i < n_items; i += gridDim.x)
+        attender<SIZE, QUERIES, TYPE>{a, items[i]}.run_spread();
 }
 
 template <int SIZE, kv_type TYPE> DEVICE void walked(const attention_args &a) {
@@ -377,7 +392,9 @@ template <int SIZE, kv_type TYPE> DEVICE void walked(const attention_args &a) {
 #define DEFINE_KERNELS(suffix, size, type)                                                         \
     KERNEL(ATTENTION_THREADS(size, SPREAD_QUERIES),                                                \
            type == KV_Q8_0 ? SPREAD_BLOCKS_PER_SM(size) : 0)                                       \
-    attention_spread_##suffix(const attention_args a) { spread<size, type>(a); }                   \
+    attention_spread_##suffix(const attention_args a) { spread<size, SPREAD_QUERIES, type>(a); }   \
+    KERNEL(ATTENTION_THREADS(size, WIDE_QUERIES), 1)                                               \
+    attention_wide_##suffix(const attention_args a) { spread<size, WIDE_QUERIES, type>(a); }       \
     KERNEL(ATTENTION_THREADS(size, WALKED_QUERIES))                                                \
     attention_walked_##suffix(const attention_args a) { walked<size, type>(a); }
 

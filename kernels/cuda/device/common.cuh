@@ -20,6 +20,23 @@ DEVICE int warp_id() { return threadIdx.x / WARP; }
 DEVICE float *row_of(floats t, int row) { return t.at + (size_t)row * t.stride; }
 DEVICE uint16_t *row_of(halves t, int row) { return t.at + (size_t)row * t.stride; }
 
+DEVICE float4 quad_at(const float *x, int i) { return reinterpret_cast<const float4 *>(x)[i]; }
+
+/* Calls use(i, at(i)) for this thread's share of the i below n_quads, in a block of n_threads.
+ * Loading several first makes them one trip to the cache. */
+template <int AHEAD, class At, class Use>
+DEVICE void for_quads(int n_quads, int n_threads, At at, Use use) {
+    UNROLL_BY(1)
+    for (int first = threadIdx.x; first < n_quads; first += AHEAD * n_threads) {
+        float4 loaded[AHEAD];
+        UNROLL
+        for (int k = 0; k < AHEAD; k++) loaded[k] = at(min(first + k * n_threads, n_quads - 1));
+        UNROLL
+        for (int k = 0; k < AHEAD; k++)
+            if (first + k * n_threads < n_quads) use(first + k * n_threads, loaded[k]);
+    }
+}
+
 /* ---- Arithmetic ---- */
 
 DEVICE float exp_2(float x) {
@@ -32,6 +49,10 @@ constexpr float LOG2_E = 1.44269504f;
 
 DEVICE float sigmoid(float x) { return __fdividef(1, 1 + exp_2(-LOG2_E * x)); }
 DEVICE float silu(float x) { return x * sigmoid(x); }
+
+DEVICE float add_squares(float sum, float4 v) {
+    return fmaf(v.w, v.w, fmaf(v.z, v.z, fmaf(v.y, v.y, fmaf(v.x, v.x, sum))));
+}
 
 /* Every lane gets the same bits, from a fixed tree. */
 DEVICE float warp_sum(float x) {
@@ -53,7 +74,7 @@ DEVICE float quad_max(float x) {
 
 /* A head's n values in the registers of a warp: lane i has items i, i + 32, ... and then zeros. All
  * the loads are under way before any is used. */
-template <int MOST = MAX_HEAD_SIZE> struct warp_vector {
+template <int MOST = BACKEND_MAX_HEAD> struct warp_vector {
     static constexpr int HELD = MOST / WARP;
     float at[HELD];
 
@@ -160,9 +181,9 @@ DEVICE void mma(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1)
 /* ---- Between kernels ----
  *
  * From sm_90 on, a kernel may start while those before it still run. Until await_earlier_kernels
- * it must write no global memory, and read none that they write: it may read weights, the step, and
- * its own layer's state. Nor may __ldg ever read what they write, since ptxas moves such loads
- * above the wait. The simulator checks all this. */
+ * it must write no global memory, and read only weights and the step's upload. Anything else it may
+ * prefetch to the L2 cache, which all writes go through. Nor may __ldg ever read what they write,
+ * since ptxas moves such loads above the wait. The simulator checks all this. */
 
 #if __CUDA_ARCH__ >= 900
 DEVICE void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
@@ -174,6 +195,10 @@ DEVICE void await_earlier_kernels() {}
 
 DEVICE void prefetch_to_l1(const void *p) {
     asm volatile("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(p)));
+}
+
+DEVICE void prefetch_to_l2(const void *p) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(p)));
 }
 
 /* Returns has_work. The next kernel waits only for this one, so its first block waits for the

@@ -1,45 +1,39 @@
 /* The recurrent ops. struct batch_seq says what they do with logs and snapshots. */
-#include "kernels/cuda/device/common.cuh"
-
-template <class Args> DEVICE float *piece(const Args &a, const pieces &p, int table_at, int i) {
-    return reinterpret_cast<float *>(
-        a.pool.base + pieces_locate(&p, a.step->blocks + table_at, i, a.pool.block_bytes));
-}
-
-/* How many new rows the state itself advances by. */
-DEVICE int n_sure(const batch_seq &seq) { return seq.n_rows - seq.n_logged; }
-DEVICE bool starts_from_zero(const batch_seq &seq) { return seq.position == seq.n_fold; }
+#include "kernels/cuda/device/recurrent.cuh"
 
 /* The causal convolution, and SiLU.
  *
  * Shapes   x, y: f32 [T, channels]. The window: [n_taps - 1, channels], oldest first.
  * Threads  threadIdx.x is a channel, and threadIdx.y takes every blockDim.y-th run of 16 rows of
- *          the sequence blockIdx.y. All read the old window and log before any writes the new.
+ *          the sequence blockIdx.y. The first of them alone has the window, and it reads the old
+ *          log before any writes the new.
  * Bytes    8 for each row and channel; the window once in and once out.
  * Order    One FMA for each tap, oldest first. */
 KERNEL(CONV_THREADS) conv(const conv_args a) {
     constexpr int KEPT = CONV_MAX_TAPS - 1, RUN = 16;
-    if (!starts(blockIdx.y < a.step->n_seqs)) return;
-    const batch_seq seq = a.step->seqs[blockIdx.y];
     const int n = a.n_channels, channel = blockIdx.x * blockDim.x + threadIdx.x;
+    if (!starts(blockIdx.y < a.step->n_seqs && channel < n)) return;
+    const batch_seq seq = a.step->seqs[blockIdx.y];
 
     float before[KEPT] = {}, taps[CONV_MAX_TAPS] = {}; /* by age: before[0] is of new row -1 */
     float *window = piece(a, a.window, seq.state_at, 0) + channel;
-    if (channel < n) {
-        UNROLL
-        for (int age = 0; age < a.n_taps && age < CONV_MAX_TAPS; age++)
-            taps[age] = a.taps[(a.n_taps - 1 - age) * n + channel];
-        UNROLL
-        for (int age = 0; age < a.n_taps - 1 && age < KEPT; age++) {
-            if (age < seq.n_fold)
-                before[age] = piece(a, a.log, seq.log_at, seq.n_fold - 1 - age)[channel];
-            else if (!starts_from_zero(seq))
-                before[age] = window[(a.n_taps - 2 - age + seq.n_fold) * n];
-        }
+    const float *sources[KEPT] = {};
+    UNROLL
+    for (int age = 0; age < a.n_taps && age < CONV_MAX_TAPS; age++)
+        if (RUN * threadIdx.y < seq.n_rows) taps[age] = a.taps[(a.n_taps - 1 - age) * n + channel];
+    UNROLL
+    for (int age = 0; age < a.n_taps - 1 && age < KEPT; age++) {
+        if (threadIdx.y) break;
+        if (age < seq.n_fold)
+            sources[age] = piece(a, a.log, seq.log_at, seq.n_fold - 1 - age) + channel;
+        else if (!starts_from_zero(seq))
+            sources[age] = window + (a.n_taps - 2 - age + seq.n_fold) * n;
+        if (sources[age]) prefetch_to_l2(sources[age]);
     }
     await_earlier_kernels();
-    __syncthreads();
-    if (channel >= n) return;
+    UNROLL
+    for (int age = 0; age < KEPT; age++)
+        if (sources[age]) before[age] = *sources[age];
 
     const auto input = [&](int i) {
         if (i >= 0) return row_of(a.x, seq.first_row + i)[channel];
@@ -61,58 +55,24 @@ KERNEL(CONV_THREADS) conv(const conv_args a) {
             row_of(a.y, seq.first_row + first + i)[channel] = silu(sum);
         }
     }
+    __syncthreads();
     for (int i = threadIdx.y; i < seq.n_logged; i += blockDim.y)
         piece(a, a.log, seq.log_at, i)[channel] = input(n_sure(seq) + i);
+    if (threadIdx.y) return;
 
     const auto keep = [&](float *to, int n_rows) {
         UNROLL
         for (int age = 0; age < a.n_taps - 1 && age < KEPT; age++)
             to[(a.n_taps - 2 - age) * n] = input(n_rows - 1 - age);
     };
-    if (threadIdx.y == blockDim.y - 1) keep(window, n_sure(seq));
-    for (int s = threadIdx.y; s < seq.n_stores; s += blockDim.y) {
+    keep(window, n_sure(seq));
+    for (int s = 0; s < seq.n_stores; s++) {
         const batch_store store = a.step->stores[seq.first_store + s];
         keep(piece(a, a.window, store.state_at, 0) + channel, store.n_rows);
     }
 }
 
 /* ---- Gated DeltaNet ---- */
-
-/* One head's inputs in one row. */
-struct delta_row {
-    const delta_args &a;
-    int n, row, head;
-
-    DEVICE int key_head() {
-        return a.keys_cycle ? head % a.n_key_heads : head / (a.n_heads / a.n_key_heads);
-    }
-    DEVICE const float *query() { return row_of(a.qkv, row) + key_head() * n; }
-    DEVICE const float *key() { return query() + a.n_key_heads * n; }
-    DEVICE const float *value() { return row_of(a.qkv, row) + (2 * a.n_key_heads + head) * n; }
-    DEVICE const float *output_gates() {
-        return row_of(a.gates, row) + (2 * a.n_key_heads + a.n_heads) * n;
-    }
-    DEVICE float raw_beta() { return output_gates()[a.n_heads * n + head]; }
-    DEVICE float raw_step() { return output_gates()[a.n_heads * (n + 1) + head]; }
-};
-
-/* One head's constants for the decay. */
-struct decayer {
-    float rate, bias;
-
-    DEVICE decayer(const delta_args &a, int head)
-        : rate(a.decay_rate[head]), bias(a.decay_bias[head]) {}
-
-    DEVICE float operator()(float raw_step) const {
-        const float step = raw_step + bias;
-        return expf(rate * (step > 30 ? step : log1pf(expf(step))));
-    }
-};
-
-/* What brings x to the length `length`. */
-template <int MOST> DEVICE float scale_to(const warp_vector<MOST> &x, float length) {
-    return length * rsqrtf(x.sum_of_squares() + 1e-6f);
-}
 
 /* A head's entry in row i of the log: its key, its corrected value, its decay. */
 DEVICE float *log_entry(const delta_args &a, const batch_seq &seq, int i, int head) {
@@ -121,7 +81,7 @@ DEVICE float *log_entry(const delta_args &a, const batch_seq &seq, int i, int he
 
 /* S = decay S + k (beta (v - decay S^T k))^T and recalled = S^T q, row by row.
  *
- * Shapes   A head's state S is [N, N], stored as its threads hold it. recalled: f32 [T, heads * N].
+ * Shapes   A head's state S is [N, N], stored as at slab_of. recalled: f32 [T, heads * N].
  * Threads  A block has a slab of 32 columns of one head and sequence, in registers from the first
  *          row to the last. Four lanes share a column, and take its rows four at a time in turn.
  *          The inputs of 8 rows wait in shared memory, while those of the next 8 are loaded.
@@ -149,8 +109,7 @@ template <int N> struct slab {
     } next = {};
 
     DEVICE float4 *stored(int table_at) {
-        float *slab = piece(a, a.heads, table_at, head) + first_column * N;
-        return reinterpret_cast<float4 *>(slab) + threadIdx.x;
+        return slab_of(a, table_at, head, first_column) + threadIdx.x;
     }
 
     DEVICE void store(float4 *to) {
@@ -220,8 +179,8 @@ template <int N> struct slab {
         float key_scale[WARP_ROWS], query_scale[WARP_ROWS];
         UNROLL
         for (int k = 0; k < WARP_ROWS; k++)
-            key_scale[k] = scale_to(next.key[k], 1),
-            query_scale[k] = scale_to(next.query[k], rsqrtf(N));
+            key_scale[k] = scale_to(next.key[k].sum_of_squares(), 1),
+            query_scale[k] = scale_to(next.query[k].sum_of_squares(), rsqrtf(N));
         __syncthreads();
         UNROLL
         for (int k = 0; k < WARP_ROWS; k++) {
@@ -245,8 +204,25 @@ template <int N> struct slab {
         return delta;
     }
 
+    /* Starts the state, and the log's entries for a fold, on their way to the L2 cache. */
+    DEVICE void prefetch(const float4 *own) {
+        if (!starts_from_zero(seq) && part() % 2 == 0) {
+            UNROLL
+            for (int c = 0; c < QUADS; c++) prefetch_to_l2(own + c * SLAB_THREADS);
+        }
+        UNROLL_BY(1)
+        for (int i = warp_id(); i < seq.n_fold; i += WARPS)
+            for (int j = 8 * lane_id(); j <= 2 * N; j += 8 * WARP)
+                prefetch_to_l2(log_entry(a, seq, i, head) + j);
+    }
+
     DEVICE void run() {
         float4 *own = stored(seq.state_at);
+        snapshots due = {a, seq};
+        prefetch(own);
+        await_earlier_kernels();
+
+        if (seq.n_rows) fetch(0);
         if (!starts_from_zero(seq)) {
             UNROLL
             for (int c = 0; c < QUADS; c++) state[c] = own[c * SLAB_THREADS];
@@ -256,23 +232,16 @@ template <int N> struct slab {
             if (i % STAGED == 0) stage_logged(i);
             update(i % STAGED, in.value[i % STAGED][slab_column()]);
         }
-        const batch_store *snapshot = a.step->stores + seq.first_store,
-                          *end = snapshot + seq.n_stores;
-        const auto due_row = [&] { return snapshot < end ? snapshot->n_rows : seq.n_rows + 1; };
-        int due = due_row();
-        await_earlier_kernels();
-
-        if (seq.n_rows) fetch(0);
         UNROLL_BY(1)
         for (int row = 0;;) {
-            for (; row == due; snapshot++, due = due_row()) store(stored(snapshot->state_at));
+            while (row == due.row) store(stored(due.take()));
             if (row == n_sure(seq)) store(own);
             if (row == seq.n_rows) break;
             if (row % STAGED == 0) {
                 stage_fetched();
                 if (row + STAGED < seq.n_rows) fetch(row + STAGED);
             }
-            if (row % RUN == 0 && row + RUN <= min(due, n_sure(seq))) {
+            if (row % RUN == 0 && row + RUN <= min(due.row, n_sure(seq))) {
                 /* With no branch between them, a row starts while the last one's sums travel. */
                 UNROLL
                 for (int i = 0; i < RUN; i++) advance(row / RUN * RUN + i);
@@ -290,8 +259,10 @@ template <int N> struct slab {
 template <int N> DEVICE void delta_rule(const delta_args &a) {
     __shared__ typename slab<N>::staged in;
     if (!starts(blockIdx.z < a.step->n_seqs)) return;
+    const batch_seq seq = a.step->seqs[blockIdx.z];
+    if (!stays(!(a.has_scan && is_chunked(&seq)))) return;
     const int head = blockIdx.y;
-    slab<N>{a, in, a.step->seqs[blockIdx.z], head, (int)blockIdx.x * SLAB_COLS, {a, head}}.run();
+    slab<N>{a, in, seq, head, (int)blockIdx.x * SLAB_COLS, {a, head}}.run();
 }
 
 KERNEL(SLAB_THREADS, 3) delta_rule_64(const delta_args a) { delta_rule<64>(a); }
@@ -327,6 +298,6 @@ KERNEL(ROW_THREADS) delta_output(const delta_args a) {
     for (int j = 0; j < x.HELD; j++)
         if (j * WARP < n) y[j * WARP] = pack_input(x.at[j] * scale * gain.at[j] * silu(z.at[j]), 0);
     if (!entry) return;
-    key.store(entry, n, scale_to(key, 1));
+    key.store(entry, n, scale_to(key.sum_of_squares(), 1));
     if (lane_id() == 0) entry[2 * n] = decay_of(step);
 }

@@ -52,37 +52,20 @@ KERNEL(ROW_THREADS) expand(const expand_args a) {
     });
 }
 
-/* Calls use(i, at(i)) for this thread's share of a row, where i counts columns in fours. Loading
- * several first makes them one trip to the cache. */
-template <class At, class Use> DEVICE void for_quads(const norm_args &a, At at, Use use) {
-    constexpr int AHEAD = 5;
-    UNROLL_BY(1)
-    for (int first = threadIdx.x; first < a.width / 4; first += AHEAD * NORM_THREADS) {
-        float4 loaded[AHEAD];
-        UNROLL
-        for (int k = 0; k < AHEAD; k++)
-            loaded[k] = at(min(first + k * NORM_THREADS, a.width / 4 - 1));
-        UNROLL
-        for (int k = 0; k < AHEAD; k++)
-            if (first + k * NORM_THREADS < a.width / 4) use(first + k * NORM_THREADS, loaded[k]);
-    }
-}
+constexpr int NORM_AHEAD = 5;
 
 /* By a whole block: 1 / sqrt(mean(x^2) + eps), where at(i) gives the four columns of x from 4i. */
 template <class At> DEVICE float inverse_rms(const norm_args &a, At at) {
     __shared__ float warp_sums[NORM_THREADS / WARP];
     float sum = 0;
-    for_quads(a, at, [&](int, float4 v) {
-        sum = fmaf(v.w, v.w, fmaf(v.z, v.z, fmaf(v.y, v.y, fmaf(v.x, v.x, sum))));
-    });
+    for_quads<NORM_AHEAD>(a.width / 4, NORM_THREADS, at,
+                          [&](int, float4 v) { sum = add_squares(sum, v); });
     sum = warp_sum(sum);
     if (lane_id() == 0) warp_sums[warp_id()] = sum;
     __syncthreads();
     sum = warp_sum(lane_id() < NORM_THREADS / WARP ? warp_sums[lane_id()] : 0);
     return rsqrtf(sum / a.width + a.eps);
 }
-
-DEVICE float4 quad_at(const float *x, int i) { return reinterpret_cast<const float4 *>(x)[i]; }
 
 DEVICE float4 scaled(float4 v, float scale, float4 g) {
     return {v.x * scale * g.x, v.y * scale * g.y, v.z * scale * g.z, v.w * scale * g.w};
@@ -97,8 +80,8 @@ DEVICE void prefetch_gain(const norm_args &a, const float *gain) {
 template <class At>
 DEVICE void put_norm(const norm_args &a, uint16_t *y, const float *gain, At at) {
     const float scale = inverse_rms(a, at);
-    for_quads(
-        a, [&](int i) { return scaled(at(i), scale, quad_at(gain, i)); },
+    for_quads<NORM_AHEAD>(
+        a.width / 4, NORM_THREADS, [&](int i) { return scaled(at(i), scale, quad_at(gain, i)); },
         [&](int i, float4 v) {
             reinterpret_cast<uint2 *>(y)[i] =
                 make_uint2(pack_input(v.x, v.y), pack_input(v.z, v.w));

@@ -78,21 +78,11 @@ struct sampler {
 
     /* Each of these calls body(token, logit) for this thread's share. */
     template <int AHEAD = 4, class Body> DEVICE void for_all(Body body) {
-        const int n_quads = n_tokens / 4;
-        UNROLL_BY(1)
-        for (int first = threadIdx.x; first < n_quads; first += AHEAD * blockDim.x) {
-            float4 x[AHEAD];
-            UNROLL
-            for (int k = 0; k < AHEAD; k++)
-                x[k] = reinterpret_cast<const float4 *>(
-                    logits)[min(first + k * (int)blockDim.x, n_quads - 1)];
-            UNROLL
-            for (int k = 0; k < AHEAD; k++) {
-                const int i = 4 * (first + k * blockDim.x);
-                if (i < 4 * n_quads)
-                    body(i, x[k].x), body(i + 1, x[k].y), body(i + 2, x[k].z), body(i + 3, x[k].w);
-            }
-        }
+        for_quads<AHEAD>(
+            n_tokens / 4, blockDim.x, [&](int i) { return quad_at(logits, i); },
+            [&](int i, float4 x) {
+                body(4 * i, x.x), body(4 * i + 1, x.y), body(4 * i + 2, x.z), body(4 * i + 3, x.w);
+            });
         const int last = n_tokens / 4 * 4 + threadIdx.x;
         if (last < n_tokens) body(last, logits[last]);
     }

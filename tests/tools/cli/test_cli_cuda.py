@@ -145,7 +145,7 @@ def test_the_doctor_names_the_op_where_a_model_overflows_the_gpu(pawl, model, gp
     ("flags", "wanted"),
     [
         ([], {"matmul_128", "attention_walked_256"}),
-        (["--fast-prefill"], {"gemm", "gate"}),
+        (["--fast-prefill"], {"gemm", "gate", "delta_scan_128"}),
         (["--kv-type", "q8_0"], {"attention_spread_q8_64", "attention_walked_q8_256"}),
     ],
 )
