@@ -35,6 +35,7 @@ struct allocation {
 
     struct traffic read, written; /* by the running kernel */
     struct allocation *next_touched;
+    bool is_working;   /* see overlap.h */
     uint32_t *writers; /* see overlap.h; NULL until a kernel writes here */
 };
 

@@ -49,6 +49,7 @@ def test_the_c_tests_pass_and_launch_every_kernel(build_dir, gpusim, tmp_path):
         if event["event"] == "launch":
             launched.add(event["name"])
             assert event["uninitialised_reads"] == 0, event
+            assert event["starts_early"], "or the overlap check would not apply"
     assert launched == shipped
     assert len(shipped) > 20
 

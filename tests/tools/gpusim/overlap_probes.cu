@@ -10,12 +10,25 @@ KERNEL produce(int *data) {
     data[threadIdx.x] = 7;
 }
 
+/* The same, as a kernel whose results are no weights. */
+KERNEL produce_and_let_start(int *data) {
+    asm volatile("griddepcontrol.launch_dependents;");
+    await_earlier();
+    data[threadIdx.x] = 7;
+}
+
 KERNEL only_wait() { await_earlier(); }
 
 KERNEL read_early(int *data, int bug) {
     const int x = data[threadIdx.x + 32 - bug];
     await_earlier();
     data[threadIdx.x] += x;
+}
+
+KERNEL prefetch_early(int *data, int bug) {
+    if (bug) asm volatile("prefetch.global.L1 [%0];" ::"l"(data + threadIdx.x));
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(data + threadIdx.x));
+    await_earlier();
 }
 
 KERNEL write_early(int *data, int bug) {

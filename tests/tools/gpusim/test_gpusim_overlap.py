@@ -6,6 +6,7 @@ from stand_in import DriverError
 
 BUGS = {
     "read_early": "read before the wait of what the kernel 2 launches earlier",
+    "prefetch_early": "read before the wait of what the kernel 2 launches earlier",
     "write_early": "write of global memory before the wait",
     "read_as_constant": "read-only load of what the kernel 2 launches earlier",
     "never_wait": "no thread waited",
@@ -35,6 +36,28 @@ def test_a_bug_is_reported(gpu, kernels, capfd, name):
         run_after_a_producer(gpu, kernels, name, 1)
 
     assert BUGS[name] in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "bug", "message"),
+    [
+        ("read_early", 0, "holds no weights"),  # though no kernel wrote those very words
+        ("prefetch_early", 1, "holds no weights"),
+        ("write_early", 1, BUGS["write_early"]),
+    ],
+)
+def test_only_weights_may_be_touched_early_whatever_ran_before(
+    gpu, kernels, capfd, name, bug, message
+):
+    data = gpu.put(np.arange(64, dtype=np.int32))
+    gpu.launch(gpu.kernel(kernels, "produce_and_let_start"), data, early=True)
+    gpu.put(np.arange(64, dtype=np.int32))  # a copy waits for all that came before it
+
+    gpu.launch(gpu.kernel(kernels, name), data, bug, early=True)
+    with pytest.raises(DriverError):
+        gpu.wait()
+
+    assert message in capfd.readouterr().err
 
 
 def test_a_kernel_that_does_not_start_early_need_not_wait(gpu, kernels):

@@ -114,10 +114,10 @@ void log_launch(const struct work *w, const struct outcome *out) {
     if (!begin(&line, "launch")) return;
     buf_printf(&line,
                "\"name\": \"%s\", \"grid\": [%u, %u, %u], \"block\": [%u, %u, %u], "
-               "\"shared_bytes\": %u, \"in_graph\": %s, ",
+               "\"shared_bytes\": %u, \"in_graph\": %s, \"starts_early\": %s, ",
                l->kernel->name, l->grid[0], l->grid[1], l->grid[2], l->block[0], l->block[1],
                l->block[2], l->kernel->shared_bytes + l->dynamic_bytes,
-               w->is_in_graph ? "true" : "false");
+               w->is_in_graph ? "true" : "false", l->starts_early ? "true" : "false");
     buf_printf(&line,
                "\"instructions\": %" PRIu64 ", \"mmas\": %" PRIu64 ", \"barriers\": %" PRIu64
                ", \"uninitialised_reads\": %" PRIu64 ", \"bank_conflicts\": %" PRIu64 ", ",

@@ -156,7 +156,7 @@ const struct op_row memory_ops[] = {
     {"cvta to global|shared|local|param|const u64", "ds", from_generic},
     {"membar cta|gl|sys", "", nothing, FLOW_MASKED},
     {"fence sc|acq_rel? cta|gpu|sys", "", nothing, FLOW_MASKED},
-    {"prefetch global? L1|L2", "a", nothing, FLOW_MASKED},
+    {"prefetch global? L2", "a", nothing, FLOW_MASKED},
     {"createpolicy fractional L2::evict_first b64", "ds", nothing, FLOW_MASKED},
     {"nanosleep u32", "s", nothing, FLOW_MASKED},
     {0},

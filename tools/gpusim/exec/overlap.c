@@ -38,9 +38,13 @@ void overlap_access(struct warp *w, const struct access *a, struct allocation *i
                     const uint64_t addresses[], uint32_t lanes) {
     const struct launch *l = w->block->launch;
     const uint32_t exposed = l->first_unfinished < l->number ? lanes : 0;
-    const uint32_t early = exposed & ~w->have_waited;
+    const uint32_t early = l->starts_early ? lanes & ~w->have_waited : 0;
     if (a->intent < INTENT_WRITE) {
-        const uint32_t doubtful = a->in->flags & FLAG_READ_ONLY ? exposed : early;
+        if (early && in->is_working)
+            warp_fault(w, a->in, first_lane(early), FAULT_OTHER,
+                       "overlap: read before the wait of memory that holds no weights, since "
+                       "kernels write it");
+        const uint32_t doubtful = a->in->flags & FLAG_READ_ONLY ? exposed : exposed & early;
         if (doubtful && in->writers) check_reads(w, a, in, addresses, doubtful);
     } else if (early) {
         warp_fault(w, a->in, first_lane(early), FAULT_OTHER,
@@ -53,6 +57,8 @@ void overlap_access(struct warp *w, const struct access *a, struct allocation *i
 /* The next kernel's wait is for this one alone. */
 void overlap_check_end(const struct warp *w) {
     const struct block *b = w->block;
+    for (struct allocation *a = b->out->touched; a; a = a->next_touched)
+        a->is_working |= b->has_let_next_start && a->written.bytes;
     if (b->launch->first_unfinished < b->launch->number && !b->has_waited)
         warp_fault(w, b->kernel->code, 0, FAULT_OTHER,
                    "overlap: no thread waited, so it may end before the earlier kernels");
@@ -64,10 +70,24 @@ OP(wait_for_earlier) {
 }
 
 /* The checks assume that the next kernel starts at once. */
-OP(let_next_start) {}
+OP(let_next_start) { w->block->has_let_next_start |= lanes != 0; }
+
+/* The L1 cache may keep what is then overwritten, so this counts as a read. No address is a fault.
+ */
+OP(prefetch_to_l1) {
+    const struct access a = {in, 0, in->offset[0], SPACE_GLOBAL, INTENT_READ, 1, 1};
+    uint64_t addresses[N_LANES];
+    EACH_OF(i, lanes & ~w->have_waited) {
+        addresses[i] = wide_at(words(w, in, 0), i) + (uint64_t)a.offset;
+        struct allocation *within = heap_find(addresses[i]);
+        if (within && heap_holds(within, addresses[i], 1))
+            overlap_access(w, &a, within, addresses, lane_bit[i]);
+    }
+}
 
 const struct op_row overlap_ops[] = {
     {"griddepcontrol wait", "", wait_for_earlier, FLOW_MASKED},
     {"griddepcontrol launch_dependents", "", let_next_start, FLOW_MASKED},
+    {"prefetch global? L1", "a", prefetch_to_l1, FLOW_MASKED},
     {0},
 };

@@ -1,7 +1,10 @@
 /* overlap.h: the checks on a kernel that may start before the earlier ones have ended.
  *
  * Here kernels run one after the other, so a missing griddepcontrol.wait would never show in a
- * result. Instead each word of global memory remembers the last launch that wrote it. */
+ * result. Instead such a kernel may touch nothing but weights before its wait, whatever ran before
+ * it. Weights are all but the working allocations: those in which a kernel that lets the next start
+ * early has ever written. Each word also remembers the last launch that wrote it, for weights that
+ * a kernel has just written, and for read-only loads, which may be moved above the wait. */
 #ifndef TOOLS_GPUSIM_EXEC_OVERLAP_H
 #define TOOLS_GPUSIM_EXEC_OVERLAP_H
 

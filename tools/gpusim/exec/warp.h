@@ -22,6 +22,7 @@ struct block {
     struct shared_memory shared;
     uint32_t n_arrived, n_votes; /* at the barrier: threads, and those whose predicate holds */
     bool has_waited;             /* some thread of the launch, for the earlier kernels */
+    bool has_let_next_start;     /* likewise */
     jmp_buf escape;
 };
 
