@@ -19,7 +19,7 @@ struct problem {
     bool extreme; /* every weight and activation is at the end of its range */
     bool with_nan, fast_prefill;
     bool rounded; /* the weights are those that cuda would multiply by */
-    int variant;  /* as in struct choices; solve gives NULL if it is not one for this problem */
+    int variant;  /* as in struct choices; solve gives NULL if it does not suit the problem */
 };
 
 struct run {
@@ -59,11 +59,8 @@ static float exact_input(const struct problem *p, int row, int column) {
 }
 
 static bool choose(const struct backend *be, struct matrix *w, const struct problem *p) {
-    const struct variant *variant = NULL;
-    for (int i = 0; i < p->variant; i++)
-        if (!(variant = be->ops->matmul_variant(be, i))) return false;
     w->choices.by_class[row_class(p->n_rows)] = (uint8_t)p->variant;
-    return !variant || variant->suits(be, w, p->n_rows);
+    return !p->variant || be->ops->matmul_variant(be, p->variant - 1)->suits(be, w, p->n_rows);
 }
 
 /* The result is the caller's to free. */
@@ -216,12 +213,21 @@ TEST_ON_KERNELS(dense, a_row_has_the_same_bits_in_any_batch_on_any_threads) {
     }
 }
 
+static int count_variants(const char *device) {
+    struct rig rig = rig_open_with(
+        (struct backend_options){.device = device, .n_threads = 1, .max_rows = 1, .max_seqs = 1});
+    int n = 0;
+    while (rig.be->ops->matmul_variant(rig.be, n)) n++;
+    rig_close(&rig);
+    return n;
+}
+
 /* Returns how many variants suit the problem. */
 static int compare_variants(const char *device, struct problem p) {
     const size_t n = (size_t)p.n_rows * (size_t)output_width(&p);
     float *usual = solve(device, &p);
     int n_compared = 0;
-    for (p.variant = 1; p.variant <= 16; p.variant++) {
+    for (p.variant = count_variants(device); p.variant > 0; p.variant--) {
         float *y = solve(device, &p);
         if (y) expect_same_bits(y, usual, n, "a variant");
         n_compared += y != NULL;
@@ -241,8 +247,20 @@ TEST_ON_KERNELS(dense, every_cpu_variant_gives_the_same_bits) {
                 .n_threads = 1};
             cr_expect_geq(compare_variants(device, p), 2);
         }
-        compare_variants(device, (struct problem){MATMUL, *l, *l, 16, 256, .n_rows = 5,
-                                                  .n_threads = 1, .extreme = true});
+        const struct problem extreme = {
+            MATMUL, *l, *l, 16, 256, .n_rows = 5, .n_threads = 1, .extreme = true};
+        cr_expect_eq(compare_variants(device, extreme) >= 2, layout_is_integer(*l));
+    }
+}
+
+/* A variant may take several blocks at a time. Float weights beside them keep their own loop. */
+TEST_ON_KERNELS(dense, every_cpu_variant_gives_the_same_bits_for_any_number_of_blocks) {
+    if (is_cuda(device)) cr_skip_test("the variants of cuda have a test of their own");
+    const struct layout int8 = rig_layouts[RIG_N_LAYOUTS - 1], floats = rig_layouts[0];
+    for (int n_blocks = 1; n_blocks <= 7; n_blocks++) {
+        const struct problem p = {MATMUL,      int8,          floats, 32, n_blocks * LAYOUT_BLOCK,
+                                  .n_rows = 6, .n_threads = 1};
+        cr_expect_geq(compare_variants(device, p), 2, "%d blocks", n_blocks);
     }
 }
 
