@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "bench/kernels/plot.h"
 #include "runtime/setup.h"
+#include "runtime/tuning.h"
 #include "tools/cli/kernel_table.h"
 #include "tools/cli/output.h"
 
@@ -179,6 +180,9 @@ static bool run_all(struct run *r, struct pawl_error *err) {
     if (!cli_take_synthetic(&r->call, f->synthetic, err)) return false;
     if (!r->call.arguments[0])
         return error_set(err, PAWL_BAD_INPUT, "pawl bench kernels needs MODEL or --synthetic NAME");
+    if (tuning_names_file(r->call.options.tuning))
+        return error_field(err, "tuning",
+                           "tuning has no effect on bench kernels; --variant picks the variants");
     if (f->compare && !saved_read(&r->old, f->compare, err)) return error_context(err, "--compare");
     return open_stand(r, err) && ceilings_measure(&r->results.ceilings, r->stand, err) &&
            check_outputs(r, err) && run_cases(r, err) && (!f->compare || compare(r, err)) &&

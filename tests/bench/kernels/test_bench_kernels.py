@@ -155,6 +155,7 @@ def test_filters_narrow_a_synthetic_models_cases(pawl):
         (["--rows", "1.5"], 'not "1.5"'),
         (["--depth", "-1"], "--depth must list whole numbers from 0"),
         (["--rows", 512, "--seqs", 17], "is more than the 8192 that a step may have"),
+        (["--tuning", "table.json"], "--tuning has no effect on bench kernels"),
         (["--device", "reference", "--plot", "unused.svg"], "--plot needs times and ceilings"),
     ],
 )
