@@ -4,10 +4,12 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/mem.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <stdlib.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -167,9 +169,14 @@ static json_t *read_or_create(const char *path, struct pawl_error *err) {
     return table;
 }
 
-/* Makes the folder that holds `path`, and opens it. Returns -1 on failure. */
+/* Makes and opens the folder that holds `path`, or the file that it links to. -1 on failure. */
 static int open_folder(const char *path, struct pawl_error *err) {
-    char *copy = mem_string(path, err);
+    if (text_ends_with(path, "/")) {
+        error_format(err, PAWL_IO, "", "cannot write %s: it names a folder, not a file", path);
+        return -1;
+    }
+    char resolved[PATH_MAX];
+    char *copy = mem_string(realpath(path, resolved) ? resolved : path, err);
     if (!copy) return -1;
     const char *folder = dirname(copy);
     const bool is_usable = file_make_folders(folder, strlen(folder), 0777) && !access(folder, W_OK);

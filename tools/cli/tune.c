@@ -34,15 +34,29 @@ struct report {
     struct tune_result result;
 };
 
+/* Takes a shape's first finding. Returns whether any of its classes had a candidate. */
+static bool print_heading(const struct tune_finding *first, const struct tune_finding *end) {
+    int n_candidates = first->n_candidates;
+    for (const struct tune_finding *f = first + 1; f < end && f->row_class > 0; f++)
+        n_candidates += f->n_candidates;
+    printf("\n%s, in %s", tuning_matrix_key(&first->timed.matrix).text,
+           case_op_name(first->timed.op));
+    if (n_candidates)
+        printf("\n  %-7s %10s %12s %7s %12s  %s\n", "rows", "candidates", "default us", "spread",
+               "chosen us", "choice");
+    else
+        puts(": no variant suits these weights");
+    return n_candidates > 0;
+}
+
 static void print_text(const struct report *r) {
     const struct tune_finding *first = r->result.findings, *end = first + r->result.n_findings;
     int n_choices = 0;
+    bool has_candidates = false;
     printf("device %s\n", tuning_device_key(stand_backend(r->stand)).text);
     for (const struct tune_finding *f = first; f < end; f++) {
-        if (f->row_class == 0)
-            printf("\n%s, in %s\n  %-7s %10s %12s %7s %12s  %s\n",
-                   tuning_matrix_key(&f->timed.matrix).text, case_op_name(f->timed.op), "rows",
-                   "candidates", "default us", "spread", "chosen us", "choice");
+        if (f->row_class == 0) has_candidates = print_heading(f, end);
+        if (!has_candidates) continue;
         printf("  %-7s %10d", tuning_rows_key(f->row_class).text, f->n_candidates);
         if (f->n_candidates) printf(" %12.1f %6.1f%%", f->default_us, 100 * f->spread);
         if (f->variant != STAND_DEFAULT)

@@ -1,12 +1,15 @@
 """Tuning tables: how `pawl tune` writes them, and how the other commands find and read them."""
 
+import fcntl
 import json
+import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from command_line import call, call_json, error_of
+from command_line import TIMEOUT_S, call, call_json, error_of
 from serving import Server
 
 STORED = Path(__file__).parents[2] / "data" / "tuning" / "version-1.json"
@@ -200,6 +203,39 @@ def test_tune_says_at_once_that_it_cannot_write(pawl, model, table):
     result = call(pawl, "tune", model, *ENGINE, "--tuning", table / "below" / "t.json", status=1)
 
     assert re.fullmatch("pawl: error: cannot write .*: Not a directory\n", result.stderr)
+
+
+def test_tune_says_at_once_that_a_folder_is_no_table(pawl, model, tmp_path):
+    result = call(pawl, "tune", model, *ENGINE, *QUICK, "--tuning", f"{tmp_path}/new/", status=1)
+
+    assert re.fullmatch("pawl: error: cannot write .*: it names a folder.*\n", result.stderr)
+
+
+def test_tune_waits_for_a_save_that_reaches_its_table_by_another_path(pawl, model, table, tmp_path):
+    link = tmp_path / "link"
+    link.symlink_to(table)
+    before = table.read_text()
+    folder = os.open(table.parent, os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    words = [pawl, "tune", model, *ENGINE, *QUICK, "--tuning", link]
+
+    with subprocess.Popen(map(str, words), stderr=subprocess.PIPE, text=True) as tune:
+        try:
+            assert any(re.search(r", (\d+) of \1$", line) for line in tune.stderr), "the last shape"
+            with pytest.raises(subprocess.TimeoutExpired):
+                tune.wait(timeout=0.5)
+        finally:
+            os.close(folder)
+        assert tune.wait(timeout=TIMEOUT_S) == 0
+
+    assert table.read_text() != before
+
+
+def test_tune_says_why_float_weights_leave_it_nothing_to_do(pawl, model):
+    text = call(pawl, "tune", model, *ENGINE[:-2], *QUICK, "--tuning", "none").stdout
+
+    assert f"{FFN.split()[0]} bf16, in swiglu: no variant suits these weights\n" in text
+    assert "candidates" not in text
 
 
 def test_the_reference_has_nothing_to_tune(pawl, model, tmp_path):
