@@ -23,8 +23,8 @@ def say(message: str) -> None:
 def start(arguments: Sequence[object], output: IO[bytes] | int, errors: int) -> Iterator[Process]:
     """Kills the program at the end. Paths must be absolute.
 
-    It gets a folder of its own, since some peers leave logs where they run; and a session, since
-    the system may hang up on a whole group of processes if one of them is stopped.
+    It gets a folder of its own, since some peers leave logs where they run; and a process
+    group, since the system may hang up on a whole group if one of its members is stopped.
     """
     command = [str(argument) for argument in arguments]
     with tempfile.TemporaryDirectory() as folder:
@@ -35,7 +35,7 @@ def start(arguments: Sequence[object], output: IO[bytes] | int, errors: int) -> 
                 stdout=output,
                 stderr=errors,
                 cwd=folder,
-                start_new_session=True,
+                process_group=0,
             )
         except OSError as error:
             raise BenchError(f"cannot run {command[0]}: {error.strerror}") from error
