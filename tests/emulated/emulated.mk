@@ -9,7 +9,7 @@ $(BUILD)/kernel-tests: $(RUNNER_OBJECTS) $(BUILD)/libpawl.a
 # The same with SIMDe under SIMDE_ISAS. Those objects come before the library, whose own builds of
 # the same files are then left out.
 SIMDE_ISAS ?= avx512
-SIMDE_CFLAGS = -Og -g0 -Wno-psabi -Itests/emulated/simde \
+SIMDE_CFLAGS = -O1 -g0 -DNEVER_UNROLL -Wno-psabi -Itests/emulated/simde \
 	$(if $(filter avx2,$(SIMDE_ISAS)),,$(filter -m%,$(ISA_FLAGS_avx2)))
 
 $(BUILD)/simde-flags: export TEXT = $(SIMDE_CFLAGS)

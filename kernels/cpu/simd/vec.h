@@ -24,7 +24,9 @@
 
 /* Arrays of vectors stay in registers only if calls are inlined and loops over them unrolled. */
 #define KERNEL __attribute__((always_inline)) static inline
-#ifdef __clang__
+#if defined(NEVER_UNROLL) /* an emulated build, which would take long to compile */
+#define UNROLL
+#elif defined(__clang__)
 #define UNROLL _Pragma("unroll")
 #else
 #define UNROLL _Pragma("GCC unroll 16")
