@@ -11,7 +11,7 @@ from statistics import median
 from typing import Any
 
 from bench.peers import files, results, servers
-from bench.peers.engines import Engine, Pawl, Peer
+from bench.peers.engines import CACHING_BATCH, Engine, Pawl, Peer
 from bench.peers.process import BenchError, say
 from bench.peers.prompts import random_ids
 
@@ -19,7 +19,6 @@ N_NEW_TOKENS = 8  # that follow the cached prefix
 N_QUIET_GAPS = 32
 STREAM_TOKENS = 4096  # more than a stream can make while a prompt is read
 SETTLED_S = 1.0
-PAWL_BATCH = 32  # its default
 
 
 def first_token(port: int, prompt: list[int]) -> tuple[float, Any]:
@@ -105,7 +104,7 @@ def measure_stall(engine: Contender, row: results.Stall, solo_ms: float | None =
 def contender(engine: Engine, file: Path, n_tokens: int) -> Contender:
     context = max(n_tokens, STREAM_TOKENS) + 64
     if isinstance(engine, Pawl):
-        command = engine.server(file, context, PAWL_BATCH)
+        command = engine.server(file, context, CACHING_BATCH)
         return Contender(engine.name, command, "--cache-dir", saves_by_request=False)
     command = engine.command("llama-server", file, context, 2)
     return Contender(engine.name, command, "--slot-save-path", saves_by_request=True)

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.peers import prompts, servers
-from bench.peers.engines import Choice, Entrant, Flags, Pawl, Peer
+from bench.peers.engines import CACHING_BATCH, Choice, Entrant, Flags, Pawl, Peer
 from bench.peers.process import say
 from bench.peers.work import Runner, Sample, Work
 from tools import downloads
 
 N_PROMPT_TOKENS, N_STEPS = 128, 16
-PAWL_BATCH = 8  # which sizes its pool: that of one sequence has no room for snapshots
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class AtDepth(Work):
 
     @contextmanager
     def _load_pawl(self, pawl: Pawl) -> Iterator[Runner]:
-        with servers.serve(*pawl.server(self.file, self._room(), PAWL_BATCH)) as (process, port):
+        with servers.serve(*pawl.server(self.file, self._room(), CACHING_BATCH)) as (process, port):
             self._fill(pawl.name, port, self._shared_ids())
             yield Runner(process, lambda round_number: self._continue(port, round_number))
 

@@ -11,6 +11,7 @@ from typing import Any
 from bench.peers.process import failure, run
 
 WINDOW = 512
+CACHING_BATCH = 32  # pawl's default, which sizes a pool with room for its prefix cache
 DRAFT_DEPTHS = (3, 2, 1)
 CONFIDENT = 0.75  # the chance below which a peer may be told to stop drafting
 
