@@ -39,7 +39,7 @@ KERNEL const uint8_t *tile_of(const struct packed *w, int tile) {
  * by side. Beyond the values' end that means the tile that is read next, n_tiles further on. */
 KERNEL void prefetch_ahead(const struct packed *w, const uint8_t *tile, size_t at, int n_bytes,
                            int n_tiles) {
-    at += n_tiles == 1 ? PREFETCH_BYTES : PREFETCH_BYTES / 2;
+    at += (size_t)(PREFETCH_BYTES / n_tiles);
     if (at >= w->value_bytes) at += (size_t)n_tiles * w->tile_bytes - w->value_bytes;
     UNROLL
     for (int i = 0; i < n_bytes; i += 64) __builtin_prefetch(tile + at + i);

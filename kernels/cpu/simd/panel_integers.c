@@ -173,17 +173,23 @@ void ISA(panel_staged)(vfloat *sums, struct panel p) {
 KERNEL void stream_tiles(vfloat *sums, struct panel p, int n_rows, enum layout_scaling scaling,
                          int bits) {
     p.w.layout.scaling = scaling;
-    const int n_tiles = n_rows <= 2 && bits < 8 ? 2 : 1; /* so that enough is in flight */
+    /* Tiles side by side keep more in flight: a lone row of INT8 waits for memory, and a few rows
+     * of the narrower kinds for their own results. */
+    const int n_tiles = bits < 8      ? (n_rows <= 2 ? 2 : 1)
+                        : n_rows == 1 ? min_int(4, PANEL_TILES)
+                                      : 1;
     for (int first = 0; first < PANEL_TILES; first += n_tiles) {
         vfloat own[MOST_ROWS * PANEL_TILES] = {0};
-        struct nest nests[2] = {0};
+        struct nest nests[4] = {0};
         const struct int8_block *x = p.x;
         for (size_t block = 0; block < (size_t)p.w.n_cols / LAYOUT_BLOCK; block++, x += p.n_rows) {
-            struct held held[2];
+            struct held held[4];
             UNROLL
-            for (int t = 0; t < n_tiles; t++)
+            for (int t = 0; t < n_tiles; t++) {
                 unpack(&held[t], &nests[t], &p.w, first + t, block, n_tiles, bits);
-            add_block(own, held, n_tiles, x, n_rows, bits);
+                if (bits == 8) add_block(own + t, held + t, 1, x, n_rows, bits);
+            }
+            if (bits < 8) add_block(own, held, n_tiles, x, n_rows, bits);
         }
         UNROLL
         for (int i = 0; i < n_rows * n_tiles; i++) {
@@ -201,7 +207,7 @@ KERNEL void stream(vfloat *sums, struct panel p, int n_rows, int bits) {
         stream_tiles(sums, p, n_rows, p.w.layout.scaling, bits);
 }
 
-/* The sums are held in registers, and memory is read in order, tile after tile. More than MOST_ROWS
+/* The sums are held in registers, while a tile is read from end to end. More than MOST_ROWS
  * take further passes, and unpack again. */
 void ISA(panel_streamed)(vfloat *sums, struct panel p) {
     for (int left = p.n_rows; left > 0;
