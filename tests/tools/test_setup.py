@@ -38,7 +38,9 @@ def test_a_missing_package_is_named_and_installed(tmp_path: Path) -> None:
 
     assert result.returncode == 0
     assert result.stdout == "Installing with apt-get: libjansson-dev\n"
-    assert result.stderr.endswith("install -qq --no-install-recommends libjansson-dev\n")
+    assert result.stderr.endswith(
+        "install -qq --no-install-recommends --no-remove libjansson-dev\n"
+    )
 
 
 def test_a_user_other_than_root_goes_through_sudo(tmp_path: Path) -> None:
