@@ -85,11 +85,12 @@ static struct {
 /* One shape, in two ops. */
 static bool tune(void) {
     const struct layout f32 = {VALUES_F32, SCALING_NONE};
-    struct kernel_case items[2] = {{.op = CASE_MATMUL,
-                                    .n_calls = 2,
-                                    .matrix = {8, 32, 1, {{.layout = f32, .n_rows = 8}}},
-                                    .input_readers = case_layout_bit(f32),
-                                    .batch = {1, 1, 0}}};
+    struct kernel_case items[2] = {
+        {.op = CASE_MATMUL,
+         .n_calls = 2,
+         .matrix = {8, 32, 1, .segments = {{.layout = f32, .n_rows = 8}}},
+         .input_readers = case_layout_bit(f32),
+         .batch = {1, 1, 0}}};
     items[1] = items[0];
     items[1].op = CASE_MATMUL_ADD, items[1].n_calls = 1;
     const struct stand_options options = {

@@ -237,8 +237,7 @@ static int compare_variants(const char *device, struct problem p) {
     return n_compared;
 }
 
-TEST_ON_KERNELS(dense, every_cpu_variant_gives_the_same_bits) {
-    if (is_cuda(device)) cr_skip_test("the variants of cuda have a test of their own");
+TEST_ON_CPUS(dense, every_cpu_variant_gives_the_same_bits) {
     static const int row_counts[] = {1, 2, 3, 4, 7, 69};
     for (const struct layout *l = rig_layouts; l < rig_layouts + RIG_N_LAYOUTS; l++) {
         for (size_t i = 0; i < COUNT_OF(row_counts) && layout_is_integer(*l); i++) {
@@ -254,8 +253,7 @@ TEST_ON_KERNELS(dense, every_cpu_variant_gives_the_same_bits) {
 }
 
 /* A variant may take several blocks at a time. Float weights beside them keep their own loop. */
-TEST_ON_KERNELS(dense, every_cpu_variant_gives_the_same_bits_for_any_number_of_blocks) {
-    if (is_cuda(device)) cr_skip_test("the variants of cuda have a test of their own");
+TEST_ON_CPUS(dense, every_cpu_variant_gives_the_same_bits_for_any_number_of_blocks) {
     const struct layout int8 = rig_layouts[RIG_N_LAYOUTS - 1], floats = rig_layouts[0];
     for (int n_blocks = 1; n_blocks <= 7; n_blocks++) {
         const struct problem p = {MATMUL,      int8,          floats, 32, n_blocks * LAYOUT_BLOCK,

@@ -18,7 +18,13 @@
     Test(suite, name##_on_avx512) { name(rig_require("cpu:avx512")); }
 #endif
 
-/* Defines a test for each set of kernels, whose body gets `const char *device`. */
+/* Defines a test for each of the CPU's instruction sets, whose body gets `const char *device`. */
+#define TEST_ON_CPUS(suite, name)                                                                  \
+    static void name(const char *device);                                                          \
+    TEST_ON_CPUS_(suite, name)                                                                     \
+    static void name(const char *device)
+
+/* The same, and for cuda too. */
 #define TEST_ON_KERNELS(suite, name)                                                               \
     static void name(const char *device);                                                          \
     TEST_ON_CPUS_(suite, name)                                                                     \
