@@ -212,8 +212,12 @@ KERNEL void stream(vfloat *sums, struct panel p, int n_rows, int bits) {
 void ISA(panel_streamed)(vfloat *sums, struct panel p) {
     for (int left = p.n_rows; left > 0;
          left -= MOST_ROWS, p.x += MOST_ROWS, sums += MOST_ROWS * PANEL_TILES) {
-        UNROLL
-        for (int n = 1; n <= MOST_ROWS; n++)
-            if (n == min_int(left, MOST_ROWS)) WITH_BITS(stream, p, sums, p, n);
+        _Static_assert(MOST_ROWS == 4, "a case for each");
+        switch (left) {
+        case 1: WITH_BITS(stream, p, sums, p, 1); break;
+        case 2: WITH_BITS(stream, p, sums, p, 2); break;
+        case 3: WITH_BITS(stream, p, sums, p, 3); break;
+        default: WITH_BITS(stream, p, sums, p, 4); break;
+        }
     }
 }
