@@ -2,12 +2,16 @@
 
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "loader/quantize.h"
 #include "loader/stored_type.h"
 #include "loader/synthetic.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+
+enum { NAME_BYTES = 512 };
 
 static size_t row_bytes(const struct weights_matrix *m) {
     const struct stored_type *type = m->tensor->type;
@@ -51,27 +55,52 @@ static void drop_rows(const struct weight_source *source, int first_row, int n_r
     file_drop_pages(m->tensor->data + first - n_before, n_before + (size_t)n_rows * row_bytes(m));
 }
 
-static bool has_shape(const struct checkpoint_tensor *t, int n_rows, int n_cols) {
-    int64_t wanted[2];
+const struct checkpoint_tensor *weights_find(const struct checkpoint *c, const char *name) {
+    const struct checkpoint_tensor *t = checkpoint_find(c, name);
+    if (t || !text_ends_with(name, ".weight")) return t;
+    char packed[NAME_BYTES];
+    const int n_bytes = snprintf(packed, sizeof packed, "%s_packed", name);
+    return n_bytes < NAME_BYTES ? checkpoint_find(c, packed) : NULL;
+}
+
+bool weights_is_companion(const char *name) {
+    static const char *const endings[] = {
+        "_scale_inv",  "weight_scale", "weight_scale_2",     "weight_global_scale",
+        "input_scale", ".k_scale",     "input_global_scale", ".v_scale",
+        ".q_scale",    ".kv_scale",    ".output_scale",      ".scale",
+    };
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (text_ends_with(name, endings[i])) return true;
+    return false;
+}
+
+struct shape {
+    int n_matrices, n_rows, n_cols;
+};
+
+static bool has_shape(const struct checkpoint_tensor *t, struct shape s) {
+    int64_t wanted[3];
     int n_wanted = 0, n_matched = 0;
-    if (n_rows != 1) wanted[n_wanted++] = n_rows;
-    if (n_cols != 1) wanted[n_wanted++] = n_cols;
+    if (s.n_matrices != 1) wanted[n_wanted++] = s.n_matrices;
+    if (s.n_rows != 1) wanted[n_wanted++] = s.n_rows;
+    if (s.n_cols != 1) wanted[n_wanted++] = s.n_cols;
     for (int i = 0; i < t->n_dims; i++)
         if (t->dims[i] != 1 && (n_matched == n_wanted || t->dims[i] != wanted[n_matched++]))
             return false;
-    return n_matched == n_wanted && n_cols % t->type->block_cols == 0;
+    return n_matched == n_wanted && s.n_cols % t->type->block_cols == 0;
 }
 
-static bool check_tensor(const struct checkpoint_tensor *t, int n_rows, int n_cols,
+static bool check_tensor(const struct checkpoint_tensor *t, struct shape s,
                          struct pawl_error *err) {
-    if (t->type && has_shape(t, n_rows, n_cols)) return true;
+    if (t->type && has_shape(t, s)) return true;
     struct buf list = {0};
     if (t->type) {
         for (int i = 0; i < t->n_dims; i++)
             buf_printf(&list, "%s%" PRId64, i ? ", " : "", t->dims[i]);
-        error_set(err, PAWL_BAD_MODEL,
-                  "%s: tensor %s has shape [%s], but the model's configuration needs [%d, %d]",
-                  t->file, t->name, buf_text(&list), n_rows, n_cols);
+        buf_add_string(&list, "], but the model's configuration needs [");
+        if (s.n_matrices != 1) buf_printf(&list, "%d, ", s.n_matrices);
+        error_set(err, PAWL_BAD_MODEL, "%s: tensor %s has shape [%s%d, %d]", t->file, t->name,
+                  buf_text(&list), s.n_rows, s.n_cols);
     } else {
         stored_type_list(&list);
         error_set(err, PAWL_BAD_MODEL,
@@ -90,24 +119,36 @@ static struct layout choose_layout(struct layout stored, int n_cols, enum weight
     return layout_bits(wanted) < layout_bits(stored) ? wanted : stored;
 }
 
-bool weights_matrix(struct weights_matrix *out, const struct checkpoint *c, const char *name,
-                    int n_rows, int n_cols, enum weights_quant quant, struct pawl_error *err) {
+bool weights_stack(struct weights_matrix *out, const struct checkpoint *c, const char *name,
+                   int n_matrices, int n_rows, int n_cols, enum weights_quant quant,
+                   struct pawl_error *err) {
+    int n_all_rows;
+    if (__builtin_mul_overflow(n_matrices, n_rows, &n_all_rows))
+        return error_set(err, PAWL_BAD_MODEL,
+                         "%s: %d matrices of %d rows are too many for tensor %s", c->path,
+                         n_matrices, n_rows, name);
     if (c->synthetic) { /* made in its final layout, with no quantiser */
         const struct layout layout = choose_layout(c->synthetic->layout, n_cols, quant);
-        *out = (struct weights_matrix){.random = synthetic_matrix(name, layout, n_rows, n_cols)};
+        *out =
+            (struct weights_matrix){.random = synthetic_matrix(name, layout, n_all_rows, n_cols)};
         return true;
     }
-    const struct checkpoint_tensor *t = checkpoint_find(c, name);
+    const struct checkpoint_tensor *t = weights_find(c, name);
     if (!t)
         return error_set(err, PAWL_BAD_MODEL, "%s: tensor %s is missing; is this a whole model?",
                          c->path, name);
-    if (!check_tensor(t, n_rows, n_cols, err)) return false;
+    if (!check_tensor(t, (struct shape){n_matrices, n_rows, n_cols}, err)) return false;
     const struct layout layout = choose_layout(t->type->layout, n_cols, quant);
     *out = (struct weights_matrix){
-        .source = {layout, n_rows, n_cols, read_converted, drop_rows},
+        .source = {layout, n_all_rows, n_cols, read_converted, drop_rows},
         .tensor = t,
     };
     return true;
+}
+
+bool weights_matrix(struct weights_matrix *out, const struct checkpoint *c, const char *name,
+                    int n_rows, int n_cols, enum weights_quant quant, struct pawl_error *err) {
+    return weights_stack(out, c, name, 1, n_rows, n_cols, quant, err);
 }
 
 static void read_slice(const struct weight_source *source, int row, const struct weight_row *out) {

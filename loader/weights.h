@@ -30,9 +30,22 @@ struct weights_matrix {
     int interleaved_head_rows;
 };
 
+/* The tensor of that name, or NULL. `X.weight` is also found if it is stored as `X.weight_packed`.
+ */
+const struct checkpoint_tensor *weights_find(const struct checkpoint *c, const char *name);
+
+/* Whether a tensor of this name serves another one: it holds the scales of a quantised weight,
+ * which are read with that weight, or of activations or a KV cache, which pawl has no use for. */
+bool weights_is_companion(const char *name);
+
 /* Finds and checks a matrix, and reads none of its data. */
 bool weights_matrix(struct weights_matrix *out, const struct checkpoint *c, const char *name,
                     int n_rows, int n_cols, enum weights_quant quant, struct pawl_error *err);
+
+/* The same for a tensor [n_matrices, n_rows, n_cols], seen as [n_matrices * n_rows, n_cols]. */
+bool weights_stack(struct weights_matrix *out, const struct checkpoint *c, const char *name,
+                   int n_matrices, int n_rows, int n_cols, enum weights_quant quant,
+                   struct pawl_error *err);
 
 /* A run of another source's rows, perhaps quantised further. It borrows that source. */
 struct weights_slice {

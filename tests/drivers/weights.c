@@ -1,6 +1,6 @@
 /* weights MODEL                              lists the tensors: name, type, bytes, dimensions
  * weights MODEL TENSOR ROWS COLS QUANT [HEAD]  writes a matrix as raw floats, and its bits per
- *                                            weight on stderr */
+ *                                            weight on stderr. ROWS may be MATRICESxROWS. */
 #include "loader/weights.h"
 #include "base/mem.h"
 
@@ -20,12 +20,15 @@ static void list(const struct checkpoint *c) {
 }
 
 static bool dump(const struct checkpoint *c, char **args, struct pawl_error *err) {
-    const int n_rows = number(args[1]), n_cols = number(args[2]);
+    const char *times = strchr(args[1], 'x');
+    const int n_matrices = times ? number(args[1]) : 1;
+    const int n_each = number(times ? times + 1 : args[1]), n_cols = number(args[2]);
     const enum weights_quant quant = strcmp(args[3], "q4_k") == 0   ? QUANT_Q4_K
                                      : strcmp(args[3], "q8_0") == 0 ? QUANT_Q8_0
                                                                     : QUANT_AS_STORED;
     struct weights_matrix m;
-    if (!weights_matrix(&m, c, args[0], n_rows, n_cols, quant, err)) return false;
+    if (!weights_stack(&m, c, args[0], n_matrices, n_each, n_cols, quant, err)) return false;
+    const int n_rows = m.source.n_rows;
     if (args[4]) m.interleaved_head_rows = number(args[4]);
     void *memory = mem_alloc(weight_row_bytes(n_cols), err);
     if (!memory) return false;

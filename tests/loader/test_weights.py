@@ -29,7 +29,7 @@ class Loader:
 
     def matrix(self, path, name, shape, quant="none", head=0):
         """The weights, and how many bits each has."""
-        done = self.run(path, name, *shape, quant, head)
+        done = self.run(path, name, "x".join(map(str, shape[:-1])), shape[-1], quant, head)
         return np.frombuffer(done.stdout, np.float32).reshape(shape), int(done.stderr)
 
     def refusal(self, *args):
@@ -119,6 +119,18 @@ def test_shapes_are_compared_without_their_ones(loader, tmp_path):
     for shape in [(4, 6), (1, 24), (6, 1), (1, 4), (1, 1)]:
         assert "tensor w has shape [6, 1, 4]" in loader.refusal(path, "w", *shape, "none")
     assert "tensor v is missing" in loader.refusal(path, "v", 6, 4, "none")
+
+
+def test_a_stack_is_read_as_its_matrices_one_after_another(loader, tmp_path):
+    weights = normal((3, 5, 32))
+    path = write_gguf(tmp_path, weights)
+
+    np.testing.assert_array_equal(loader.matrix(path, "w", (3, 5, 32))[0], weights)
+    assert "[3, 5, 32], but the model's configuration needs [5, 3, 32]" in loader.refusal(
+        path, "w", "5x3", 32, "none"
+    )
+    assert "needs [15, 32]" in loader.refusal(path, "w", 15, 32, "none")
+    assert "too many" in loader.refusal(path, "w", "65536x65536", 32, "none")
 
 
 @pytest.mark.parametrize("opened", ["", "part-1.safetensors"])
