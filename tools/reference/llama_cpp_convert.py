@@ -1,6 +1,7 @@
 """Runs llama.cpp's own converter on a safetensors folder whose tokenizer it has never seen."""
 
 import importlib
+import json
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -20,13 +21,17 @@ def convert(folder: Path, out: Path, *, gguf_type: str, pre: str, fused: bool = 
     if source not in sys.path:
         sys.path.insert(0, source)
     converter = importlib.import_module("convert_hf_to_gguf")
-    from conversion.base import TextModel
+    from conversion.base import ModelBase, TextModel
     from conversion.qwen import Qwen3_5TextModel
 
     argv = ["convert", str(folder), "--outfile", str(out), "--outtype", gguf_type]
     with ExitStack() as stack:
         stack.enter_context(patch.object(sys, "argv", argv))
         stack.enter_context(patch.object(TextModel, "get_vocab_base_pre", return_value=pre))
+        config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+        if config["model_type"] == "nemotron_h" and "n_routed_experts" not in config:
+            # transformers would add its defaults, for which the converter takes it to have experts.
+            stack.enter_context(patch.object(ModelBase, "load_hparams", return_value=config))
         if fused:
             stack.enter_context(patch.object(Qwen3_5TextModel, "no_mtp", True))
         else:

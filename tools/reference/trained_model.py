@@ -16,7 +16,8 @@ import transformers
 from tokenizers import Tokenizer
 from transformers.utils.chat_template_utils import render_jinja_template
 
-from tools.reference.tiny_models import CONFIGS, MODELS, Config, Weights, mtp_shapes, save_weights
+from tools.reference.tiny_configs import CONFIGS, Config
+from tools.reference.tiny_models import MODELS, Weights, mtp_shapes, save_weights
 from tools.reference.tiny_tokenizers import TOKENIZERS, train_tokenizer, write_json, write_tokenizer
 from tools.reference.trained_data import chat
 from tools.reference.trained_net import KeysValues, Net
