@@ -1,4 +1,5 @@
-/* checkpoint.h: a model's files on disk, mapped: one GGUF file, or a folder of safetensors.
+/* checkpoint.h: a model's files on disk, mapped: a GGUF file, whole or split, or a folder of
+ * safetensors.
  *
  * Opening checks that every tensor of a known type lies whole within its file. It reads no tensor
  * data. Threads: read-only once open. */

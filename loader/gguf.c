@@ -5,13 +5,17 @@
  *   for each tensor   string name, u32 n_dims, u64 dims (innermost first), u32 type, u64 offset
  *   padding up to general.alignment, then the data that the offsets count from
  *
- * A string is a u64 length and its bytes. An array is a u32 type, a u64 count and its items. */
+ * A string is a u64 length and its bytes. An array is a u32 type, a u64 count and its items.
+ *
+ * Each part of a split file has this form. The first holds the metadata, and all have split.no
+ * (from 0), split.count and split.tensors.count, which counts the tensors of all the parts. */
 #include "loader/gguf.h"
 
 #include "base/half.h"
 #include "base/mem.h"
 #include "base/util.h"
 #include "loader/catalog.h"
+#include "loader/gguf_name.h"
 #include "loader/stored_type.h"
 
 #include <inttypes.h>
@@ -228,7 +232,7 @@ static bool read_tensors(struct reader *r, uint64_t n_tensors, size_t alignment)
         if (offset % alignment != 0) return damaged(r, "an offset that is not aligned", offset);
         if (!catalog_add(r->catalog, &t, &r->file, data_start, offset, r->err)) return false;
     }
-    return catalog_finish(r->catalog, r->err);
+    return true;
 }
 
 static bool read_signature(struct reader *r) {
@@ -254,13 +258,6 @@ static bool read_file(struct reader *r, struct gguf *g) {
         !read_entries(r, g, n_entries))
         return false;
 
-    struct gguf_value parts;
-    if (gguf_get(g, "split.count", &parts) && parts.integer > 1)
-        return error_set(r->err, PAWL_BAD_MODEL,
-                         "%s is one of %" PRId64 " parts, and pawl does not read split GGUF files; "
-                         "join them with llama-gguf-split --merge",
-                         r->path, parts.integer);
-
     struct gguf_value alignment = {.integer = DEFAULT_ALIGNMENT};
     r->subject = "general.alignment";
     gguf_get(g, r->subject, &alignment);
@@ -276,10 +273,89 @@ void gguf_close(struct gguf *g) {
     mem_free(g);
 }
 
-struct gguf *gguf_open(struct catalog *catalog, const char *path, struct pawl_error *err) {
+static struct gguf *open_file(struct catalog *catalog, const char *path, struct pawl_error *err) {
     struct reader r = {.catalog = catalog, .path = path, .subject = "the header", .err = err};
     struct gguf *g = mem_zalloc(sizeof *g, err);
     if (g && read_file(&r, g)) return g;
+    gguf_close(g);
+    return NULL;
+}
+
+/* ---- Split files ---- */
+
+/* What a file says of itself. */
+struct split {
+    int64_t index, n_parts, n_tensors;
+};
+
+static struct split split_of(const struct gguf *g) {
+    struct gguf_value index = {0}, n_parts = {0}, n_tensors = {0};
+    gguf_get(g, "split.no", &index);
+    gguf_get(g, "split.count", &n_parts);
+    gguf_get(g, "split.tensors.count", &n_tensors);
+    return (struct split){index.integer, n_parts.integer, n_tensors.integer};
+}
+
+/* A whole file may have any name that is not a later part's. */
+static bool check_place(struct split s, const char *path, struct gguf_name given, int part,
+                        struct pawl_error *err) {
+    if (s.n_parts <= 1)
+        return (part == 1 && given.part == 1) ||
+               error_set(err, PAWL_BAD_MODEL,
+                         "%s is a whole GGUF file, not part %d of %d; download that part again",
+                         path, part, given.n_parts);
+    if (s.index == part - 1 && s.n_parts == given.n_parts) return true;
+    return error_set(err, PAWL_BAD_MODEL,
+                     "%s holds part %" PRIu64 " of %" PRId64
+                     " of a split GGUF file, which its name "
+                     "does not say; the parts must keep their names, as in "
+                     "NAME-00001-of-%05" PRId64 ".gguf",
+                     path, (uint64_t)s.index + 1, s.n_parts, s.n_parts);
+}
+
+static struct gguf *open_part(struct catalog *catalog, struct gguf_name given, int part,
+                              struct pawl_error *err) {
+    const char *path = gguf_name_of_part(&catalog->memory, given, part, err);
+    if (!path) return NULL;
+    if (part != given.part && !file_exists(path)) {
+        error_set(err, PAWL_BAD_MODEL,
+                  "%s is missing; a split GGUF file needs all its %d parts in one folder", path,
+                  given.n_parts);
+        return NULL;
+    }
+    struct gguf *g = open_file(catalog, path, err);
+    if (g && check_place(split_of(g), path, given, part, err)) return g;
+    gguf_close(g);
+    return NULL;
+}
+
+static bool read_later_parts(struct catalog *catalog, struct gguf_name given, struct split first,
+                             struct pawl_error *err) {
+    if (first.n_parts <= 1) return true;
+    for (int part = 2; part <= given.n_parts; part++) {
+        struct gguf *g = open_part(catalog, given, part, err);
+        if (!g) return false;
+        const int64_t n_tensors = split_of(g).n_tensors;
+        gguf_close(g);
+        if (n_tensors != first.n_tensors)
+            return error_set(err, PAWL_BAD_MODEL,
+                             "%s: part %d is of a model with %" PRId64
+                             " tensors, and part 1 of one "
+                             "with %" PRId64 "; download the parts again",
+                             given.path, part, n_tensors, first.n_tensors);
+    }
+    return (int64_t)catalog->n_tensors == first.n_tensors ||
+           error_set(err, PAWL_BAD_MODEL,
+                     "%s: the parts hold %zu tensors in place of %" PRId64 ", so they are not all "
+                     "of one file; download them again",
+                     given.path, catalog->n_tensors, first.n_tensors);
+}
+
+struct gguf *gguf_open(struct catalog *catalog, const char *path, struct pawl_error *err) {
+    const struct gguf_name given = gguf_name_parse(path);
+    struct gguf *g = open_part(catalog, given, 1, err);
+    if (g && read_later_parts(catalog, given, split_of(g), err) && catalog_finish(catalog, err))
+        return g;
     gguf_close(g);
     return NULL;
 }

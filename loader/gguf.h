@@ -27,7 +27,8 @@ struct gguf_value {
     uint32_t item_type;
 };
 
-/* For checkpoint.c: reads a file's tensors into `catalog`. `path` must outlive the catalog, and the
+/* For checkpoint.c: reads a file's tensors into `catalog`, and if it is any part of a split file,
+ * those of all the parts. `path` must outlive the catalog, and the
  * result must not. gguf_close accepts NULL. */
 struct gguf *gguf_open(struct catalog *catalog, const char *path, struct pawl_error *err);
 void gguf_close(struct gguf *g);

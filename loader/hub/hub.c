@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "loader/gguf_name.h"
 #include "loader/hub/api.h"
 #include "loader/hub/download.h"
 #include "loader/safetensors.h"
@@ -86,6 +87,18 @@ static bool require_shards(struct model *m, struct pawl_error *err) {
     return ok;
 }
 
+static bool require_parts(struct model *m, struct pawl_error *err) {
+    const struct gguf_name name = gguf_name_parse(m->weights.path);
+    for (int part = 1; part <= name.n_parts; part++) {
+        struct listed_file f;
+        const char *path = gguf_name_of_part(&m->cache.memory, name, part, err);
+        if (path && !listing_file(&f, m->listing, path))
+            return error_set(err, PAWL_BAD_MODEL, "the repository lacks the part %s", path);
+        if (!path || !require(m, &f, err)) return false;
+    }
+    return true;
+}
+
 static bool require_if_listed(struct model *m, const char *path, struct pawl_error *err) {
     struct listed_file f;
     return !listing_file(&f, m->listing, path) || require(m, &f, err);
@@ -112,7 +125,7 @@ static struct settled find_settled(struct model *m) {
 /* Small files come first, so that a refusal comes before a long wait. Needs the index of shards. */
 static bool find_missing(struct model *m, struct pawl_error *err) {
     m->n_missing = 0;
-    if (is_gguf(m)) return require(m, &m->weights, err);
+    if (is_gguf(m)) return require_parts(m, err);
     for (size_t i = 0; i < COUNT_OF(companions); i++)
         if (!require_if_listed(m, companions[i], err)) return false;
     const struct settled settled = find_settled(m);

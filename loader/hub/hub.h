@@ -43,7 +43,8 @@ bool hub_options_from_variables(struct hub_options *out, char *(*lookup)(const c
 /* Returns a path for checkpoint_open, yours to mem_free. `name` is one of
  *   a path that exists    returned as it is;
  *   owner/name            a folder of safetensors, or a GGUF file if the repository has only those;
- *   owner/name:Q4_K_M     the GGUF file with that tag in its name, or with that whole name.
+ *   owner/name:Q4_K_M     the GGUF file with that tag in its name, or with that whole name; all
+ *                         the parts of a split one are fetched.
  * A model that is whole in the cache needs no network. PAWL_UNAVAILABLE means that the hub refuses
  * the model or lacks it, or that it is not cached and the hub is off limits or out of reach. */
 char *hub_resolve(const char *name, const struct hub_options *options, struct pawl_error *err);

@@ -3,9 +3,9 @@
 #include "base/digest.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "loader/gguf_name.h"
 #include "loader/safetensors.h"
 
-#include <fnmatch.h>
 #include <strings.h>
 
 /* The tags that pawl can run, from the usual choice to the last resort. */
@@ -43,13 +43,13 @@ static const char *last_part(const char *path) {
     return slash ? slash + 1 : path;
 }
 
-static bool is_split(const char *path) { return fnmatch("*-0*-of-0*.gguf", path, 0) == 0; }
-
-/* Repositories also hold vision projectors, draft heads and importance matrices as GGUF. */
+/* Repositories also hold vision projectors, draft heads and importance matrices as GGUF. A split
+ * file goes by its first part. */
 static bool is_gguf_model(const char *path) {
     const char *name = last_part(path);
     return text_ends_with(name, ".gguf") && is_safe_path(path) && !strcasestr(name, "mmproj") &&
-           !text_starts_with(name, "mtp-") && !text_starts_with(name, "imatrix");
+           !text_starts_with(name, "mtp-") && !text_starts_with(name, "imatrix") &&
+           gguf_name_parse(name).part == 1;
 }
 
 /* Where `tag` stands as a word of its own in a file's name: Q4_K is not in Q4_K_M, nor F16 in BF16.
@@ -62,26 +62,46 @@ static const char *find_tag(const char *name, const char *tag) {
     return NULL;
 }
 
-static bool can_run(const char *path) { return is_gguf_model(path) && !is_split(path); }
+static bool has_tag(const char *path, const char *tag) {
+    return is_gguf_model(path) && find_tag(last_part(path), tag);
+}
+
+/* A folder that is named for the tag, as in Q6_K/model-Q6_K.gguf, tells no two models apart. */
+static struct gguf_name telling_name(const char *path, const char *tag) {
+    const char *name = last_part(path);
+    return gguf_name_parse(strcasestr(path, tag) < name ? name : path);
+}
+
+/* Negative if `a` is the plainer: the shorter name, or else the one in fewer parts. */
+static int compare_plainness(struct gguf_name a, struct gguf_name b) {
+    if (a.n_stem_bytes != b.n_stem_bytes) return a.n_stem_bytes < b.n_stem_bytes ? -1 : 1;
+    return a.n_parts - b.n_parts;
+}
 
 /* Of model-Q6_K and model-UD-Q6_K the shorter is meant. Names that differ sooner, as small-Q6_K
  * and large-Q6_K do, leave the tag ambiguous: that, or no match, gives NULL. */
 static const char *find_tagged(json_t *listing, const char *tag) {
-    const char *best = NULL, *path;
+    const char *found = NULL, *path;
+    struct gguf_name best = {0};
     json_t *entry;
     json_object_foreach(listing, path, entry) {
-        if (can_run(path) && find_tag(last_part(path), tag) &&
-            (!best || strlen(path) < strlen(best)))
-            best = path;
+        if (!has_tag(path, tag)) continue;
+        const struct gguf_name name = telling_name(path, tag);
+        if (found && compare_plainness(name, best) >= 0) continue;
+        found = path;
+        best = name;
     }
-    if (!best) return NULL;
-    const size_t n_before = (size_t)(find_tag(last_part(best), tag) - best);
+    if (!found) return NULL;
+    const size_t n_before = (size_t)(find_tag(last_part(found), tag) - best.path);
     json_object_foreach(listing, path, entry) {
-        if (path != best && can_run(path) && find_tag(last_part(path), tag) &&
-            (strlen(path) == strlen(best) || strncmp(path, best, n_before) != 0))
+        if (path == found || !has_tag(path, tag)) continue;
+        const struct gguf_name other = telling_name(path, tag);
+        const size_t n_same =
+            other.n_stem_bytes == best.n_stem_bytes ? best.n_stem_bytes : n_before;
+        if (compare_plainness(other, best) == 0 || strncmp(other.path, best.path, n_same) != 0)
             return NULL;
     }
-    return best;
+    return found;
 }
 
 static const char *find_default(json_t *listing) {
@@ -90,7 +110,7 @@ static const char *find_default(json_t *listing) {
         if ((found = find_tagged(listing, default_tags[i]))) return found;
     json_t *entry;
     json_object_foreach(listing, path, entry) {
-        if (!can_run(path)) continue;
+        if (!is_gguf_model(path)) continue;
         if (found) return NULL;
         found = path;
     }
@@ -103,18 +123,21 @@ static void list_tags(struct buf *out, json_t *listing) {
     size_t n_shared = 0;
     json_t *entry;
     json_object_foreach(listing, path, entry) {
-        if (!can_run(path)) continue;
+        if (!is_gguf_model(path)) continue;
         const char *name = last_part(path);
-        if (!first) n_shared = strlen(first = name) - strlen(".gguf");
-        while (n_shared > 0 &&
-               (strncmp(name, first, n_shared) != 0 || !strchr("-.", first[n_shared - 1]) ||
-                n_shared >= strlen(name) - strlen(".gguf")))
+        const size_t n_stem_bytes = gguf_name_parse(name).n_stem_bytes;
+        if (!first) {
+            first = name;
+            n_shared = n_stem_bytes;
+        }
+        while (n_shared > 0 && (strncmp(name, first, n_shared) != 0 ||
+                                !strchr("-.", first[n_shared - 1]) || n_shared >= n_stem_bytes))
             n_shared--;
     }
     json_object_foreach(listing, path, entry) {
-        if (!can_run(path)) continue;
+        if (!is_gguf_model(path)) continue;
         const char *tag = last_part(path) + n_shared;
-        buf_printf(out, "%s%.*s", out->n_bytes ? ", " : "", (int)(strlen(tag) - strlen(".gguf")),
+        buf_printf(out, "%s%.*s", out->n_bytes ? ", " : "", (int)gguf_name_parse(tag).n_stem_bytes,
                    tag);
     }
 }
@@ -122,19 +145,7 @@ static void list_tags(struct buf *out, json_t *listing) {
 static bool explain_no_choice(json_t *listing, const char *tag, struct pawl_error *err) {
     struct buf tags = {0};
     list_tags(&tags, listing);
-    const char *path, *part = NULL;
-    json_t *entry;
-    json_object_foreach(listing, path, entry) {
-        if (!part && is_gguf_model(path) && is_split(path) &&
-            (tag ? strcmp(path, tag) == 0 || find_tag(last_part(path), tag) : !tags.n_bytes))
-            part = path;
-    }
-    if (part)
-        error_set(err, PAWL_BAD_MODEL,
-                  "%s is part of a split GGUF file, which pawl does not read; "
-                  "fetch the parts, and join them with llama-gguf-split --merge",
-                  part);
-    else if (tags.n_bytes && tag)
+    if (tags.n_bytes && tag)
         error_set(err, PAWL_UNAVAILABLE, "no single GGUF file has that tag; the tags are %s",
                   tags.data);
     else if (tags.n_bytes)
@@ -158,8 +169,8 @@ bool listing_choose(struct listed_file *out, json_t *listing, const char *tag,
         (listing_file(out, listing, SAFETENSORS_SINGLE) ||
          listing_file(out, listing, SAFETENSORS_INDEX)))
         return true;
-    const char *path = !tag                                             ? find_default(listing)
-                       : text_ends_with(tag, ".gguf") && !is_split(tag) ? tag
-                                                                        : find_tagged(listing, tag);
+    const char *path = !tag                           ? find_default(listing)
+                       : text_ends_with(tag, ".gguf") ? tag
+                                                      : find_tagged(listing, tag);
     return (path && listing_file(out, listing, path)) || explain_no_choice(listing, tag, err);
 }

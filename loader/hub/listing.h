@@ -22,8 +22,8 @@ bool listing_is_hash(const char *text, size_t n_digits);
 /* False if the file is not listed, or has no size, or its path is not safe. */
 bool listing_file(struct listed_file *out, const json_t *listing, const char *path);
 
-/* Picks the file that holds the weights: a GGUF file, SAFETENSORS_SINGLE or SAFETENSORS_INDEX.
- * `tag` may be NULL. A failure says what the repository has instead. */
+/* Picks the file that holds the weights: a GGUF file or a part of one, SAFETENSORS_SINGLE or
+ * SAFETENSORS_INDEX. `tag` may be NULL. A failure says what the repository has instead. */
 bool listing_choose(struct listed_file *out, json_t *listing, const char *tag,
                     struct pawl_error *err);
 

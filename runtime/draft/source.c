@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "loader/gguf_name.h"
 #include "runtime/settings.h"
 
 #include <dirent.h>
@@ -39,13 +40,15 @@ bool draft_source_check(struct draft_source *d, const struct pawl_options *opt,
 
 /* ---- MTP heads ---- */
 
-/* The length of a file's name without .gguf, and without a last word such as -Q4_K_M or -BF16. */
+/* The length of a file's name without .gguf or the numbers of a part, and without a last word such
+ * as -Q4_K_M or -BF16. */
 static size_t stem_length(const char *name) {
-    const char *dash = strrchr(name, '-');
+    const size_t n_bytes = gguf_name_parse(name).n_stem_bytes;
+    const char *dash = memrchr(name, '-', n_bytes);
     if (dash && (fnmatch("-[qf][0-9]*", dash, FNM_CASEFOLD) == 0 ||
                  fnmatch("-[ib][qf][0-9]*", dash, FNM_CASEFOLD) == 0))
         return (size_t)(dash - name);
-    return strlen(name) - (text_ends_with(name, ".gguf") ? strlen(".gguf") : 0);
+    return n_bytes;
 }
 
 static bool is_head_of(const char *file, const char *model) {

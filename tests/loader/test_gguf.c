@@ -178,7 +178,7 @@ Test(gguf, each_corrupt_field_is_named) {
         {at.alignment, 0, 4, "power of two"},
         {at.alignment, 24, 4, "power of two"},
         {at.alignment, 1U << 31, 4, "tensor b needs 24 bytes"},
-        {at.parts, 3, 2, "one of 3 parts"},
+        {at.parts, 3, 2, "holds part 1 of 3"},
         {at.item_type, ARRAY, 4, "arrays within an array"},
         {at.n_items, UINT64_MAX, 8, "ends within words"},
         {at.name, 'b', 1, "tensor b also occurs"},
@@ -205,4 +205,55 @@ Test(gguf, a_file_cut_at_any_length_is_refused) { expect_every_cut_refused("mode
 
 Test(gguf, no_changed_byte_leads_outside_the_file) {
     expect_every_change_survived("model.gguf", &file, at.data);
+}
+
+/* Makes `file` part `index` of two, with one tensor. */
+static void make_part(uint64_t index) {
+    buf_free(&file);
+    buf_add_string(&file, "GGUF");
+    put(3, 4);
+    put(1, 8);
+    put(3, 8);
+    put_entry("split.no", U16, index, 2);
+    put_entry("split.count", U16, 2, 2);
+    put_entry("split.tensors.count", I32, 2, 4);
+    put_tensor(index ? "second" : "first", 1, 2, TENSOR_F32, 0);
+    while (file.n_bytes % 32) put(0, 1);
+    at.data = put(0, 8);
+}
+
+static const char *const part_names[] = {"m-00001-of-00002.gguf", "m-00002-of-00002.gguf"};
+
+static const char *saved_part(uint64_t index) {
+    make_part(index);
+    return scratch_write(part_names[index], file.data, file.n_bytes);
+}
+
+static uint64_t checksum_of(const char *path) {
+    struct checkpoint *c = must_open(path);
+    struct pawl_error err;
+    uint64_t sum;
+    cr_assert(checkpoint_checksum(&sum, c, &err));
+    checkpoint_close(c);
+    return sum;
+}
+
+Test(gguf, the_checksum_of_a_split_file_covers_every_part) {
+    const char *first = saved_part(0), *second = saved_part(1);
+    const uint64_t before = checksum_of(first);
+    cr_expect_eq(checksum_of(second), before);
+
+    patch(at.data, 1, 1);
+    scratch_write(part_names[1], file.data, file.n_bytes);
+
+    cr_expect_neq(checksum_of(first), before);
+}
+
+Test(gguf, a_part_may_be_cut_or_changed_anywhere) {
+    for (uint64_t index = 0; index < 2; index++) {
+        saved_part(1 - index);
+        make_part(index);
+        expect_every_cut_refused(part_names[index], &file);
+        expect_every_change_survived(part_names[index], &file, at.data);
+    }
 }

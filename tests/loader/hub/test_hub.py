@@ -37,6 +37,10 @@ def ggufs(*stems):
     return {f"{stem}.gguf": stem.encode() for stem in stems}
 
 
+def parts(stem, count):
+    return [f"{stem}-{part:05}-of-{count:05}" for part in range(1, count + 1)]
+
+
 def contents(folder):
     return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
@@ -142,6 +146,7 @@ MANY |= ggufs("mmproj-F32", "mtp-m-Q4_0", "big/m-Q8_0-00001-of-00002", "deep/er/
         (ggufs("m-IQ2_M", "m-Q8_0", "m-F16"), "", "m-Q8_0"),
         (ggufs("untagged", "mmproj-F16"), "", "untagged"),
         (SINGLE | MANY, ":BF16", "m-BF16"),
+        (ggufs(*parts("Q8_0/m-Q8_0", 2), "m-Q8_0"), ":Q8_0", "m-Q8_0"),
     ],
 )
 def test_a_tag_picks_one_gguf_file(hub, user, files, tag, stem):
@@ -154,6 +159,25 @@ def test_a_tag_picks_one_gguf_file(hub, user, files, tag, stem):
     assert user.resolve(REPOSITORY + tag, HF_HUB_OFFLINE="1") == path
 
 
+@pytest.mark.parametrize("tag", ["", ":q6_k", ":Q6_K/m-Q6_K-00001-of-00003.gguf"])
+def test_all_the_parts_of_a_split_gguf_file_are_fetched(hub, user, tag):
+    wanted = ggufs(*parts("Q6_K/m-Q6_K", 3))
+    others = ["m-UD-Q6_K", "mtp-m-Q6_K", "Q6_K/mmproj-Q6_K", *parts("BF16/m-BF16", 2)]
+    hub.publish(wanted | ggufs(*others))
+
+    path = user.resolve(REPOSITORY + tag)
+
+    assert path.name == "m-Q6_K-00001-of-00003.gguf"
+    assert contents(path.parent.parent) == wanted
+    assert user.resolve(REPOSITORY + tag, HF_HUB_OFFLINE="1") == path
+    path.with_name("m-Q6_K-00003-of-00003.gguf").unlink()
+    assert "lacks Q6_K/m-Q6_K-00003" in user.failure(
+        UNAVAILABLE, REPOSITORY + tag, HF_HUB_OFFLINE="1"
+    )
+    assert user.resolve(REPOSITORY + tag) == path
+    assert contents(path.parent.parent) == wanted
+
+
 @pytest.mark.parametrize(
     ("files", "tag", "status", "words"),
     [
@@ -163,7 +187,10 @@ def test_a_tag_picks_one_gguf_file(hub, user, files, tag, stem):
             UNAVAILABLE,
             "are m-BF16, m-F16, m-Q4_K_M, m-Q4_K_S, m-Q6_K, m-UD-Q6_K,",
         ),
-        (MANY, ":Q8_0", BAD_MODEL, "split GGUF"),
+        (MANY, ":Q8_0", BAD_MODEL, "lacks the part big/m-Q8_0-00002-of-00002.gguf"),
+        (ggufs("m-IQ2_M", *parts("m-IQ1_S", 2)), "", UNAVAILABLE, "tags: IQ2_M, IQ1_S"),
+        (ggufs("a/m-Q4_0", *parts("b/m-Q4_0", 2)), ":Q4_0", UNAVAILABLE, "no single"),
+        (ggufs("mtp-m-Q4_0", "mmproj-m-Q4_0"), ":Q4_0", UNAVAILABLE, "no GGUF files"),
         (ggufs("m-1b-Q4_0", "m-12b-Q4_0"), ":Q4_0", UNAVAILABLE, "1b-Q4_0, 12b-Q4_0"),
         (ggufs("m-IQ2_M", "m-IQ3_S"), "", UNAVAILABLE, "one of these tags: IQ2_M, IQ3_S"),
         (SINGLE, ":Q4_K_M", UNAVAILABLE, "--quant"),
