@@ -52,7 +52,7 @@ struct kernel_case {
     struct case_batch batch;
 };
 
-static inline uint32_t case_layout_bit(struct layout l) { return 1U << (4 * l.values + l.scaling); }
+static inline uint32_t case_layout_bit(struct layout l) { return 1U << layout_number(l); }
 static inline int case_rows(const struct kernel_case *c) {
     return c->batch.n_seqs * c->batch.n_rows;
 }

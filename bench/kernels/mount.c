@@ -77,9 +77,9 @@ static struct source *source_of(struct builder *b, const struct segment *s, int 
 
 /* With a few rows of weights in each layout that reads it in the model. */
 static struct tensor *input(struct builder *b, int width, uint32_t readers) {
-    for (unsigned bit = 0; bit < 32; bit++) {
+    for (int bit = 0; bit < LAYOUT_COUNT; bit++) {
         if (!(readers >> bit & 1)) continue;
-        const struct segment few = {.layout = {bit / 4, bit % 4}, .n_rows = BACKEND_WIDTH_STEP};
+        const struct segment few = {.layout = layout_numbered(bit), .n_rows = BACKEND_WIDTH_STEP};
         const struct source *s = source_of(b, &few, width);
         if (!s) return NULL;
         checked(b,

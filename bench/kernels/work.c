@@ -32,19 +32,28 @@ double work_flop(const struct work *w) {
  */
 static double input_bytes(const struct backend *be, uint32_t readers) {
     if (strcmp(be->name, "cuda") == 0) return 2;
-    const uint32_t floats = case_layout_bit((struct layout){VALUES_INT4, SCALING_NONE}) - 1;
-    return readers & ~floats && strcmp(be->name, "cpu") == 0 ? 1.75 : FLOAT_BYTES;
+    for (int i = 0; i < LAYOUT_COUNT && strcmp(be->name, "cpu") == 0; i++)
+        if (readers >> i & 1 && layout_is_integer(layout_numbered(i))) return 1.75;
+    return FLOAT_BYTES;
+}
+
+/* Which ceiling a layout's products count against: that of the integers that it unpacks to. */
+static int arithmetic_of(struct layout l) {
+    switch (l.values) {
+    case VALUES_INT2:
+    case VALUES_INT4: return ON_INT4;
+    case VALUES_FP4:
+    case VALUES_INT5: return ON_INT5;
+    case VALUES_INT6: return ON_INT6;
+    default: return layout_is_integer(l) ? ON_INT8 : ON_FLOATS;
+    }
 }
 
 static void count_product(struct work *w, const struct kernel_case *c, const struct backend *be) {
     const struct matrix *m = &c->matrix;
     const double n_rows = case_rows(c);
-    for (const struct segment *s = m->segments; s < m->segments + m->n_segments; s++) {
-        const int kind = layout_is_integer(s->layout)
-                             ? ON_INT4 + (int)s->layout.values - VALUES_INT4
-                             : ON_FLOATS;
-        w->flop[kind] += 2 * n_rows * s->n_rows * m->n_cols;
-    }
+    for (const struct segment *s = m->segments; s < m->segments + m->n_segments; s++)
+        w->flop[arithmetic_of(s->layout)] += 2 * n_rows * s->n_rows * m->n_cols;
     const bool rereads = c->op == CASE_MATMUL_ADD || c->op == CASE_SAMPLE;
     const double each_output = c->op == CASE_SWIGLU ? input_bytes(be, c->output_readers) / 2
                                                     : FLOAT_BYTES * (rereads ? 2 : 1);

@@ -103,6 +103,7 @@ bool strips_write_row(const struct strips *w, int row, const struct weight_row *
     case VALUES_INT5: write_values(records, row, in->values, n_cols, 5); break;
     case VALUES_INT6: write_values(records, row, in->values, n_cols, 6); break;
     case VALUES_INT8: write_values(records, row, in->values, n_cols, 8); break;
+    default: return false;
     }
     if (layout_is_integer(l)) write_tables(w, records, seconds, row, in, l, n_cols);
     return true;

@@ -50,16 +50,9 @@ static void read_floats(float *out, const struct random_weights *w, int index) {
 /* Rows of length 1 that are at right angles, as random ones nearly are: a product of two such has a
  * deviation of 1/32. */
 Test(synthetic, weights_in_every_layout_keep_the_size_of_their_input) {
-    static const struct layout layouts[] = {
-        {VALUES_F32, SCALING_NONE},     {VALUES_F16, SCALING_NONE},
-        {VALUES_BF16, SCALING_NONE},    {VALUES_INT8, SCALING_CENTRED},
-        {VALUES_INT4, SCALING_CENTRED}, {VALUES_INT4, SCALING_OFFSET},
-        {VALUES_INT4, SCALING_NESTED},  {VALUES_INT5, SCALING_CENTRED},
-        {VALUES_INT5, SCALING_OFFSET},  {VALUES_INT5, SCALING_NESTED},
-        {VALUES_INT6, SCALING_NESTED},
-    };
-    for (size_t l = 0; l < COUNT_OF(layouts); l++) {
-        const struct random_weights w = random_weights(layouts[l], N_ROWS, N_COLS, l);
+    for (int l = 0; l < LAYOUT_COUNT; l++) {
+        const struct random_weights w =
+            random_weights(layout_numbered(l), N_ROWS, N_COLS, (uint64_t)l);
         float first[N_COLS], row[N_COLS];
         read_floats(first, &w, 0);
         double squares = 0;
@@ -68,9 +61,9 @@ Test(synthetic, weights_in_every_layout_keep_the_size_of_their_input) {
             double product = 0;
             for (int i = 0; i < N_COLS; i++)
                 product += row[i] * first[i], squares += row[i] * row[i];
-            cr_expect(r == N_ROWS || fabs(product) < 0.2, "layout %zu: %g", l, product);
+            cr_expect(r == N_ROWS || fabs(product) < 0.2, "layout %d: %g", l, product);
         }
         cr_expect_arr_eq(row, first, sizeof row, "a row is the same when it is read again");
-        cr_expect_float_eq(sqrt(squares / N_ROWS), 1, 0.2, "layout %zu", l);
+        cr_expect_float_eq(sqrt(squares / N_ROWS), 1, 0.2, "layout %d", l);
     }
 }
