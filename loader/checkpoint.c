@@ -3,9 +3,12 @@
 #include "base/checksum.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "loader/quant_method.h"
 #include "loader/safetensors.h"
+#include "loader/scales.h"
 #include "loader/synthetic.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 struct opened {
@@ -15,18 +18,11 @@ struct opened {
     json_t *config;
 };
 
-/* The tensors of a checkpoint that is already quantised mean nothing without their scales. */
-static bool check_not_quantised(const json_t *config, const char *path, struct pawl_error *err) {
-    const json_t *scheme = json_object_get(config, "quantization_config");
-    if (!json_is_object(scheme))
-        scheme = json_object_get(json_object_get(config, "text_config"), "quantization_config");
-    if (!json_is_object(scheme)) scheme = json_object_get(config, "quantization"); /* MLX */
-    if (json_object_size(scheme) == 0) return true;
-    const char *method = json_string_value(json_object_get(scheme, "quant_method"));
-    return error_set(err, PAWL_BAD_MODEL,
-                     "%s: the weights are quantised with %s, which pawl does not read; use a GGUF "
-                     "file, or the unquantised model with --quant",
-                     path, method ? method : "an unnamed method");
+static bool check_modelopt_file(const char *folder, struct pawl_error *err) {
+    json_t *settings = json_parse_optional(folder, QUANT_METHOD_MODELOPT_FILE, err);
+    const bool ok = settings && quant_method_check_modelopt(settings, folder, err);
+    json_decref(settings);
+    return ok;
 }
 
 static bool open_folder(struct opened *o, const char *folder, const char *chosen,
@@ -36,11 +32,13 @@ static bool open_folder(struct opened *o, const char *folder, const char *chosen
     if (!path) return false;
     if (file_exists(path)) {
         o->config = json_parse_file(path, err);
-        if (!o->config || !check_not_quantised(o->config, path, err)) return false;
+        if (!o->config || !quant_method_check_config(o->config, path, err)) return false;
     }
+    if (!check_modelopt_file(folder, err)) return false;
 
     /* The weights come first: for a folder that lacks both, theirs is the more helpful error. */
     if (!safetensors_read(&o->catalog, folder, chosen, err)) return false;
+    scales_reveal_nvfp4(&o->catalog);
     return o->config || error_set(err, PAWL_BAD_MODEL,
                                   "%s is missing; safetensors weights need "
                                   "the model's config.json and tokenizer beside them",
@@ -114,4 +112,10 @@ bool checkpoint_checksum(uint64_t *sum, const struct checkpoint *c, struct pawl_
 
 const struct checkpoint_tensor *checkpoint_find(const struct checkpoint *c, const char *name) {
     return catalog_find(&((const struct opened *)c)->catalog, name);
+}
+
+void checkpoint_print_shape(struct buf *out, const struct checkpoint_tensor *t) {
+    buf_add_string(out, "[");
+    for (int i = 0; i < t->n_dims; i++) buf_printf(out, "%s%" PRId64, i ? ", " : "", t->dims[i]);
+    buf_add_string(out, "]");
 }

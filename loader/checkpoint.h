@@ -44,4 +44,7 @@ bool checkpoint_checksum(uint64_t *sum, const struct checkpoint *c, struct pawl_
 /* NULL if there is no such tensor. */
 const struct checkpoint_tensor *checkpoint_find(const struct checkpoint *c, const char *name);
 
+/* Appends the dimensions, as in "[896, 64]". */
+void checkpoint_print_shape(struct buf *out, const struct checkpoint_tensor *t);
+
 #endif

@@ -12,9 +12,13 @@ struct stored_type {
     int block_cols, block_bytes; /* a row is a whole number of blocks */
     struct layout layout;
 
-    /* Turns one row of a file into `layout`. NULL for a type that pawl knows only by its size. */
+    /* Turns one row of a file into `layout`, but for what scales_read takes from other tensors.
+     * NULL for a type that pawl knows only by its size. */
     void (*decode)(const struct weight_row *out, const uint8_t *data, int n_cols);
 };
+
+/* NVFP4 as safetensors files have it: the values alone, in the order of their columns. */
+extern const struct stored_type stored_type_packed_nvfp4;
 
 /* Both return NULL for a type that is not in the table. */
 const struct stored_type *stored_type_of_gguf(uint32_t id);

@@ -8,7 +8,6 @@
 #include "loader/stored_type.h"
 #include "loader/synthetic.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 enum { NAME_BYTES = 512 };
@@ -26,7 +25,9 @@ static void read_as_stored(const struct weight_source *source, int row,
         const int within = row % head, half = head / 2;
         row += 2 * (within % half) + within / half - within;
     }
-    m->tensor->type->decode(out, m->tensor->data + (size_t)row * row_bytes(m), source->n_cols);
+    const struct stored_type *type = m->tensor->type;
+    type->decode(out, m->tensor->data + (size_t)row * row_bytes(m), source->n_cols);
+    scales_read(out, &m->scales, type->layout, row, source->n_cols);
 }
 
 /* Brings a row from the layout that it has to that of `source`. */
@@ -47,12 +48,19 @@ static void read_converted(const struct weight_source *source, int row,
 /* A page fault may map all that the page cache holds of the 2 MiB around it, rows that were dropped
  * already among them. So this reaches that far back, which covers interleaved heads too. Dropping
  * rows that are still wanted costs only another fault. */
-static void drop_rows(const struct weight_source *source, int first_row, int n_rows) {
+static void drop_bytes(const uint8_t *tensor, size_t n_row_bytes, int first_row, int n_rows) {
     enum { FAULT_REACH_BYTES = 2 << 20 };
-    const struct weights_matrix *m = (const struct weights_matrix *)source;
-    const size_t first = (size_t)first_row * row_bytes(m);
+    const size_t first = (size_t)first_row * n_row_bytes;
     const size_t n_before = min_size(first, FAULT_REACH_BYTES);
-    file_drop_pages(m->tensor->data + first - n_before, n_before + (size_t)n_rows * row_bytes(m));
+    file_drop_pages(tensor + first - n_before, n_before + (size_t)n_rows * n_row_bytes);
+}
+
+static void drop_rows(const struct weight_source *source, int first_row, int n_rows) {
+    const struct weights_matrix *m = (const struct weights_matrix *)source;
+    const struct checkpoint_tensor *groups = m->scales.groups;
+    drop_bytes(m->tensor->data, row_bytes(m), first_row, n_rows);
+    if (groups)
+        drop_bytes(groups->data, groups->n_bytes / (size_t)source->n_rows, first_row, n_rows);
 }
 
 const struct checkpoint_tensor *weights_find(const struct checkpoint *c, const char *name) {
@@ -65,9 +73,10 @@ const struct checkpoint_tensor *weights_find(const struct checkpoint *c, const c
 
 bool weights_is_companion(const char *name) {
     static const char *const endings[] = {
-        "_scale_inv",  "weight_scale", "weight_scale_2",     "weight_global_scale",
-        "input_scale", ".k_scale",     "input_global_scale", ".v_scale",
-        ".q_scale",    ".kv_scale",    ".output_scale",      ".scale",
+        "_scale_inv",       "weight_scale", "weight_scale_2",     "weight_global_scale",
+        "input_scale",      ".k_scale",     "input_global_scale", ".v_scale",
+        ".q_scale",         ".kv_scale",    ".output_scale",      ".scale",
+        "activation_scale",
     };
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (text_ends_with(name, endings[i])) return true;
@@ -95,11 +104,10 @@ static bool check_tensor(const struct checkpoint_tensor *t, struct shape s,
     if (t->type && has_shape(t, s)) return true;
     struct buf list = {0};
     if (t->type) {
-        for (int i = 0; i < t->n_dims; i++)
-            buf_printf(&list, "%s%" PRId64, i ? ", " : "", t->dims[i]);
-        buf_add_string(&list, "], but the model's configuration needs [");
+        checkpoint_print_shape(&list, t);
+        buf_add_string(&list, ", but the model's configuration needs [");
         if (s.n_matrices != 1) buf_printf(&list, "%d, ", s.n_matrices);
-        error_set(err, PAWL_BAD_MODEL, "%s: tensor %s has shape [%s%d, %d]", t->file, t->name,
+        error_set(err, PAWL_BAD_MODEL, "%s: tensor %s has shape %s%d, %d]", t->file, t->name,
                   buf_text(&list), s.n_rows, s.n_cols);
     } else {
         stored_type_list(&list);
@@ -143,7 +151,7 @@ bool weights_stack(struct weights_matrix *out, const struct checkpoint *c, const
         .source = {layout, n_all_rows, n_cols, read_converted, drop_rows},
         .tensor = t,
     };
-    return true;
+    return scales_find(&out->scales, c, t, n_cols, err);
 }
 
 bool weights_matrix(struct weights_matrix *out, const struct checkpoint *c, const char *name,

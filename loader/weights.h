@@ -8,6 +8,7 @@
 
 #include "loader/checkpoint.h"
 #include "loader/random_weights.h"
+#include "loader/scales.h"
 
 /* Quantising at load. It only ever shrinks a matrix: one stored in as few bits stays as it is. */
 enum weights_quant {
@@ -23,6 +24,7 @@ struct weights_matrix {
         struct random_weights random; /* in a synthetic checkpoint, which has no tensor for it */
     };
     const struct checkpoint_tensor *tensor;
+    struct scales scales;
 
     /* If not 0, the file interleaves the two halves of each head of this many rows, as GGUF does
      * for llama's q and k. Reading undoes it: row i + b * head / 2 is stored as row 2 * i + b.

@@ -8,14 +8,20 @@
 #include "loader/gguf_name.h"
 #include "loader/hub/api.h"
 #include "loader/hub/download.h"
+#include "loader/quant_method.h"
 #include "loader/safetensors.h"
 
 #include <errno.h>
 
 /* What goes with safetensors weights, where the repository has it. */
 static const char *const companions[] = {
-    "config.json",           "generation_config.json", "tokenizer.json",
-    "tokenizer_config.json", "chat_template.jinja",    "additional_chat_templates/tool_use.jinja",
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "chat_template.jinja",
+    "additional_chat_templates/tool_use.jinja",
+    QUANT_METHOD_MODELOPT_FILE,
 };
 
 struct model {

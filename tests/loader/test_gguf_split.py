@@ -32,7 +32,7 @@ def split(source, folder, per_part, n_tensors=None, **options):
 
 @pytest.fixture
 def whole(tiny_models):
-    return tiny_models / "qwen2.gguf"  # of 26 or 27 tensors
+    return tiny_models / "qwen2.gguf"
 
 
 @pytest.fixture
@@ -83,3 +83,7 @@ def test_a_head_is_found_beside_a_split_model(pawl, trained_ggufs, tmp_path):
     shutil.copy(trained_ggufs.head_alone, tmp_path / "mtp-m-Q4_0.gguf")
     assert len(parts) > 1
     assert " accepted" in call(pawl, "run", parts[0], *GREEDY, "--draft", "mtp").stderr
+
+
+def test_any_allocation_may_fail(driver, parts):
+    assert int(call(driver("starved"), parts[0]).stdout) > 10

@@ -1,4 +1,5 @@
 #include "base/util.h"
+#include "loader/weights.h"
 #include "tests/support/checkpoints.h"
 #include "tests/support/scratch.h"
 
@@ -129,7 +130,7 @@ Test(safetensors, a_folder_with_no_weights_is_explained_by_what_it_has) {
     }
 }
 
-Test(safetensors, the_config_must_be_there_and_not_of_a_quantised_model) {
+Test(safetensors, the_config_must_be_there_and_of_no_unknown_method) {
     save(SINGLE, "{" A "}");
     scratch_write_text("config.json", "{\"quantization_config\": null}");
     checkpoint_close(must_open(scratch_path("")));
@@ -141,4 +142,59 @@ Test(safetensors, the_config_must_be_there_and_not_of_a_quantised_model) {
     expect_refusal(scratch_path(""), "--quant");
     remove(scratch_path("config.json"));
     expect_refusal(scratch_path(""), "config.json is missing");
+}
+
+Test(safetensors, the_config_may_hold_pythons_infinity) {
+    save(SINGLE, "{" A "}");
+    scratch_write_text("config.json", "{\"time_step_limit\": [0.0, Infinity]}");
+
+    struct checkpoint *c = must_open(scratch_path(""));
+
+    const json_t *limit = json_object_get(c->config, "time_step_limit");
+    cr_expect_gt(json_number_value(json_array_get(limit, 1)), 1e308);
+    checkpoint_close(c);
+}
+
+/* Reads each weight in the shape that it claims, which may fail but must stay within the file. */
+static int read_weights(const struct checkpoint *c) {
+    int n_read = 0;
+    for (const struct checkpoint_tensor *t = c->tensors; t < c->tensors + c->n_tensors; t++) {
+        float values[1024];
+        struct pawl_error err;
+        if (t->n_dims != 2 || t->dims[0] * t->dims[1] > (int64_t)COUNT_OF(values) ||
+            t->dims[0] * t->dims[1] == 0 || weights_is_companion(t->name))
+            continue;
+        if (weights_floats(values, c, t->name, (int)t->dims[0], (int)t->dims[1], &err))
+            n_read++;
+        else
+            cr_expect_eq(err.status, PAWL_BAD_MODEL, "%s", err.message);
+    }
+    return n_read;
+}
+
+Test(safetensors, no_changed_byte_leads_scales_astray) {
+    /* clang-format off */
+    static const char header[] = "{"
+        TENSOR("a.weight", "F8_E4M3", "2,160", "0,320") ","
+        TENSOR("a.weight_scale", "BF16", "1,2", "320,324") ","
+        TENSOR("b.weight", "U8", "2,16", "324,356") ","
+        TENSOR("b.weight_scale", "F8_E4M3", "2,2", "356,360") ","
+        TENSOR("b.weight_scale_2", "F32", "", "360,364") "}";
+    /* clang-format on */
+    save(SINGLE, header);
+    while (file.n_bytes < 8 + strlen(header) + 364) buf_add_string(&file, "8");
+    struct checkpoint *c = must_open(scratch_write(SINGLE, file.data, file.n_bytes));
+    cr_assert_eq(read_weights(c), 2);
+    checkpoint_close(c);
+
+    for (size_t at = 8; at < 8 + strlen(header); at++) {
+        for (int flip = 1; flip <= 4; flip *= 2) { /* these leave a digit a digit */
+            struct pawl_error err;
+            file.data[at] = (char)(file.data[at] ^ flip);
+            c = checkpoint_open(scratch_write(SINGLE, file.data, file.n_bytes), &err);
+            if (c) read_weights(c);
+            checkpoint_close(c);
+            file.data[at] = (char)(file.data[at] ^ flip);
+        }
+    }
 }

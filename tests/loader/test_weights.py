@@ -1,7 +1,6 @@
 """Files written by the gguf and safetensors packages must give the values that they give."""
 
 import json
-import subprocess
 
 import gguf
 import numpy as np
@@ -9,50 +8,17 @@ import pytest
 import safetensors.numpy
 from gguf import GGMLQuantizationType as Type
 
+from weight_files import Loader, write_gguf
+
 ROWS, COLS = 16, 768
 BITS = {"F32": 32, "F16": 16, "BF16": 16, "Q8_0": 8, "Q4_0": 4, "Q4_1": 4, "Q5_0": 5, "Q5_1": 5}
-BITS |= {"Q4_K": 4, "Q5_K": 5, "Q6_K": 6}
-
-
-class Loader:
-    def __init__(self, program):
-        self.program = program
-
-    def run(self, *args, status=0):
-        done = subprocess.run([self.program, *map(str, args)], capture_output=True, check=False)
-        assert done.returncode == status, done.stderr
-        return done
-
-    def tensors(self, path):
-        rows = (line.split("\t") for line in self.run(path).stdout.decode().splitlines())
-        return {name: (kind, int(size), [*map(int, dims)]) for name, kind, size, *dims in rows}
-
-    def matrix(self, path, name, shape, quant="none", head=0):
-        """The weights, and how many bits each has."""
-        done = self.run(path, name, "x".join(map(str, shape[:-1])), shape[-1], quant, head)
-        return np.frombuffer(done.stdout, np.float32).reshape(shape), int(done.stderr)
-
-    def refusal(self, *args):
-        return self.run(*args, status=1).stderr.decode()
+BITS |= {"Q4_K": 4, "Q5_K": 5, "Q6_K": 6, "Q2_K": 2}
+BITS |= dict.fromkeys(["Q3_K", "IQ4_NL", "IQ4_XS", "IQ3_S", "NVFP4"], 4)
 
 
 @pytest.fixture
 def loader(driver):
     return Loader(driver("weights"))
-
-
-def write_gguf(folder, data, kind=None, alignment=None):
-    path = folder / "model.gguf"
-    writer = gguf.GGUFWriter(path, "llama")
-    if alignment:
-        writer.add_custom_alignment(alignment)
-    writer.add_tensor("before", np.ones(3, np.float16))
-    writer.add_tensor("w", data, raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
 
 
 def random_blocks(kind, n_cols=COLS):
@@ -84,6 +50,19 @@ def test_a_gguf_type_decodes_to_exactly_the_packages_values(loader, tmp_path, na
     assert np.isfinite(expected).mean() > 0.8
     np.testing.assert_array_equal(values, expected)
     assert bits == BITS[name]
+
+
+def test_iq3_s_has_every_entry_of_the_packages_grid(loader, tmp_path):
+    blocks = np.zeros((8, 110), np.uint8)
+    blocks[:, :2] = np.float16([1]).view(np.uint8)
+    blocks[:, 2:66] = np.arange(512).reshape(8, 64) % 256
+    blocks[4:, 66:74] = 0xFF
+    expected = gguf.dequantize(blocks, Type.IQ3_S)
+
+    values, _ = loader.matrix(write_gguf(tmp_path, blocks, Type.IQ3_S), "w", (8, 256))
+
+    assert len(np.unique(expected.reshape(-1, 4), axis=0)) == 512
+    np.testing.assert_array_equal(values, expected)
 
 
 # Q8_1 and Q8_K are types of activations, which no file holds.
@@ -183,6 +162,8 @@ def test_bf16_is_the_same_in_safetensors_and_in_llama_cpps_conversion(loader, ti
         ("Q6_K", 256, "q4_k", 4),
         ("Q6_K", 256, "q8_0", 6),
         ("Q5_0", 288, "q4_k", 5),
+        ("Q2_K", 256, "q4_k", 2),
+        ("NVFP4", 256, "q8_0", 4),
     ],
 )
 def test_quantising_only_shrinks(loader, tmp_path, stored, n_cols, quant, bits):
