@@ -16,6 +16,19 @@ Metadata = dict[str, Any]
 _BF16 = gguf.GGMLQuantizationType.BF16
 
 
+def add_metadata(writer: gguf.GGUFWriter, key: str, value: Any) -> None:
+    is_count = type(value) is int
+    kind = gguf.GGUFValueType.UINT32 if is_count else gguf.GGUFValueType.get_type(value)
+    writer.add_key_value(key, value, kind)
+
+
+def finish(writer: gguf.GGUFWriter) -> None:
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def write_gguf(
     path: Path, architecture: str, model: Metadata, tokenizer: Metadata, tensors: Iterable[Tensor]
 ) -> None:
@@ -27,18 +40,13 @@ def write_gguf(
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_BF16)
     for prefix, metadata in ((architecture, model), ("tokenizer", tokenizer)):
         for key, value in metadata.items():
-            is_count = type(value) is int
-            kind = gguf.GGUFValueType.UINT32 if is_count else gguf.GGUFValueType.get_type(value)
-            writer.add_key_value(f"{prefix}.{key}", value, kind)
+            add_metadata(writer, f"{prefix}.{key}", value)
     for name, values in tensors:
         if values.ndim == 1 or "conv1d" in name:
             writer.add_tensor(name, values)
         else:
             writer.add_tensor(name, gguf.quantize(values, _BF16), raw_dtype=_BF16)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish(writer)
 
 
 def read_json(path: Path) -> Any:

@@ -23,8 +23,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--pawl", type=path, default="build/pawl", help="the program to measure")
     add("--peer", action="append", default=[], help="a further peer's build folder")
     add("--parts", type=some_of(PARTS), default=",".join(DEFAULT_PARTS), help=", ".join(PARTS))
-    models = ", ".join(files.MODELS)
-    add("--models", type=some_of(files.MODELS), help=f"in place of each part's own: {models}")
+    models = ", ".join(files.NAMES)
+    add("--models", type=some_of(files.NAMES), help=f"in place of each part's own: {models}")
     add("--types", type=some_of(files.TYPES), default="Q8_0,Q4_K_M", help=", ".join(files.TYPES))
     cases = speculation.CASES
     add("--cases", type=some_of(cases), default=",".join(cases), help="of the speculation part")

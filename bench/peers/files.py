@@ -4,12 +4,13 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from bench.peers import generated_qwen, widened_qwen
+from bench.peers import generated_experts, generated_qwen, widened_qwen
 from bench.peers.process import run, say
 from tools import downloads
 from tools.gguf_writer import convert_smollm2
 
 TYPES = ("BF16", "Q8_0", "Q4_K_M")
+EXPERTS, FEW_EXPERTS = "qwen3.5-a3b-4-layers", "qwen3.5-a3b-16-experts"
 
 # Each writes the model's BF16 file.
 MODELS: dict[str, Callable[[Path], None]] = {
@@ -18,7 +19,9 @@ MODELS: dict[str, Callable[[Path], None]] = {
     "qwen3.5-0.8b": generated_qwen.write,
     "widened-0.8b": widened_qwen.write,
     "widened-0.8b-random-head": lambda out: widened_qwen.write(out, random_head=True),
+    FEW_EXPERTS: generated_experts.write_with_few_experts,
 }
+NAMES = (*MODELS, EXPERTS)
 
 
 def llama_cpp_build() -> Path:
@@ -42,7 +45,9 @@ def gguf_file(model: str, weight_type: str) -> Path:
         return path
     say(f"Making {path}")
     partial = path.with_suffix(".partial")
-    if weight_type == "BF16":
+    if model == EXPERTS:
+        generated_experts.multiply_experts(gguf_file(FEW_EXPERTS, weight_type), partial)
+    elif weight_type == "BF16":
         MODELS[model](partial)
     else:
         quantize = llama_cpp_build() / "bin" / "llama-quantize"

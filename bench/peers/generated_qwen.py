@@ -88,7 +88,7 @@ def shapes() -> Shapes:
 
 
 def random_values(
-    random: np.random.Generator, name: str, shape: tuple[int, ...]
+    random: np.random.Generator, name: str, shape: tuple[int, ...], width: int = WIDTH
 ) -> NDArray[np.float32]:
     """Activations and logits stay near unit size, so no engine meets zeros or denormals.
 
@@ -100,17 +100,17 @@ def random_values(
         values = -np.exp(random.uniform(-2, 1, shape))
     elif name.endswith("ssm_dt.bias"):
         values = random.uniform(-4, -2, shape)
-    elif name == "token_embd.weight":
+    elif name in ("token_embd.weight", "output.weight"):
         values = random.standard_normal(shape, np.float32)
     elif name == "output_norm.weight":
         # Random signs keep the tied output from predicting the token that it has just read.
-        values = random.choice([-1, 1], shape) * WIDTH**-0.5
+        values = random.choice([-1, 1], shape) * width**-0.5
     elif name.endswith("norm.weight"):
         values = random.normal(1, 0.1, shape)
     else:
-        adds_to_stream = shape[0] == WIDTH
+        adds_to_stream = shape[-2:-1] == (width,)
         gain = 0.25 if adds_to_stream else 1
-        values = random.standard_normal(shape, np.float32) * (gain * shape[1] ** -0.5)
+        values = random.standard_normal(shape, np.float32) * (gain * shape[-1] ** -0.5)
     return values.astype(np.float32, copy=False)
 
 

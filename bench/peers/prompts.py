@@ -34,5 +34,5 @@ COPYING = f"Repeat the following text exactly, word for word.\n\n{_PASSAGE}"
 
 
 def random_ids(n_tokens: int, seed: int) -> list[int]:
-    """Every vocabulary has these, and a token's id does not change what it costs."""
+    """Every vocabulary has these, and they are enough to reach nearly every expert."""
     return random.Random(seed).choices(range(256), k=n_tokens)

@@ -113,9 +113,9 @@ def letters(prompt: object, n_tokens: int) -> dict[str, Any]:
     return body | {"ignore_eos": True, "logit_bias": {str(LETTER): 100}}
 
 
-def complete(port: int, prompt: list[int], n_tokens: int, n_cached: int = 0) -> Any:
+def complete(port: int, prompt: list[int], n_tokens: int, n_cached: int = 0, **fields: Any) -> Any:
     """The server's timings, once they show that it computed all of the prompt but n_cached."""
-    body = letters(prompt, n_tokens) | {"cache_prompt": n_cached > 0}
+    body = letters(prompt, n_tokens) | {"cache_prompt": n_cached > 0} | fields
     timings = request(port, "/v1/completions", body)["timings"]
     counts, wanted = (
         (timings["prompt_n"], timings["predicted_n"]),

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from bench.peers import prompts, servers
 from bench.peers.engines import Choice, Engine, Entrant, Flags, Pawl, Peer
@@ -17,6 +18,9 @@ from bench.peers.work import Runner, Sample, Work
 SPARE_TOKENS = 32  # of a context: room for a warm-up, and for drafts
 MAX_BENCH_RUNS = 1000
 CHAT_CONTEXT, CHAT_TOKENS = 512, 80
+
+# llama-batched-bench reads random tokens. One token again and again would keep to a few experts.
+VARIED: dict[str, Any] = {"logit_bias": {str(i): 100 for i in range(64)}, "frequency_penalty": 2}
 
 
 def _uncached_server(engine: Engine, file: Path, context: int, n_streams: int = 1) -> list[object]:
@@ -71,10 +75,10 @@ class Decode(Work):
     def _pawl_rate(self, port: int, seed: int) -> float:
         ids = prompts.random_ids(self.n_streams, seed)
         if self.n_streams == 1:
-            return servers.decode_rate(servers.complete(port, ids, 1 + self.n_steps))
+            return servers.decode_rate(servers.complete(port, ids, 1 + self.n_steps, **VARIED))
         # A server's timings cannot be added up over streams, so this is the client's time. The
         # step that reads the prompts, of one token each, is one of those counted.
-        body = servers.letters([[token] for token in ids], self.n_steps)
+        body = servers.letters([[token] for token in ids], self.n_steps) | VARIED
         started = time.monotonic()
         reply = servers.request(port, "/v1/completions", body)
         return float(reply["usage"]["completion_tokens"] / (time.monotonic() - started))

@@ -29,10 +29,10 @@ HEAD: large.Shapes = {
 Values = NDArray[np.float32]
 
 
-def _tokenizer() -> Metadata:
+def padded_tokenizer(vocab_size: int) -> Metadata:
     """The trained tokens keep their ids. The others are ordinary ones that no text encodes to."""
     tokenizer = trained_gguf.tokenizer_metadata()
-    filler = range(len(tokenizer["ggml.tokens"]), large.VOCAB_SIZE)
+    filler = range(len(tokenizer["ggml.tokens"]), vocab_size)
     tokenizer["ggml.tokens"] += [f"[{i}]" for i in filler]
     tokenizer["ggml.token_type"] += [int(gguf.TokenType.NORMAL)] * len(filler)
     return tokenizer
@@ -86,4 +86,4 @@ def _tensors(random_head: bool) -> Iterator[Tensor]:
 def write(path: Path, *, random_head: bool = False) -> None:
     """With `random_head`, the MTP block holds nothing trained, so that its drafts miss."""
     model = trained_gguf.with_head(large.MODEL)
-    write_gguf(path, "qwen35", model, _tokenizer(), _tensors(random_head))
+    write_gguf(path, "qwen35", model, padded_tokenizer(large.VOCAB_SIZE), _tensors(random_head))

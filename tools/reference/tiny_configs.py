@@ -281,7 +281,7 @@ CONFIGS: dict[str, Config] = {
         "num_hidden_layers": 5,
         "hybrid_override_pattern": "M-M*-",
         "mamba_num_heads": 4,
-        "mamba_head_dim": 64,
+        "mamba_head_dim": 80,
         "n_groups": 2,
         "ssm_state_size": 128,
     },
