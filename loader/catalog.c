@@ -77,8 +77,11 @@ bool catalog_add(struct catalog *c, const struct checkpoint_tensor *t, const str
                          "but the file has %zu in all; is the download complete?",
                          t->file, t->name, t->n_bytes, offset, file->n_bytes);
     if (!mem_grow(&c->tensors, &c->tensor_capacity, c->n_tensors + 1, sizeof *t, err)) return false;
-    c->tensors[c->n_tensors] = *t;
-    c->tensors[c->n_tensors++].data = file->data + data_start + offset;
+    struct checkpoint_tensor *added = &c->tensors[c->n_tensors++];
+    *added = *t;
+    added->n_bytes_before = data_start + offset;
+    added->n_bytes_after = file->n_bytes - added->n_bytes_before - t->n_bytes;
+    added->data = file->data + added->n_bytes_before;
     return true;
 }
 

@@ -20,6 +20,7 @@ struct checkpoint_tensor {
     int64_t dims[CHECKPOINT_MAX_DIMS]; /* outermost first in both formats: [out, in] */
     const uint8_t *data;               /* with no promise of alignment */
     size_t n_bytes;
+    size_t n_bytes_before, n_bytes_after; /* of the file around it */
 };
 
 struct checkpoint {

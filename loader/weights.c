@@ -45,22 +45,26 @@ static void read_converted(const struct weight_source *source, int row,
     convert(out, ((const struct weights_matrix *)source)->tensor->type->layout, source);
 }
 
-/* A page fault may map all that the page cache holds of the 2 MiB around it, rows that were dropped
- * already among them. So this reaches that far back, which covers interleaved heads too. Dropping
- * rows that are still wanted costs only another fault. */
-static void drop_bytes(const uint8_t *tensor, size_t n_row_bytes, int first_row, int n_rows) {
+/* A page fault may map all that the page cache holds of the 2 MiB around it, rows and tensors that
+ * were dropped already among them. So this reaches that far back, which covers interleaved heads
+ * too, and as far past a tensor's end. Dropping what is still wanted costs only another fault. */
+static void drop_bytes(const struct checkpoint_tensor *t, size_t first, size_t n_bytes) {
     enum { FAULT_REACH_BYTES = 2 << 20 };
-    const size_t first = (size_t)first_row * n_row_bytes;
-    const size_t n_before = min_size(first, FAULT_REACH_BYTES);
-    file_drop_pages(tensor + first - n_before, n_before + (size_t)n_rows * n_row_bytes);
+    const size_t n_before = min_size(t->n_bytes_before + first, FAULT_REACH_BYTES);
+    const size_t n_after =
+        first + n_bytes == t->n_bytes ? min_size(t->n_bytes_after, FAULT_REACH_BYTES) : 0;
+    file_drop_pages(t->data + first - n_before, n_before + n_bytes + n_after);
 }
 
 static void drop_rows(const struct weight_source *source, int first_row, int n_rows) {
     const struct weights_matrix *m = (const struct weights_matrix *)source;
-    const struct checkpoint_tensor *groups = m->scales.groups;
-    drop_bytes(m->tensor->data, row_bytes(m), first_row, n_rows);
-    if (groups)
-        drop_bytes(groups->data, groups->n_bytes / (size_t)source->n_rows, first_row, n_rows);
+    const struct checkpoint_tensor *by_rows[] = {m->tensor, m->scales.groups};
+    for (size_t i = 0; i < COUNT_OF(by_rows) && by_rows[i]; i++) {
+        const size_t n_bytes = by_rows[i]->n_bytes / (size_t)source->n_rows;
+        drop_bytes(by_rows[i], (size_t)first_row * n_bytes, (size_t)n_rows * n_bytes);
+    }
+    if (m->scales.floats && first_row + n_rows == source->n_rows)
+        drop_bytes(m->scales.floats, 0, m->scales.floats->n_bytes);
 }
 
 const struct checkpoint_tensor *weights_find(const struct checkpoint *c, const char *name) {

@@ -58,6 +58,21 @@ def test_weights_are_what_their_producer_dequantises(loader, model):
     expect_the_producers_rows(loader, QUANTIZED / model, model)
 
 
+@pytest.mark.parametrize(
+    ("name", "gguf_name", "kind", "head"),
+    [("self_attn.q_proj", "attn_q", "F8_E4M3", 64), ("mlp.down_proj", "ffn_down", "NVFP4", 0)],
+)
+def test_llama_cpps_conversion_has_the_same_weights(loader, name, gguf_name, kind, head):
+    path, gguf_name = QUANTIZED / "modelopt.gguf", f"blk.0.{gguf_name}.weight"
+    stored_as, _, shape = loader.tensors(path)[gguf_name]
+    expected, _ = loader.matrix(QUANTIZED / "modelopt", f"model.layers.0.{name}.weight", shape)
+
+    values, _ = loader.matrix(path, gguf_name, shape, head=head)
+
+    assert stored_as == kind
+    np.testing.assert_array_equal(values, expected)
+
+
 def test_qwens_name_for_the_scales_multiplies_too(loader, tmp_path):
     tensors = {n.replace("weight_scale", "weight_scale_inv"): t for n, t in stored("fp8").items()}
     scheme = {"quant_method": "fp8", "fmt": "e4m3", "weight_block_size": [128, 128]}

@@ -21,8 +21,9 @@ from modelopt.torch.export import export_hf_checkpoint
 from modelopt.torch.quantization.qtensor import NVFP4QTensor
 from safetensors.torch import load_file, save_file
 
+from tools.reference.llama_cpp_convert import convert
 from tools.reference.tiny_models import MODELS, random_tensor
-from tools.reference.tiny_tokenizers import TEXT
+from tools.reference.tiny_tokenizers import TEXT, TOKENIZERS
 
 OUT = MODELS.parent / "quantized"
 TOKENIZER = MODELS / "llama"
@@ -183,3 +184,5 @@ def make_model(name: str) -> None:
 if __name__ == "__main__":
     for writer in WRITERS:
         make_model(writer)
+    pre = TOKENIZERS["llama"].gguf_pre
+    convert(OUT / "modelopt", OUT / "modelopt.gguf", gguf_type="auto", pre=pre)  # keeps FP8
