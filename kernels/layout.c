@@ -2,6 +2,7 @@
 
 #include "base/half.h"
 #include "base/util.h"
+#include "kernels/fp8.h"
 
 #include <assert.h>
 
@@ -43,9 +44,8 @@ const int8_t *layout_table(struct layout l) {
     return tables[l.values - VALUES_FP4];
 }
 
-/* Its bits, moved to where an F16 has them, make an F16 that is 256 times too small. */
 float float_from_fp8(uint8_t bits) {
-    return 256 * float_from_f16((uint16_t)((bits & 0x80) << 8 | (bits & 0x7f) << 7));
+    return FP8_UNIT * float_from_f16((uint16_t)((bits & 0x80) << 8 | (bits & 0x7f) << 7));
 }
 
 size_t layout_value_bytes(struct layout l, int n_cols) {

@@ -37,7 +37,7 @@ static inline void transfer(struct cursor *c, void *item, size_t item_bytes) {
 static inline uint32_t quad_of(const uint32_t words[8], int quad, int bits) {
     uint32_t q = quad < bits ? words[quad] : 0;
     for (int i = 0; i < PACK_FIELDS && quad >= bits; i++) {
-        const struct pack_field *f = &pack_fields[bits - 4][i];
+        const struct pack_field *f = &pack_fields[bits][i];
         if (f->quad == quad) q ^= words[f->vector] >> f->shift;
     }
     return q & EACH_BYTE((1U << bits) - 1);
@@ -46,7 +46,7 @@ static inline uint32_t quad_of(const uint32_t words[8], int quad, int bits) {
 static inline void squeeze(uint32_t words[8], const uint32_t quads[8], int bits) {
     for (int j = 0; j < bits; j++) words[j] = quads[j];
     for (int i = 0; i < PACK_FIELDS; i++) {
-        const struct pack_field *f = &pack_fields[bits - 4][i];
+        const struct pack_field *f = &pack_fields[bits][i];
         const uint32_t wrong = quad_of(words, f->quad, bits) ^ quads[f->quad];
         words[f->vector] ^= (wrong & EACH_BYTE(f->supplies)) << f->shift;
     }
@@ -60,7 +60,8 @@ static inline void transfer_integers(struct cursor *c, const struct packed *p, u
         if (c->direction == PACK) {
             memcpy(quads, q + first, sizeof quads);
             for (int j = 0; j < 8 && bits == 8; j++) words[j] = quads[j] ^ flip;
-            if (bits == 4) squeeze(words, quads, 4); /* as constants, so that the loops fold */
+            if (bits == 2) squeeze(words, quads, 2); /* as constants, so that the loops fold */
+            if (bits == 4) squeeze(words, quads, 4);
             if (bits == 5) squeeze(words, quads, 5);
             if (bits == 6) squeeze(words, quads, 6);
         }
@@ -73,8 +74,14 @@ static inline void transfer_integers(struct cursor *c, const struct packed *p, u
     }
 }
 
-static inline void transfer_scales(struct cursor *c, const struct packed *p,
-                                   const struct weight_row *row) {
+static inline void transfer_nibbles(struct cursor *c, int8_t *low, int8_t *high) {
+    uint8_t both = c->direction == PACK ? (uint8_t)(*low | *high << 4) : 0;
+    transfer(c, &both, 1);
+    if (c->direction == UNPACK) *low = (int8_t)(both & 15), *high = (int8_t)(both >> 4);
+}
+
+static inline void transfer_f16_scales(struct cursor *c, const struct packed *p,
+                                       const struct weight_row *row) {
     const bool nested = p->layout.scaling == SCALING_NESTED;
     const bool has_offset = !layout_is_centred(p->layout);
     const int group = layout_group(p->layout), n_factors = nested ? LAYOUT_NEST / group : 0;
@@ -82,9 +89,26 @@ static inline void transfer_scales(struct cursor *c, const struct packed *p,
         transfer(c, &row->scale[i], sizeof(uint16_t));
         if (has_offset) transfer(c, &row->offset[i], sizeof(uint16_t));
         for (int g = i * n_factors; g < (i + 1) * n_factors; g++) {
+            if (p->layout.values == VALUES_INT2) {
+                transfer_nibbles(c, &row->scale_factor[g], &row->offset_factor[g]);
+                continue;
+            }
             transfer(c, &row->scale_factor[g], 1);
             if (has_offset) transfer(c, &row->offset_factor[g], 1);
         }
+    }
+}
+
+static inline void transfer_scales(struct cursor *c, const struct packed *p,
+                                   const struct weight_row *row) {
+    const int n_groups = layout_n_groups(p->layout, p->n_cols);
+    if (p->layout.scaling == SCALING_F32) {
+        for (int g = 0; g < n_groups; g++) transfer(c, &row->f32_scale[g], sizeof(float));
+    } else if (p->layout.scaling == SCALING_FP8) {
+        transfer(c, row->f32_scale, sizeof(float));
+        for (int g = 0; g < n_groups; g += 2) transfer(c, &row->scale_factor[g], 2);
+    } else if (p->layout.scaling != SCALING_NONE) {
+        transfer_f16_scales(c, p, row);
     }
 }
 
@@ -97,12 +121,12 @@ transfer_row(const struct packed *p, int row, const struct weight_row *plain, en
     uint8_t *values = plain->values, *end = values + layout_value_bytes(p->layout, p->n_cols);
     if (layout_is_integer(p->layout)) {
         transfer_integers(&c, p, values);
-        transfer_scales(&c, p, plain);
-    } else if (p->layout.values == VALUES_F16) {
+    } else if (p->layout.values == VALUES_F16 || p->layout.values == VALUES_FP8) {
         for (; values < end; values += 2) transfer(&c, values, 2);
     } else {
         for (; values < end; values += 4) transfer(&c, values, 4);
     }
+    transfer_scales(&c, p, plain);
 }
 
 void packed_write_row(const struct packed *p, int row, const struct weight_row *in) {

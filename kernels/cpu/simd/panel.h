@@ -5,9 +5,9 @@
  *          int8 blocks for integer weights and floats for the others. sums: f32 [rows, PANEL_ROWS].
  * Lanes    A lane is an output.
  * Bytes    The panel once. Memory-bound for a few rows, and bound by multiplies for many.
- * Order    Floats: one FMA for each column, left to right. Integers: a group's products are summed
- *          exactly, and the groups are scaled and added left to right. Neither the number of rows
- *          nor the variant plays a part. */
+ * Order    Floats: one FMA for each column, left to right; for FP8, within each group. Integers: a
+ *          group's products are summed exactly. The groups are scaled and added left to right.
+ *          Neither the number of rows nor the variant plays a part. */
 #ifndef KERNELS_CPU_SIMD_PANEL_H
 #define KERNELS_CPU_SIMD_PANEL_H
 
@@ -32,6 +32,11 @@ panel_fn ISA(panel_held), ISA(panel_staged), ISA(panel_tall), ISA(panel_streamed
 /* In a step of n_rows: the loop for w's integer segments, and the size of a task. */
 panel_fn *ISA(panel_choose)(const struct matrix *w, int n_rows);
 struct blocking ISA(blocking_choose)(const struct matrix *w, int n_rows);
+
+/* Whether its integers need all 8 bits, or are treated as if they did. */
+KERNEL bool unpacks_to_bytes(struct layout l) {
+    return l.values == VALUES_INT8 || l.values == VALUES_IQ4 || l.values == VALUES_ODD4;
+}
 
 KERNEL const uint8_t *tile_of(const struct packed *w, int tile) {
     return w->data + (size_t)tile * w->tile_bytes;

@@ -1,10 +1,11 @@
-/* A panel of INT8 weights, as in panel.h, with half the multiplies. Winograd's identity
+/* A panel of weights that unpack to whole bytes, as in panel.h, with half the multiplies.
+ * Winograd's identity
  *
  *   w0 x0 + w1 x1 = (w0 + x1) (w1 + x0) - w0 w1 - x0 x1
  *
  * is exact in integers. All the rows share w0 w1, and all the outputs x0 x1. It pays where a
  * processor has no dot product of bytes, and adds vectors faster than it multiplies them. */
-#include "kernels/cpu/simd/panel.h"
+#include "kernels/cpu/simd/panel_block.h"
 
 #ifdef HAS_WORD_DOT
 
@@ -17,22 +18,18 @@ struct widened {
     vfloat scale;
 };
 
-KERNEL void widen(struct widened *out, const struct packed *w, int tile_index, size_t block) {
-    const uint8_t *tile = tile_of(w, tile_index), *values = tile + block * 8 * VECTOR_BYTES;
-    const uint8_t *scales = tile + w->value_bytes + block * 2 * LANES;
-    prefetch_ahead(w, tile, block * 8 * VECTOR_BYTES, 8 * VECTOR_BYTES, PANEL_TILES);
-    prefetch_scales(w, scales, PANEL_TILES);
+KERNEL void widen(struct widened *out, const struct held *h, enum layout_values form) {
     vint start = (vint)vsplat(PAIRED_ORIGIN);
     UNROLL
     for (int j = 0; j < 8; j++) {
-        const vunsigned_words q = (vunsigned_words)((vbits)vload(values + j * VECTOR_BYTES) ^
-                                                    EACH_BYTE(SIGNED_INT8 ? 128 : 0));
+        const vunsigned_words q =
+            (vunsigned_words)((vbits)quad_of(h, j, true, form) ^ EACH_BYTE(SIGNED_INT8 ? 128 : 0));
         out->even[j] = (vwords)(q & 255);
         out->odd[j] = (vwords)(q >> 8);
         start = vpinned(start - vdot_words(out->even[j], out->odd[j]));
     }
     out->start = start;
-    out->scale = vload_f16(scales);
+    out->scale = h->scale;
 }
 
 /* One block of one row, widened likewise. */
@@ -74,22 +71,33 @@ KERNEL void add_row(vfloat *sums, struct widened w[][PANEL_TILES], const struct 
     for (int t = 0; t < PANEL_TILES; t++) sums[t] = own[t];
 }
 
-void ISA(panel_paired)(vfloat *sums, struct panel p) {
-    if (p.w.layout.values != VALUES_INT8) {
-        ISA(panel_staged)(sums, p);
-        return;
-    }
+KERNEL void multiply(vfloat *sums, struct panel p, enum layout_values form) {
+    const vint table = table_of(&p.w, form);
+    struct nest nests[PANEL_TILES] = {0};
     for (int first = 0; first < p.w.n_cols / LAYOUT_BLOCK; first += RUN_BLOCKS) {
         const int n_blocks = min_int(RUN_BLOCKS, p.w.n_cols / LAYOUT_BLOCK - first);
         struct widened widened[RUN_BLOCKS][PANEL_TILES];
         NO_UNROLL
-        for (int i = 0; i < n_blocks * PANEL_TILES; i++)
-            widen(&widened[i / PANEL_TILES][i % PANEL_TILES], &p.w, i % PANEL_TILES,
-                  (size_t)first + (size_t)i / PANEL_TILES);
+        for (int i = 0; i < n_blocks * PANEL_TILES; i++) {
+            const int t = i % PANEL_TILES;
+            struct held held;
+            unpack(&held, &nests[t], &p.w, table, t, (size_t)first + (size_t)i / PANEL_TILES,
+                   PANEL_TILES, true, form);
+            widen(&widened[i / PANEL_TILES][t], &held, form);
+        }
         for (int r = 0; r < p.n_rows; r++)
             add_row(sums + r * PANEL_TILES, widened, p.x + first * p.n_rows + r, p.n_rows,
                     n_blocks);
     }
+}
+
+void ISA(panel_paired)(vfloat *sums, struct panel p) {
+    if (p.w.layout.values == VALUES_INT8)
+        multiply(sums, p, VALUES_INT8);
+    else if (unpacks_to_bytes(p.w.layout))
+        multiply(sums, p, VALUES_IQ4);
+    else
+        ISA(panel_staged)(sums, p);
 }
 
 #endif

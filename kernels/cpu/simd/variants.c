@@ -9,10 +9,10 @@ static bool has_integers(const struct backend *be, const struct matrix *w, int n
 }
 
 #ifdef HAS_WORD_DOT
-static bool has_int8(const struct backend *be, const struct matrix *w, int n_rows) {
+static bool has_bytes(const struct backend *be, const struct matrix *w, int n_rows) {
     (void)be, (void)n_rows;
     for (int i = 0; i < w->n_segments; i++)
-        if (w->segments[i].layout.values == VALUES_INT8) return true;
+        if (unpacks_to_bytes(w->segments[i].layout)) return true;
     return false;
 }
 #endif
@@ -40,7 +40,7 @@ static const struct {
     {{"tall", has_integers}, ISA(panel_tall), {1, 1}},
     {{"streamed", has_integers}, ISA(panel_streamed), {1, 1}},
 #ifdef HAS_WORD_DOT
-    {{"paired", has_int8}, ISA(panel_paired), {1, 1}},
+    {{"paired", has_bytes}, ISA(panel_paired), {1, 1}},
 #endif
     {{"panels4", has_one_band}, NULL, {1, 4}},
     {{"bands2", has_two_bands}, NULL, {2, 1}},

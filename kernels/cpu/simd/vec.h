@@ -7,6 +7,8 @@
  *   INT8_ROWS, FLOAT_ROWS  how many input rows it takes through them side by side;
  *   vmax, vmin     which return their second argument if either is NaN;
  *   vsum, vlargest in a fixed order across lanes; vat_least, a bit for each lane where a >= b;
+ *   vload_table    16 bytes, in the form in which vlook_up takes them to replace each byte of a
+ *                  vector, from 0 to 15, by the one of that number;
  *   vdot           which adds, in each lane, the four products of w's bytes (of `bits` bits, and
  *                  unsigned unless SIGNED_INT8) with x's signed ones. Exactly. Use it as
  *                      partial = vdot_start(sum); up to dot_run times partial = vdot(partial, ...);
@@ -18,6 +20,8 @@
  * The compiler is told not to fuse operations, so a kernel rounds just where its source says. */
 #ifndef KERNELS_CPU_SIMD_VEC_H
 #define KERNELS_CPU_SIMD_VEC_H
+
+#include "kernels/fp8.h"
 
 #include <math.h>
 #include <stdint.h>
@@ -60,12 +64,38 @@ KERNEL vint vdot_finish(vint sum, vint partial, int bits) {
 #endif
 
 typedef uint32_t vbits __attribute__((vector_size(sizeof(vint))));
+typedef uint8_t vbytes __attribute__((vector_size(sizeof(vint))));
 typedef float unaligned_vfloat __attribute__((vector_size(sizeof(vfloat)), aligned(1), may_alias));
 
 KERNEL vfloat vzero(void) { return vsplat(0); }
 KERNEL vfloat vload(const void *p) { return *(const unaligned_vfloat *)p; }
 KERNEL void vstore(float *p, vfloat x) { *(unaligned_vfloat *)p = x; }
 KERNEL vfloat vabs(vfloat x) { return (vfloat)((vbits)x & 0x7fffffff); }
+
+/* Of a pair of E4M3 numbers for each lane, the first or the second, over FP8_UNIT. */
+KERNEL vfloat vload_fp8(const void *p, int which) {
+    typedef uint16_t pairs __attribute__((vector_size(2 * LANES)));
+    typedef int16_t signed_pairs __attribute__((vector_size(2 * LANES)));
+    pairs x;
+    memcpy(&x, p, sizeof x);
+    x = (pairs)((signed_pairs)(which ? x : x << 8) >> 1) & FP8_IN_F16;
+    return vload_f16(&x);
+}
+
+/* The same for both of two such runs of pairs, in half as many steps. */
+KERNEL void vload_fp8_quad(vfloat out[4], const void *p) {
+    typedef uint16_t pairs __attribute__((vector_size(4 * LANES)));
+    typedef int16_t signed_pairs __attribute__((vector_size(4 * LANES)));
+    const pairs x = (pairs)vload(p);
+    pairs halves[2] = {(pairs)((signed_pairs)(x << 8) >> 1) & FP8_IN_F16,
+                       (pairs)((signed_pairs)x >> 1) & FP8_IN_F16};
+#ifdef ISA_AVX2 /* where a conversion from memory is faster than one from half a register */
+    __asm__("" : "+m"(halves));
+#endif
+    UNROLL
+    for (int k = 0; k < 4; k++)
+        out[k] = vload_f16((const uint16_t *)&halves[k % 2] + k / 2 * LANES);
+}
 
 /* The same four bytes in every lane. */
 KERNEL vint vsplat_quad(const int8_t *p) {

@@ -48,6 +48,13 @@ KERNEL void vstore_int8(void *p, vint x) {
     _mm_storeu_si64(p, _mm_packs_epi16(words, words));
 }
 
+KERNEL vint vload_table(const void *p) {
+    return (vint)_mm256_broadcastsi128_si256(_mm_loadu_si128(p));
+}
+KERNEL vint vlook_up(vint table, vint x) {
+    return (vint)_mm256_shuffle_epi8((__m256i)table, (__m256i)x);
+}
+
 /* x, as a value that the compiler knows nothing of. Otherwise GCC reorders a long sum of integers
  * so that all its terms come first, and spills them. */
 KERNEL vint vpinned(vint x) {

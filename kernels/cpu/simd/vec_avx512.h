@@ -31,6 +31,11 @@ KERNEL void vstore_f16(void *p, vfloat x) {
 KERNEL vint vload_int8(const void *p) { return (vint)_mm512_cvtepi8_epi32(_mm_loadu_si128(p)); }
 KERNEL void vstore_int8(void *p, vint x) { _mm_storeu_si128(p, _mm512_cvtsepi32_epi8((__m512i)x)); }
 
+KERNEL vint vload_table(const void *p) { return (vint)_mm512_broadcast_i32x4(_mm_loadu_si128(p)); }
+KERNEL vint vlook_up(vint table, vint x) {
+    return (vint)_mm512_shuffle_epi8((__m512i)table, (__m512i)x);
+}
+
 /* In assembly because GCC 12 copies the accumulator around each use of the intrinsic. */
 KERNEL vint vdot(vint partial, vint w, vint x, int bits) {
     (void)bits;

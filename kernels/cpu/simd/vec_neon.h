@@ -45,6 +45,11 @@ KERNEL void vstore_int8(void *p, vint x) {
     memcpy(p, &bytes, LANES);
 }
 
+KERNEL vint vload_table(const void *p) { return (vint)vld1q_u8(p); }
+KERNEL vint vlook_up(vint table, vint x) {
+    return (vint)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)x);
+}
+
 /* sdot takes both sides as signed, which changes nothing for weights of 6 bits or fewer. */
 KERNEL vint vdot(vint partial, vint w, vint x, int bits) {
     (void)bits;

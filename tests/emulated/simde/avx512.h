@@ -3,6 +3,7 @@
 #ifndef TESTS_EMULATED_SIMDE_AVX512_H
 #define TESTS_EMULATED_SIMDE_AVX512_H
 
+#include <simde/x86/avx512/broadcast.h>
 #include <simde/x86/avx512/cmp.h>
 #include <simde/x86/avx512/cvts.h>
 #include <simde/x86/avx512/dpbusd.h>
@@ -10,6 +11,7 @@
 #include <simde/x86/avx512/max.h>
 #include <simde/x86/avx512/min.h>
 #include <simde/x86/avx512/set1.h>
+#include <simde/x86/avx512/shuffle.h>
 
 union halves {
     simde__m512 floats;
