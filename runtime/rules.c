@@ -76,10 +76,11 @@ static bool read_tools(struct pawl_rules *r, struct pawl_error *err) {
         return error_field(err, "tool_choice", "tool_choice names %.100s, which is not in tools",
                            opt->tool_name);
     if (r->tools && opt->tool_choice != PAWL_TOOLS_NONE && !chat_tool_format(r->setup->chat))
-        return error_field(err, "tools",
-                           "tools are unsupported with this model: its chat template has no calls "
-                           "in Qwen's XML, Hermes' JSON or Llama 3's JSON; leave tools out, or "
-                           "replace the template with --chat-template FILE");
+        return error_field(
+            err, "tools",
+            "tools are unsupported with this model: its chat template has no calls "
+            "in the format of Qwen, Hermes, Llama 3, Nemotron or LFM2; leave tools out, or "
+            "replace the template with --chat-template FILE");
     return true;
 }
 
@@ -89,13 +90,15 @@ static bool make_grammar(struct pawl_rules *r, const json_t *tools, struct pawl_
     const char *field = must_call ? "tool_choice" : "json_schema";
     if (!r->grammar_is_of_a_call && !r->setup->generation.n_end_tokens)
         return error_field(err, field, "%s needs a model that has an end token", field);
+    const enum tool_format format = chat_tool_format(r->setup->chat);
+    const bool may_hold_many = !r->grammar_is_of_a_call || tool_format_tags(format)->hold_list;
     const struct grammar_source source = {.schema = must_call ? NULL : r->schema,
                                           .strict = opt->strict,
                                           .tools = tools,
-                                          .tool_format = chat_tool_format(r->setup->chat),
+                                          .tool_format = format,
                                           .tool_name = opt->tool_name,
                                           .parallel_calls =
-                                              opt->parallel_tool_calls && !r->grammar_is_of_a_call};
+                                              opt->parallel_tool_calls && may_hold_many};
     return (r->grammar = grammar_create(&source, err)) != NULL;
 }
 
@@ -125,8 +128,8 @@ static bool compile(struct pawl_rules *r, struct pawl_error *err) {
         return false;
 
     /* A call within reasoning would escape the grammar. */
-    const bool has_tags = format == TOOL_FORMAT_XML || format == TOOL_FORMAT_HERMES;
-    r->bans_call_tag = has_tags && (!may_call || r->grammar);
+    const char *tag = tool_format_tags(format)->open;
+    if (*tag && (!may_call || r->grammar)) r->banned_tag = tag;
     r->bans_bare_call = format == TOOL_FORMAT_LLAMA3 && is_free && (!may_call || r->grammar);
     return !rules_need_guide(r) ||
            (lexicon_prepare(r->setup->lexicon, r->grammar != NULL, err) && check_budget(r, err));

@@ -18,8 +18,8 @@ struct pawl_rules {
 
     struct grammar *grammar;   /* that the answer must fit, or NULL */
     bool grammar_is_of_a_call; /* the answer is free, and only each call in it must fit */
-    bool bans_call_tag;        /* <tool_call> may come only where there is a grammar for the call */
-    bool bans_bare_call;       /* calls have no tags, so only with a grammar may "{" begin one */
+    const char *banned_tag; /* opens calls, and may come only where they have a grammar; or NULL */
+    bool bans_bare_call;    /* calls have no tags, so only with a grammar may "{" begin one */
 };
 
 /* pawl_rules_create, for a setup that need have no engine. */
@@ -32,7 +32,7 @@ static inline bool rules_shape_answer(const struct pawl_rules *r) {
 
 /* Whether they limit which tokens may come. Accepts NULL. */
 static inline bool rules_need_guide(const struct pawl_rules *r) {
-    return r && (r->grammar || r->bans_call_tag || r->bans_bare_call ||
+    return r && (r->grammar || r->banned_tag || r->bans_bare_call ||
                  r->options.thinking_token_budget >= 0);
 }
 

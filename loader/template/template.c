@@ -41,14 +41,27 @@ void template_destroy(struct template *tp) {
 
 static struct value import(struct tpl *t, const json_t *json, const json_t *trusted);
 
-static struct value import_string(struct tpl *t, const json_t *json, const json_t *trusted) {
-    uint32_t mark = STR_DATA;
+static bool is_trusted(const json_t *json, const json_t *trusted) {
     for (size_t i = 0; i < json_array_size(trusted); i++)
-        if (json_array_get(trusted, i) == json) mark = 0;
-    return value_string(str_decode(t, json_string_value(json), json_string_length(json), mark));
+        if (json_array_get(trusted, i) == json) return true;
+    return false;
+}
+
+static struct str import_string(struct tpl *t, const json_t *json, const json_t *trusted) {
+    return str_decode(t, json_string_value(json), json_string_length(json),
+                      is_trusted(json, trusted) ? 0 : STR_DATA);
+}
+
+static struct str import_joined(struct tpl *t, const json_t *parts, const json_t *trusted) {
+    struct str text = {0};
+    for (size_t i = 0; i < json_array_size(parts); i++)
+        str_add(t, &text, import_string(t, json_array_get(parts, i), trusted));
+    return text;
 }
 
 static struct value import_array(struct tpl *t, const json_t *json, const json_t *trusted) {
+    if (is_trusted(json_array_get(json, 0), trusted))
+        return value_string(import_joined(t, json, trusted));
     const size_t n = json_array_size(json);
     struct value *items = tpl_alloc(t, n, sizeof *items);
     tpl_enter(t);
@@ -74,7 +87,7 @@ static struct value import(struct tpl *t, const json_t *json, const json_t *trus
     switch (json_typeof(json)) {
     case JSON_OBJECT: return import_object(t, json, trusted);
     case JSON_ARRAY: return import_array(t, json, trusted);
-    case JSON_STRING: return import_string(t, json, trusted);
+    case JSON_STRING: return value_string(import_string(t, json, trusted));
     case JSON_INTEGER: return value_int(json_integer_value(json));
     case JSON_REAL: return value_float(json_real_value(json));
     case JSON_NULL: return value_none();

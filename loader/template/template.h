@@ -26,7 +26,8 @@ struct template_input {
     const json_t *variables; /* an object */
 
     /* A short array, or NULL. These very string nodes, wherever `variables` holds them, count as
-     * the template's own text. All other strings and all keys are data. */
+     * the template's own text. All other strings and all keys are data. An array of strings that
+     * begins with one of them is read as one string, in which each part keeps its origin. */
     const json_t *trusted;
 };
 

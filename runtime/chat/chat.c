@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "runtime/chat/prompt.h"
+#include "runtime/chat/python_history.h"
 
 #include <string.h>
 
@@ -13,6 +14,7 @@
 /* A template, or why it cannot be had. */
 struct choice {
     struct prompt_format format;
+    bool omits_calls; /* of earlier turns, unless they are in the content */
     struct pawl_error fault;
 };
 
@@ -32,6 +34,7 @@ static bool load_file(struct chat *c, const char *path, struct pawl_error *err) 
     const char *text = c->source = buf_text(&c->file);
     bool ok = strstr(text, "{{") || strstr(text, "{%") ||
               error_set(err, PAWL_BAD_INPUT, "expected a Jinja template, saved as UTF-8");
+    c->usual.omits_calls = python_history_is_needed(text);
     ok = ok && prompt_format_init(&c->usual.format, text, c->file.n_bytes, c->special_tokens, err);
     if (!ok && err->status == PAWL_BAD_INPUT)
         error_field(err, "chat_template", "%s: %s", path, err->message);
@@ -48,6 +51,7 @@ static bool load_own(const struct chat *c, struct choice *choice, const char *so
                     "send a plain prompt");
         return true;
     }
+    choice->omits_calls = python_history_is_needed(source);
     if (prompt_format_init(&choice->format, source, strlen(source), c->special_tokens, fault))
         return true;
     if (fault->status != PAWL_BAD_INPUT) {
@@ -102,9 +106,13 @@ static bool render(const struct chat *c, struct template_output *out, struct con
                    bool leave_open, struct pawl_error *err) {
     const struct choice *choice =
         talk->has_tools && c->has_tool_template ? &c->for_tools : &c->usual;
-    if (choice->format.template) return prompt_render(&choice->format, out, talk, leave_open, err);
-    *err = choice->fault;
-    return false;
+    if (!choice->format.template) {
+        *err = choice->fault;
+        return false;
+    }
+    const size_t n_closed = json_array_size(talk->messages) - leave_open;
+    return (!choice->omits_calls || python_history_write(talk, n_closed, err)) &&
+           prompt_render(&choice->format, out, talk, leave_open, err);
 }
 
 bool chat_encode(const struct chat *c, struct token_list *out, const struct pawl_chat *conversation,

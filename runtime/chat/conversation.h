@@ -2,7 +2,7 @@
  *
  * In `messages`:
  *   - the role is system, user, assistant or tool, and the leading system messages are one;
- *   - content is a string, and no member is null;
+ *   - content is a string, until python_history.h adds to it, and no member is null;
  *   - reasoning is under reasoning_content, and the arguments of a tool call are an object. */
 #ifndef RUNTIME_CHAT_CONVERSATION_H
 #define RUNTIME_CHAT_CONVERSATION_H

@@ -36,12 +36,13 @@ static void put_space(struct reader *r) {
     r->section.follows_tag = false;
 }
 
+static bool has_tags(const struct reader *r) { return r->tags->open[0] != '\0'; }
+
 static bool may_open_call(const struct reader *r) {
     const struct reader_options *o = &r->options;
     if (!o->tools || o->format == TOOL_FORMAT_NONE) return false;
-    const bool has_tags = o->format != TOOL_FORMAT_LLAMA3;
-    if (r->section.kind == PAWL_PART_REASONING) return has_tags && !o->call_must_follow;
-    return !r->section.has_text || (has_tags && !o->answer_is_json);
+    if (r->section.kind == PAWL_PART_REASONING) return has_tags(r) && !o->call_must_follow;
+    return !r->section.has_text || (has_tags(r) && !o->answer_is_json);
 }
 
 static void put_text(struct reader *r, const char *text, size_t n_bytes) {
@@ -62,15 +63,18 @@ static void put_text(struct reader *r, const char *text, size_t n_bytes) {
 
 /* ---- Calls ---- */
 
-static void open_call(struct reader *r) {
-    /* Only a tag in the answer shows by itself that the model means to call. */
-    tool_call_start(&r->call, r->section.kind == PAWL_PART_REASONING ||
-                                  r->options.format == TOOL_FORMAT_LLAMA3);
+static void enter_call(struct reader *r) {
     r->section.is_in_call = true;
     r->section.n_open_matched = 0;
     r->is_call_sent = false;
     r->n_arguments_sent = 0;
     r->n_call_tokens = 1;
+}
+
+static void open_call(struct reader *r) {
+    /* Only a tag in the answer shows by itself that the model means to call. */
+    tool_call_start(&r->call, r->section.kind == PAWL_PART_REASONING || !has_tags(r));
+    enter_call(r);
 }
 
 /* In reasoning, only a call's end shows that it was more than a mention. */
@@ -107,50 +111,61 @@ static void count_call(struct reader *r) {
 
 /* Text that is no call. Only its last bytes can begin another, so that none is read twice. */
 static void give_back(struct reader *r, const char *text, size_t n_bytes) {
-    size_t n_open = min_size(n_bytes, LENGTH(TOOL_CALL_OPEN) - 1);
-    while (n_open && memcmp(text + n_bytes - n_open, TOOL_CALL_OPEN, n_open) != 0) n_open--;
+    const char *tag = r->tags->open;
+    size_t n_open = has_tags(r) ? min_size(n_bytes, strlen(tag) - 1) : 0;
+    while (n_open && memcmp(text + n_bytes - n_open, tag, n_open) != 0) n_open--;
     put_text(r, text, n_bytes - n_open);
-    if (may_open_call(r) && r->options.format != TOOL_FORMAT_LLAMA3)
+    if (may_open_call(r))
         r->section.n_open_matched = n_open;
     else
-        put_text(r, TOOL_CALL_OPEN, n_open);
+        put_text(r, tag, n_open);
 }
 
-/* `is_cut` if the text has run out, rather than the call ended or gone wrong. */
-static void close_call(struct reader *r, bool is_cut) {
+/* Returns whether the call is an item of a list, which is still to be read to its end. */
+static bool close_one(struct reader *r, bool is_cut) {
     const struct tool_call *c = &r->call;
     if (is_cut) tool_call_cut(&r->call);
     send_call(r);
     r->section.is_in_call = false;
-    if (r->stop) return;
+    if (r->stop) return false;
     if (c->is_complete || (is_cut && r->is_call_sent)) {
         buf_truncate(&r->space, 0);
         r->section.follows_tag = true;
-        if (!c->is_complete) return;
+        if (!c->is_complete) return false;
         count_call(r);
-    } else if (r->options.format != TOOL_FORMAT_LLAMA3) {
-        put_text(r, TOOL_CALL_OPEN, LENGTH(TOOL_CALL_OPEN));
+        if (r->tags->hold_list) return !r->stop;
+    } else if (!c->goes_on) {
+        put_text(r, r->tags->open, strlen(r->tags->open));
     }
     if (!r->stop) give_back(r, buf_text(&c->text) + c->n_used, c->text.n_bytes - c->n_used);
+    return false;
+}
+
+/* `is_cut` if the text has run out, rather than the call ended or gone wrong. */
+static void close_call(struct reader *r, bool is_cut) {
+    while (close_one(r, is_cut)) {
+        enter_call(r);
+        if (tool_call_go_on(&r->call) && !is_cut) return;
+    }
 }
 
 /* ---- Sections ---- */
 
 static void put_open_matched(struct reader *r) {
-    put_text(r, TOOL_CALL_OPEN, r->section.n_open_matched);
+    put_text(r, r->tags->open, r->section.n_open_matched);
     r->section.n_open_matched = 0;
 }
 
 static void take(struct reader *r, char c) {
     struct reader_section *s = &r->section;
-    const bool has_tags = r->options.format != TOOL_FORMAT_LLAMA3;
-    if (c != TOOL_CALL_OPEN[s->n_open_matched]) put_open_matched(r);
-    if (!s->is_in_call && !has_tags && c == '{' && may_open_call(r)) open_call(r);
+    const char *tag = r->tags->open;
+    if (c != tag[s->n_open_matched]) put_open_matched(r);
+    if (!s->is_in_call && !has_tags(r) && c == '{' && may_open_call(r)) open_call(r);
 
     if (s->is_in_call) {
         if (!tool_call_take(&r->call, c)) close_call(r, false);
-    } else if (has_tags && c == TOOL_CALL_OPEN[s->n_open_matched] && may_open_call(r)) {
-        if (++s->n_open_matched == LENGTH(TOOL_CALL_OPEN)) open_call(r);
+    } else if (has_tags(r) && c == tag[s->n_open_matched] && may_open_call(r)) {
+        if (!tag[++s->n_open_matched]) open_call(r);
     } else {
         put_text(r, &c, 1);
     }
@@ -239,6 +254,7 @@ void reader_restart(struct reader *r) {
 bool reader_init(struct reader *r, struct arena *arena, const struct reader_options *options,
                  const struct pawl_text stops[], size_t n_stops, struct pawl_error *err) {
     *r = (struct reader){.options = *options,
+                         .tags = tool_format_tags(options->format),
                          .call = {.format = options->format, .tools = options->tools}};
     if (options->max_call_repeats && !(r->call_counts = json_object())) return error_no_memory(err);
     if (!stops_init(&r->stops, arena, stops, n_stops, err) || !parts_reserve(&r->parts, err))

@@ -34,6 +34,7 @@ struct reader {
     enum pawl_stop stop; /* not 0 once the text has ended the reply; it then takes no more */
 
     struct reader_options options;
+    const struct tool_tags *tags;
     bool may_stop;
     struct buf unread; /* bytes that may be a tag around reasoning, or begin a character */
     struct buf text;   /* whole characters, on their way from there */
@@ -44,7 +45,7 @@ struct reader {
         enum pawl_part_kind kind;
         bool has_text;
         bool follows_tag;      /* one around reasoning, or a call's, with only whitespace since */
-        size_t n_open_matched; /* bytes of <tool_call> */
+        size_t n_open_matched; /* bytes of the tag that opens calls */
         bool is_in_call;
     } section;
     struct buf space; /* whitespace that may turn out to frame a tag */

@@ -45,8 +45,7 @@ size_t thinking_add(struct thinking *t, const char *bytes, size_t n_bytes) {
 
 const char *thinking_token_bytes(const struct tokenizer *tokenizer, int32_t token,
                                  size_t *n_bytes) {
-    static const char *const tags[] = {THINKING_OPEN, THINKING_CLOSE, TOOL_CALL_OPEN,
-                                       TOOL_CALL_CLOSE};
+    static const char *const tags[] = {THINKING_OPEN, THINKING_CLOSE, TOOL_ALL_TAGS};
     const char *bytes = tokenizer_bytes(tokenizer, token, n_bytes);
     if (!tokenizer_is_control(tokenizer, token)) return bytes;
     for (size_t i = 0; i < COUNT_OF(tags); i++)
@@ -64,7 +63,7 @@ struct open_turn {
 };
 
 static void take_prompt_byte(struct open_turn *turn, char c) {
-    turn->is_past_role |= c < 'a' || c > 'z';
+    turn->is_past_role |= (c < 'a' || c > 'z') && (c < 'A' || c > 'Z');
     if (!turn->is_past_role) return;
     turn->has_answer |= turn->thinking.answer_at && !text_is_space(c);
     thinking_add(&turn->thinking, &c, 1);

@@ -7,21 +7,25 @@
 #ifndef RUNTIME_CHAT_TOOL_CALL_H
 #define RUNTIME_CHAT_TOOL_CALL_H
 
-#include "runtime/chat/json_scan.h"
+#include "runtime/chat/python_scan.h"
 #include "runtime/chat/tool_format.h"
 
 #include <jansson.h>
 
-enum { CALL_MAX_NAME_BYTES = 1024 }; /* of a tool, or of an argument in XML */
+enum { CALL_MAX_NAME_BYTES = 1024 }; /* of a tool, or of an argument outside JSON */
 
 enum call_state {
+    CALL_BEFORE_LIST,
+    CALL_AFTER_ITEM, /* of a list */
+    CALL_AFTER_COMMA,
     CALL_START,
     CALL_NAME, /* in XML only */
     CALL_KEY,
     CALL_BEFORE_VALUE,
     CALL_VALUE,
+    CALL_AFTER_QUOTE, /* in Python only */
     CALL_BETWEEN,
-    CALL_CLOSING, /* only </tool_call> is to come */
+    CALL_CLOSING, /* only the closing tag is to come */
     CALL_ENDED,
 };
 
@@ -32,9 +36,10 @@ struct tool_call {
 
     struct buf name, arguments;
     struct buf text; /* all that it has taken */
-    size_t n_used;   /* of that, the bytes up to the last that belongs to a complete call */
+    size_t n_used;   /* of that, the bytes up to the last of a complete call or its list */
     bool is_sure;    /* it is complete, or has come to a string, which may be long */
     bool is_complete;
+    bool goes_on; /* with the list of an earlier call, so it has no opening tag of its own */
 
     /* For the readers of the formats. */
     bool must_be_known;
@@ -49,18 +54,37 @@ struct tool_call {
         size_t start, end; /* in `text`, so far */
         bool is_inline;    /* no line break came before it, so none need come after */
     } value;
+    struct python_call {
+        struct python_scan scan;
+        size_t n_read;       /* of `text` */
+        bool has_bare_quote; /* within the string at hand */
+
+        /* What has come since a quote that may close that string. */
+        enum python_sequel {
+            SEQUEL_ANY,
+            SEQUEL_KEY,
+            SEQUEL_CALL_END,
+            SEQUEL_NAME,
+            SEQUEL_LIST_END
+        } sequel;
+    } python;
+    struct buf rest; /* of `text`, on its way from one call of a list to the next */
 };
 
 /* Fails for a tool whose name could not be read back from a call in that format. */
 bool tool_call_check_name(enum tool_format format, const json_t *tool, struct pawl_error *err);
 
-/* Begins after <tool_call>, or in Llama 3's format before the first brace. With `must_be_known`, a
- * call of a tool that is not in `tools` is malformed. */
+/* Begins after the opening tag, or in Llama 3's format before the first brace. With
+ * `must_be_known`, a call of a tool that is not in `tools` is malformed. */
 void tool_call_start(struct tool_call *c, bool must_be_known);
 void tool_call_free(struct tool_call *c);
 
 /* Returns false when it wants no more: the call has ended, or the text is none. */
 bool tool_call_take(struct tool_call *c, char byte);
+
+/* After a complete call of a list, begins on what follows it: another call, or the list's end. It
+ * takes the bytes that were left unused, and returns as tool_call_take does. */
+bool tool_call_go_on(struct tool_call *c);
 
 /* The text ends here. Adds what was held back to the arguments of a call that is not complete. */
 void tool_call_cut(struct tool_call *c);
@@ -69,10 +93,12 @@ bool tool_call_check(const struct tool_call *c, struct pawl_error *err);
 
 /* ---- Between tool_call.c and the formats ---- */
 
-/* Each of the first two reads the last byte of c->text. */
+/* Each of the first three reads the last byte of c->text. */
 bool tool_call_take_xml(struct tool_call *c, char byte);
 bool tool_call_take_json(struct tool_call *c, char byte);
+bool tool_call_take_python(struct tool_call *c);
 void tool_call_cut_xml(struct tool_call *c);
+void tool_call_cut_python(struct tool_call *c);
 
 enum tool_call_match { CALL_MISMATCH, CALL_PREFIX, CALL_MATCH };
 

@@ -59,13 +59,14 @@ static bool take_value(struct tool_call *c, char byte) {
 }
 
 static bool take_between(struct tool_call *c, char byte) {
-    const bool has_tags = c->format == TOOL_FORMAT_HERMES;
+    const bool has_tags = c->format != TOOL_FORMAT_LLAMA3;
+    const bool has_own_tags = c->format == TOOL_FORMAT_HERMES;
     if (byte == ',') {
         begin(c, CALL_KEY);
     } else if (byte == '}' && (c->is_complete || (has_tags && c->name.n_bytes))) {
         if (!c->arguments.n_bytes) buf_add_string(&c->arguments, "{}");
-        tool_call_complete(c, has_tags ? CALL_CLOSING : CALL_ENDED);
-    } else if (byte == '<' && has_tags && c->is_complete) { /* the last brace was forgotten */
+        tool_call_complete(c, has_own_tags ? CALL_CLOSING : CALL_ENDED);
+    } else if (byte == '<' && has_own_tags && c->is_complete) { /* the last brace is missing */
         c->state = CALL_CLOSING;
         c->mark = c->text.n_bytes - 1;
     } else {

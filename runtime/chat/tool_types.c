@@ -105,6 +105,11 @@ static const json_t *schema_of(const json_t *tool) {
     return json_object_get(json_object_get(tool, "function"), "parameters");
 }
 
+bool tool_expects(const json_t *tool, const char *key) {
+    const json_t *properties = json_object_get(schema_of(tool), "properties");
+    return !json_object_size(properties) || json_object_get(properties, key);
+}
+
 unsigned tool_argument_types(const json_t *tool, const char *key) {
     struct walk w = {.root = schema_of(tool)};
     const unsigned types = types_of(&w, w.root, key);

@@ -11,6 +11,9 @@ const json_t *tool_find(const json_t *tools, const char *name, size_t n_bytes);
 
 bool tool_is_strict(const json_t *tool);
 
+/* Whether the tool, which may be NULL, lists that parameter or lists none. */
+bool tool_expects(const json_t *tool, const char *key);
+
 /* A set of types, never empty. It is TYPE_ANY where the schema does not say, or `tool` is NULL.
  * The work is bounded, however the schema refers to itself. */
 unsigned tool_argument_types(const json_t *tool, const char *key);

@@ -8,8 +8,31 @@
 #include <string.h>
 
 #define OTHER_KEY "^[\\w.-]{1,64}$"
+#define SPACE_AFTER_COMMA "^ ?$"
+
+/* Nemotron's models end a turn's last call with a line break. Were it refused, or did it call for
+ * another call, they could not stop as they have learnt to. */
+#define BREAK_AFTER_CALLS "^\n?$"
 
 enum { MAX_TOOLS = 4096 };
+
+int32_t call_after_comma(struct builder *b, int32_t next) {
+    return network_literal(b, ",", network_pattern(b, SPACE_AFTER_COMMA, next));
+}
+
+const struct lexeme *call_other_key(struct builder *b, const struct shape *s,
+                                    enum spelling spelling, bool strict) {
+    if (strict && s->rest_key->n_places) {
+        error_set(b->c->err, PAWL_BAD_INPUT,
+                  "\"propertyNames\" at # cannot be enforced in this model's calls");
+        return NULL;
+    }
+    const struct regex_texts *t = regex_compile(b->c, OTHER_KEY, strlen(OTHER_KEY));
+    const struct automaton *unlisted = t ? shape_other_names(b->c, s) : NULL;
+    const struct automaton *keys =
+        unlisted ? automaton_intersect(b->c, t->automaton, unlisted) : NULL;
+    return keys ? lexeme_create(b->c, keys, spelling, t->min_length, t->max_length) : NULL;
+}
 
 /* ---- Arguments as XML ---- */
 
@@ -87,13 +110,7 @@ static int32_t xml_value(const struct xml *x, const struct rule *rule, int32_t n
 static int32_t xml_other_parameters(const struct xml *x, const struct shape *s, int32_t next) {
     struct builder *b = x->b;
     if (!shape_has_rest(s) || b->failed) return next;
-    if (x->strict && s->rest_key->n_places) return refuse(x, "\"propertyNames\" at #");
-    const struct regex_texts *t = regex_compile(b->c, OTHER_KEY, strlen(OTHER_KEY));
-    const struct automaton *unlisted = t ? shape_other_names(b->c, s) : NULL;
-    const struct automaton *keys =
-        unlisted ? automaton_intersect(b->c, t->automaton, unlisted) : NULL;
-    const struct lexeme *key =
-        keys ? lexeme_create(b->c, keys, SPELLING_RAW, t->min_length, t->max_length) : NULL;
+    const struct lexeme *key = call_other_key(b, s, SPELLING_RAW, x->strict);
     if (!key) return network_fail(b);
     const int32_t loop = network_loop(b, s->min_rest, s->max_rest, next);
     const int32_t parameter = network_lexeme(b, key, xml_value(x, s->rest, loop));
@@ -113,27 +130,20 @@ static int32_t xml_parameters(const struct xml *x, const struct shape *s, int32_
     return next;
 }
 
-/* From the name on. */
-static int32_t xml_call(const struct xml *x, const char *name, const struct rule *arguments,
-                        int32_t next) {
-    int32_t parameters = NO_NODE;
-    for (const struct shape *s = arguments->shapes; s; s = s->next)
-        if (s->is_possible)
-            parameters = network_either(x->b, parameters, xml_parameters(x, s, next));
-    return network_literal(x->b, name, network_literal(x->b, ">\n", parameters));
-}
-
 /* ---- Calls ---- */
 
 static const struct framing {
     const char *before_name, *before_arguments, *after_arguments;
 } framings[] = {
-    [TOOL_FORMAT_XML] = {TOOL_CALL_OPEN "\n" TOOL_FUNCTION_OPEN, NULL,
+    [TOOL_FORMAT_XML] = {TOOL_CALL_OPEN "\n" TOOL_FUNCTION_OPEN, ">\n",
                          TOOL_FUNCTION_CLOSE "\n" TOOL_CALL_CLOSE},
     [TOOL_FORMAT_HERMES] = {TOOL_CALL_OPEN "\n{\"" TOOL_NAME_KEY "\": ",
                             ", \"" TOOL_HERMES_ARGUMENTS_KEY "\": ", "}\n" TOOL_CALL_CLOSE},
     [TOOL_FORMAT_LLAMA3] = {"{\"" TOOL_NAME_KEY "\": ", ", \"" TOOL_LLAMA3_ARGUMENTS_KEY "\": ",
                             "}"},
+    [TOOL_FORMAT_NEMOTRON] = {"{\"" TOOL_NAME_KEY "\": ", ", \"" TOOL_HERMES_ARGUMENTS_KEY "\": ",
+                              "}"},
+    [TOOL_FORMAT_PYTHON] = {"", "(", ")"},
 };
 
 /* Unless strict, a schema that is beyond the limits allows any arguments. */
@@ -147,14 +157,29 @@ static struct rule *compile_arguments(struct builder *b, const json_t *function,
     return rule;
 }
 
+/* In the two formats in which they are not one JSON object. */
+static int32_t bare_arguments(const struct xml *x, enum tool_format format,
+                              const struct rule *arguments, int32_t next) {
+    int32_t any = NO_NODE;
+    for (const struct shape *s = arguments->shapes; s; s = s->next)
+        if (s->is_possible)
+            any = network_either(x->b, any,
+                                 format == TOOL_FORMAT_XML
+                                     ? xml_parameters(x, s, next)
+                                     : call_python_arguments(x->b, s, x->strict, next));
+    return any;
+}
+
 /* From the name to the end of the arguments. */
 static int32_t one_tool(const struct xml *x, enum tool_format format, const json_t *function,
                         const char *name, int32_t next) {
     struct builder *b = x->b;
     const struct rule *arguments = compile_arguments(b, function, x->strict);
     if (!arguments) return network_fail(b);
-    if (format == TOOL_FORMAT_XML) return xml_call(x, name, arguments, next);
-    next = network_literal(b, framings[format].before_arguments, network_call(b, arguments, next));
+    const bool is_json = format != TOOL_FORMAT_XML && format != TOOL_FORMAT_PYTHON;
+    next = is_json ? network_call(b, arguments, next) : bare_arguments(x, format, arguments, next);
+    next = network_literal(b, framings[format].before_arguments, next);
+    if (!is_json) return network_literal(b, name, next);
     return network_literal(b, "\"", network_after_quote(b, name, next));
 }
 
@@ -196,10 +221,16 @@ int32_t call_text(struct builder *b, const struct grammar_source *source, int32_
 
     const struct framing *f = &framings[source->tool_format];
     const bool repeats = source->parallel_calls && !source->tool_name;
+    const struct tool_tags *tags = tool_format_tags(source->tool_format);
+    b->takes_python = source->tool_format == TOOL_FORMAT_PYTHON;
+    next = network_pattern(b, BREAK_AFTER_CALLS, next);
+    if (tags->hold_list) next = network_literal(b, "]", network_literal(b, tags->close, next));
     const int32_t loop = network_loop(b, 0, repeats ? UNBOUNDED : 0, next);
     const int32_t tools = any_tool(&x, source, network_literal(b, f->after_arguments, loop));
-    const int32_t call = network_literal(b, f->before_name, tools);
-    network_close_loop(b, loop, network_literal(b, "\n", call));
+    int32_t call = network_literal(b, f->before_name, tools);
+    network_close_loop(
+        b, loop, tags->hold_list ? call_after_comma(b, call) : network_literal(b, "\n", call));
+    if (tags->hold_list) call = network_literal(b, tags->open, network_literal(b, "[", call));
     if (b->failed || call != NO_NODE) return call;
 
     if (source->tool_name)

@@ -124,3 +124,13 @@ const struct lexeme *lexeme_create(struct compiler *c, const struct automaton *a
     if (spelling != SPELLING_BARE && !(find_openness(c, l) && find_digest(c, l))) return NULL;
     return c->lexemes.entries[id].pointer = l;
 }
+
+const struct lexeme *lexeme_respelt(struct compiler *c, const struct lexeme *l,
+                                    enum spelling spelling) {
+    struct lexeme *copy =
+        compiler_spend(c, sizeof *l / 2) ? arena_array(c->kept, 1, sizeof *l, c->err) : NULL;
+    if (!copy) return NULL;
+    *copy = *l;
+    copy->spelling = spelling;
+    return copy;
+}

@@ -11,12 +11,13 @@
 
 /* A plain character is spelt as itself in every lexeme, and is never the first or the whole of what
  * ends a string: it is no control character, and none of these. */
-#define LEXEME_NOT_PLAIN "\">\\"
+#define LEXEME_NOT_PLAIN "\"'>\\"
 
 enum spelling {
     SPELLING_BARE,    /* UTF-8, and anything may follow: numbers, constants and white space */
     SPELLING_RAW,     /* UTF-8; a character that is not plain follows */
     SPELLING_ESCAPED, /* as within the quotes of a JSON string; the quote follows */
+    SPELLING_PYTHON,  /* the same within single quotes, where \' is an escape and \/ is none */
 };
 
 /* What a state does with every run of plain characters. */
@@ -48,6 +49,10 @@ struct cursor {
 const struct lexeme *lexeme_create(struct compiler *c, const struct automaton *a,
                                    enum spelling spelling, uint32_t min_length,
                                    uint32_t max_length);
+
+/* The same run, with another spelling that is not bare. `l` is not bare either. */
+const struct lexeme *lexeme_respelt(struct compiler *c, const struct lexeme *l,
+                                    enum spelling spelling);
 
 /* Whether a run can be completed from a state, with `length` characters read. */
 bool lexeme_is_viable(const struct lexeme *l, uint32_t state, uint32_t length);

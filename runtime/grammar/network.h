@@ -46,6 +46,7 @@ struct builder {
     struct grammar *g;
     struct compiler *c;
     bool failed;
+    bool takes_python; /* values may also have its single quotes, True, False and None */
 };
 
 static inline int32_t network_fail(struct builder *b) {
@@ -85,5 +86,16 @@ int32_t json_text_shape(struct builder *b, const struct shape *s, int32_t next);
 struct grammar_source;
 
 int32_t call_text(struct builder *b, const struct grammar_source *source, int32_t next);
+
+int32_t call_after_comma(struct builder *b, int32_t next);
+
+/* A bare key that is not among an object's members; or NULL, for a failure. */
+const struct lexeme *call_other_key(struct builder *b, const struct shape *s,
+                                    enum spelling spelling, bool strict);
+
+/* ---- call_python.c ---- */
+
+/* Between the parentheses, for one possible shape of the arguments. */
+int32_t call_python_arguments(struct builder *b, const struct shape *s, bool strict, int32_t next);
 
 #endif

@@ -1,5 +1,6 @@
-/* spelling.c: reading a lexeme's characters from bytes, as UTF-8 and as JSON's escapes. Part of a
- * character stands for a range of them, and is taken if the lexeme can go on with any. */
+/* spelling.c: reading a lexeme's characters from bytes, as UTF-8 and as the escapes of JSON or
+ * Python. Part of a character stands for a range of them, and is taken if the lexeme can go on with
+ * any. */
 #include "runtime/grammar/lexeme.h"
 
 #include "base/util.h"
@@ -15,6 +16,14 @@ enum {
 };
 
 enum { ESCAPE_BYTES = 6, FIRST_LOW_SURROGATE = 0xdc00, FIRST_ASTRAL = 0x10000 };
+
+static bool has_escapes(const struct lexeme *l) {
+    return l->spelling == SPELLING_ESCAPED || l->spelling == SPELLING_PYTHON;
+}
+
+static uint8_t quote_of(const struct lexeme *l) {
+    return l->spelling == SPELLING_PYTHON ? '\'' : '"';
+}
 
 static uint32_t length_after(const struct lexeme *l, uint32_t length) {
     const bool is_free = l->max_length == UNBOUNDED && length + 1 >= l->min_length;
@@ -91,6 +100,8 @@ static int hex_digit(uint8_t byte) {
 static bool take_escaped(const struct lexeme *l, struct cursor *at, uint8_t byte) {
     static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
     const uint32_t n_before = at->phase++ & COUNT_MASK, place = n_before % ESCAPE_BYTES;
+    if (n_before == 1 && l->spelling == SPELLING_PYTHON && (byte == '\'' || byte == '/'))
+        return byte == '\'' && take_character(l, at, byte);
     if (n_before == 1 && byte != 'u') {
         const char *letter = memchr(letters, byte, sizeof letters - 1);
         return letter && take_character(l, at, (uint32_t)meanings[letter - letters]);
@@ -125,12 +136,12 @@ bool lexeme_take(const struct lexeme *l, struct cursor *at, uint8_t byte) {
         return byte >= 0xc0 && byte < 0xf8 &&
                take_utf8(l, at, byte & 0x7f >> n_bytes, n_bytes, n_bytes - 1);
     }
-    if (l->spelling == SPELLING_ESCAPED && byte == '\\') {
+    if (has_escapes(l) && byte == '\\') {
         at->phase = PHASE_ESCAPE + 1;
-        return has_numbered(l, at, 0, LAST_CHARACTER) || find_edge(l, at, '"', '"') ||
-               find_edge(l, at, '\\', '\\');
+        return has_numbered(l, at, 0, LAST_CHARACTER) ||
+               find_edge(l, at, quote_of(l), quote_of(l)) || find_edge(l, at, '\\', '\\');
     }
-    if (l->spelling == SPELLING_ESCAPED && (byte < ' ' || byte == '"')) return false;
+    if (has_escapes(l) && (byte < ' ' || byte == quote_of(l))) return false;
     return take_character(l, at, byte);
 }
 
@@ -143,7 +154,7 @@ void lexeme_next_bytes(const struct lexeme *l, const struct cursor *at, uint64_t
         bytes[2] = UINT64_MAX;
         return;
     }
-    if (l->spelling == SPELLING_ESCAPED) bytes['\\' / 64] |= 1ULL << '\\' % 64;
+    if (has_escapes(l)) bytes['\\' / 64] |= 1ULL << '\\' % 64;
     const struct edge *e = automaton_edges(l->automaton, at->state);
     const struct edge *end = automaton_edges(l->automaton, at->state + 1);
     if (e < end && end[-1].last >= 0x80) bytes[3] = UINT64_MAX;

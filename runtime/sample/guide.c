@@ -21,7 +21,7 @@ enum { AT_ONCE, AFTER_REASONING, N_MATCHERS };
 struct place {
     struct thinking thinking;
     size_t n_matched[N_MATCHERS]; /* bytes in each matcher */
-    int n_call_bytes;             /* of a <tool_call> that may not be completed */
+    int n_call_bytes;             /* of a banned tag, which may not be completed */
     bool is_opening;              /* what has come can only be the start of a <think> */
     bool was_cut;                 /* by the budget */
     bool has_text;                /* an answer without a grammar is more than white space */
@@ -84,17 +84,18 @@ static bool ends_reply(const struct guide *g, int32_t token) {
     return !g->ignore_eos && setup_is_end_token(g->setup, token);
 }
 
-/* Returns the index of the byte that completes a banned <tool_call>, or else n_bytes. */
+/* Returns the index of the byte that completes the banned tag, or else n_bytes. */
 static size_t find_call(const struct guide *g, struct place *p, const char *bytes, size_t n_bytes) {
-    for (size_t i = 0; i < n_bytes && g->rules->bans_call_tag; i++) {
-        const bool goes_on = bytes[i] == TOOL_CALL_OPEN[p->n_call_bytes];
-        p->n_call_bytes = goes_on ? p->n_call_bytes + 1 : bytes[i] == TOOL_CALL_OPEN[0];
-        if (!TOOL_CALL_OPEN[p->n_call_bytes]) return i;
+    const char *tag = g->rules->banned_tag;
+    for (size_t i = 0; i < n_bytes && tag; i++) {
+        const bool goes_on = bytes[i] == tag[p->n_call_bytes];
+        p->n_call_bytes = goes_on ? p->n_call_bytes + 1 : bytes[i] == tag[0];
+        if (!tag[p->n_call_bytes]) return i;
     }
     return n_bytes;
 }
 
-/* A call's grammar ends with the call, so no token goes beyond it. */
+/* A call's grammar ends with the call or a line break after it, so no token goes beyond that. */
 static bool take_in_call(struct guide *g, struct place *p, const char *bytes, size_t n_bytes) {
     struct matcher *m = g->matchers[matcher_index(p)];
     if (!n_bytes || !matcher_take(m, bytes, n_bytes)) return false;
@@ -107,10 +108,11 @@ static bool take_in_call(struct guide *g, struct place *p, const char *bytes, si
 static bool open_call(struct guide *g, struct place *p, const char *bytes, size_t n_bytes) {
     if (!g->rules->grammar) return false;
     struct matcher *m = g->matchers[matcher_index(p)];
-    const size_t n_earlier = g->rules->bans_call_tag ? strlen(TOOL_CALL_OPEN) - 1 : 0;
+    const char *tag = g->rules->banned_tag;
+    const size_t n_earlier = tag ? strlen(tag) - 1 : 0;
     p->n_call_bytes = 0;
     p->was_cut = false; /* a call is answer enough */
-    if (matcher_start_over(m) && matcher_take(m, TOOL_CALL_OPEN, n_earlier) &&
+    if (matcher_start_over(m) && matcher_take(m, tag, n_earlier) &&
         take_in_call(g, p, bytes, n_bytes))
         return true;
     return_to(g, p);
@@ -252,7 +254,7 @@ struct guidance guide_at(struct guide *g, uint32_t mask[], const int32_t *tokens
     const struct pawl_rules *rules = g->rules;
     const struct place *p = go_to(g, tokens, position);
     const int32_t forced = forced_at(g, p);
-    const bool is_free = !rules_shape_answer(rules) && !p->is_in_call && !rules->bans_call_tag &&
+    const bool is_free = !rules_shape_answer(rules) && !p->is_in_call && !rules->banned_tag &&
                          (p->has_text || !(p->was_cut || rules->bans_bare_call));
     if (forced >= 0 || is_free) return (struct guidance){forced, false};
 

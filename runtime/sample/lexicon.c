@@ -4,8 +4,7 @@
 #include "base/util.h"
 
 static bool has_tag(const char *bytes, size_t n_bytes) {
-    static const char *const tags[] = {THINKING_OPEN, THINKING_CLOSE, TOOL_CALL_OPEN,
-                                       TOOL_CALL_CLOSE};
+    static const char *const tags[] = {THINKING_OPEN, THINKING_CLOSE, TOOL_ALL_TAGS};
     for (size_t i = 0; i < COUNT_OF(tags); i++)
         if (memmem(bytes, n_bytes, tags[i], strlen(tags[i]))) return true;
     return false;

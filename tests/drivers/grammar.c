@@ -60,8 +60,19 @@ static void check_mask(struct walk *w) {
 
 /* Random tokens alone would seldom end a string, and never a parameter. */
 static bool take_closer(struct walk *w) {
-    static const char *const closers[] = {
-        "\n</parameter>\n", "</function>", "\"", "}", "]", ",", "@", ":", ".", "null"};
+    static const char *const closers[] = {"\n</parameter>\n",
+                                          "</function>",
+                                          "\"",
+                                          "'",
+                                          "}",
+                                          ")",
+                                          "]",
+                                          "=",
+                                          ",",
+                                          "@",
+                                          ":",
+                                          ".",
+                                          "null"};
     for (size_t i = below(w, 2) ? 0 : below(w, COUNT_OF(closers)); i < COUNT_OF(closers); i++)
         if (take(w, closers[i], strlen(closers[i]))) return true;
     return false;

@@ -49,6 +49,13 @@ CONTROL_TOKENS = [
     "<|python_tag|>",
     "<|eot_id|>",
     "<|eom_id|>",
+    "<|start_of_role|>",
+    "<|end_of_role|>",
+    "<|end_of_text|>",
+    "<|tool_call_start|>",
+    "<|tool_call_end|>",
+    "<SPECIAL_10>",
+    "<SPECIAL_11>",
 ]
 END_TOKENS = ["<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>"]
 

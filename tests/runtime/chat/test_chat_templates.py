@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from transformers import AutoTokenizer
 
+from python_calls import CLOSE, OPEN, parse_calls
+
 TRL = Path(importlib.util.find_spec("trl").origin).parent / "chat_templates"
 
 WEATHER = {
@@ -138,10 +140,31 @@ def tiny(tiny_models):
     return AutoTokenizer.from_pretrained(tiny_models / "llama")
 
 
+def python_literal(value):
+    if isinstance(value, dict):
+        members = (f"{python_literal(k)}: {python_literal(v)}" for k, v in value.items())
+        return "{" + ", ".join(members) + "}"
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
+
+
+def with_calls_in_content(message):
+    """As the users of a template of LFM2 that reads no tool_calls have to send a turn."""
+    functions = [made["function"] for made in message.get("tool_calls", [])]
+    texts = [
+        f["name"] + f"({', '.join(f'{k}={python_literal(v)}' for k, v in f['arguments'].items())})"
+        for f in functions
+    ]
+    listed = f"[{', '.join(texts)}]"
+    assert parse_calls(listed) == [[f["name"], f["arguments"]] for f in functions]
+    return message | {"content": message["content"] + (OPEN + listed + CLOSE) * bool(texts)}
+
+
 def reference(tokenizer, source):
     """Each chat's text, or None where transformers refuses it."""
-    texts = []
-    for chat in CHATS:
+    texts, chats = [], CHATS
+    if "List of tools: " in source and "tool_calls" not in source:
+        chats = [c | {"messages": [*map(with_calls_in_content, c["messages"])]} for c in CHATS]
+    for chat in chats:
         try:
             texts.append(apply(tokenizer, chat, chat_template=source, tokenize=False))
         except Exception:  # Jinja lets Python's own errors through
@@ -231,7 +254,9 @@ def with_suffix(value, suffix):
     return value + suffix if isinstance(value, str) else value
 
 
-@pytest.mark.parametrize("name", ["qwen2_5", "qwen3", "qwen3_coder", "qwen3_8", "lfm2_2_5"])
+@pytest.mark.parametrize(
+    "name", ["qwen2_5", "qwen3", "qwen3_coder", "qwen3_8", "lfm2", "lfm2_2_5", "nemotron_3_nano"]
+)
 def test_no_field_of_a_chat_adds_a_control_token(encode, tiny_models, name):
     model = tiny_models / "qwen3_5"
     controls = AutoTokenizer.from_pretrained(model).convert_tokens_to_ids(

@@ -1,146 +1,23 @@
-/* Each reply is read in every split in two, in pieces of every small size, and in random pieces. */
-#include "base/json.h"
+/* Reasoning, and the formats that have one call between two tags, or no tags. */
 #include "base/utf8.h"
 #include "base/util.h"
-#include "runtime/chat/reader.h"
+#include "tests/support/reading.h"
 
 #include <criterion/criterion.h>
 #include <string.h>
-
-/* The JSON in this file has single quotes, to be readable; a backquote is a single quote. */
-#define TOOLS                                                                                      \
-    "[{'function': {'name': 'g'}}, {'function': {'name': 'f', 'parameters': {'properties': {"      \
-    "'s': {'type': 'string'}, 'i': {'type': 'integer'}, 'b': {'type': 'boolean'},"                 \
-    "'list': {'anyOf': [{'type': 'array'}, {'type': 'null'}]}, 'ref': {'$ref': '#/$defs/a~1b'},"   \
-    "'maybe': {'type': ['string', 'null']}, 'either': {'oneOf': [{'type': 'integer'},"             \
-    "{'type': 'string'}]}, 'code': {'enum': ['1', 2]}, 'id': {'allOf': [{'$ref': "                 \
-    "'#/$defs/s'}]},"                                                                              \
-    "'loop': {'$ref': '#/$defs/loop'}}, '$defs': {'a/b': {'type': 'object'},"                      \
-    "'s': {'type': 'string'}, 'loop': {'anyOf': [{'$ref': '#/$defs/loop'},"                        \
-    "{'$ref': '#/$defs/loop'}]}}}}}]"
 
 #define XML(name, parameters)                                                                      \
     "<tool_call>\n<function=" name ">\n" parameters "</function>\n</tool_call>"
 #define P(key, value) "<parameter=" key ">\n" value "\n</parameter>\n"
 #define HERMES(object) "<tool_call>\n" object "\n</tool_call>"
 
-static json_t *tools;
-static struct reader_options options;
-static const char *stop_string;
-static struct pawl_error err;
-
-static struct buf requoted(const char *text) {
-    struct buf out = {0};
-    for (; *text; text++) buf_add(&out, *text == '\'' ? "\"" : *text == '`' ? "'" : text, 1);
-    return out;
-}
-
-static void set_up(void) {
-    struct buf text = requoted(TOOLS);
-    tools = json_parse(text.data, text.n_bytes, &err);
-    cr_assert(tools, "%s", err.message);
-    buf_free(&text);
-    options = (struct reader_options){
-        .thinking.phase = THINKING_UNKNOWN, .tools = tools, .format = TOOL_FORMAT_XML};
-}
-
-static void tear_down(void) { json_decref(tools); }
-
-TestSuite(reader, .init = set_up, .fini = tear_down);
-
-/* The joined parts, each after a mark: "[R]why[A]because[C]f[=]{}", then how the reply ended. */
-struct reading {
-    struct reader reader;
-    struct arena arena;
-    struct buf shown;
-    enum pawl_part_kind kind;
-};
-
-static void open_reading(struct reading *r) {
-    *r = (struct reading){0};
-    const struct pawl_text stop = {stop_string, stop_string ? strlen(stop_string) : 0};
-    if (!reader_init(&r->reader, &r->arena, &options, &stop, stop_string != NULL, &err)) abort();
-}
-
-static void close_reading(struct reading *r) {
-    reader_free(&r->reader);
-    arena_free(&r->arena);
-    buf_free(&r->shown);
-}
-
-static void show(struct reading *r) {
-    struct parts *parts = &r->reader.parts;
-    if (!reader_finish_parts(&r->reader, &err)) abort();
-    for (const struct pawl_part *p = parts->items; p < parts->items + parts->n_items; p++) {
-        if (!p->n_bytes || !utf8_valid(p->text, p->n_bytes)) cr_assert_fail("a broken part");
-        if (p->kind != r->kind) buf_add(&r->shown, (char[]){'[', " ARC="[p->kind], ']'}, 3);
-        buf_add(&r->shown, p->text, p->n_bytes);
-        r->kind = p->kind;
-    }
-    parts_clear(parts);
-}
-
-static void give(struct reading *r, const char *bytes, size_t n_bytes) {
-    reader_add(&r->reader, bytes, n_bytes, true);
-    show(r);
-}
-
-/* After the first piece come pieces of `size`; or, if that is negative, of random sizes. */
-static const char *read_all(struct reading *r, const struct buf *reply, size_t first, int size) {
-    reader_restart(&r->reader);
-    buf_truncate(&r->shown, 0);
-    r->kind = 0;
-    for (size_t at = 0, n = first; at < reply->n_bytes;) {
-        n = min_size(n, reply->n_bytes - at);
-        give(r, reply->data + at, n);
-        at += n;
-        n = size > 0 ? (size_t)size : 1 + random_at((uint64_t)size, at) % 12;
-    }
-    reader_end(&r->reader);
-    show(r);
-    if (r->reader.n_calls) buf_printf(&r->shown, " #%d", r->reader.n_calls);
-    if (r->reader.stop) buf_printf(&r->shown, " %s", pawl_stop_name(r->reader.stop));
-    return buf_text(&r->shown);
-}
-
-static void expect(const char *reply, const char *parts) {
-    struct buf text = requoted(reply), wanted = requoted(parts);
-    struct reading r;
-    open_reading(&r);
-    bool same = true;
-    for (size_t first = 0; same && first <= text.n_bytes; first++)
-        same = strcmp(read_all(&r, &text, first, INT32_MAX), buf_text(&wanted)) == 0;
-    for (int size = -8; same && size <= 8; size++)
-        same = strcmp(read_all(&r, &text, 0, size), buf_text(&wanted)) == 0;
-    cr_expect(same, "%s\ngave %s\nnot  %s", reply, buf_text(&r.shown), buf_text(&wanted));
-    close_reading(&r);
-    buf_free(&text);
-    buf_free(&wanted);
-}
-
-static void expect_text(const char *reply) {
-    char parts[512];
-    snprintf(parts, sizeof parts, "[A]%s", reply);
-    expect(reply, parts);
-}
-
-/* What has been sent once these bytes have come, with more to follow. */
-static void expect_so_far(const char *reply, const char *parts) {
-    struct buf text = requoted(reply), wanted = requoted(parts);
-    struct reading r;
-    open_reading(&r);
-    give(&r, text.data, text.n_bytes);
-    cr_expect_str_eq(buf_text(&r.shown), buf_text(&wanted), "%s gave %s", reply, r.shown.data);
-    close_reading(&r);
-    buf_free(&text);
-    buf_free(&wanted);
-}
+TestSuite(reader, .init = reading_set_up, .fini = reading_tear_down);
 
 #define EXPECT_VALUE(key, value, json)                                                             \
     expect(XML("f", P(key, value)), "[C]f[=]{'" key "':" json "} #1")
 
 Test(reader, plain_text_is_all_answer) {
-    options = (struct reader_options){0};
+    reading_options = (struct reader_options){0};
     expect_text("\n<think>\na\n</think>\n\n" XML("g", "") "\n");
     expect_so_far("a \n<", "[A]a \n<");
 }
@@ -162,10 +39,10 @@ Test(reader, reasoning_is_opened_by_the_prompt_or_at_the_start_of_the_reply) {
     expect_text("a <think>b</think>");
     expect_text(" <thin");
     expect_text("\n\n");
-    options.thinking.phase = THINKING_REASONING;
+    reading_options.thinking.phase = THINKING_REASONING;
     expect("a <think>\n</think>\n\nb", "[R]a <think>[A]b");
     expect("cut at </thi", "[R]cut at </thi");
-    options.tools = NULL;
+    reading_options.tools = NULL;
     expect("a\n</think>\n\n  b\n", "[R]a[A]  b\n");
 }
 
@@ -235,7 +112,7 @@ Test(reader, slips_in_the_marks_of_a_call_are_forgiven) {
     expect("<tool_call>\n<function=other>\n</function>\n" XML("g", ""),
            "[C]other[=]{}[C]g[=]{} #2");
     expect("<tool_call>\n<function=g>\n</function>\n</tool", "[C]g[=]{} #1");
-    options.format = TOOL_FORMAT_HERMES;
+    reading_options.format = TOOL_FORMAT_HERMES;
     expect(HERMES("{'name': 'f', 'arguments': {'s': 'a\nb\\d\\u12', 'b': None}"),
            "[C]f[=]{'s': 'a\\nb\\\\d\\\\u12', 'b': null} #1");
     expect(HERMES("{'name': 'g'}"), "[C]g[=]{} #1");
@@ -245,15 +122,15 @@ Test(reader, strings_are_streamed_as_they_come) {
     expect_so_far("<tool_call>\n<function=f>\n" P("i", "1") "<parameter=s>\nab\n</para",
                   "[C]f[=]{'i':1,'s':'ab");
     expect_so_far("<tool_call>\n<function=f>\n<parameter=maybe>\nNot", "[C]f[=]{'maybe':'Not");
-    options.format = TOOL_FORMAT_HERMES;
+    reading_options.format = TOOL_FORMAT_HERMES;
     expect_so_far("<tool_call>\n{'name': 'f', 'arguments': {'s': 'ab", "[C]f[=]{'s': 'ab");
-    options.format = TOOL_FORMAT_LLAMA3;
+    reading_options.format = TOOL_FORMAT_LLAMA3;
     expect_so_far("{'name': 'f', 'parameters': {'s': 'ab", "[C]f[=]{'s': 'ab");
     expect_so_far("{'town': 'ab", "[A]{'town': 'ab");
 }
 
 Test(reader, calls_in_json_keep_their_arguments_as_written) {
-    options.format = TOOL_FORMAT_HERMES;
+    reading_options.format = TOOL_FORMAT_HERMES;
     expect(
         "So.\n" HERMES(
             "{'name': 'f', 'arguments': {'s': '</tool_call>\\u00e9\\'', 'i': [0]}}") "\n" HERMES("{"
@@ -291,14 +168,14 @@ Test(reader, calls_in_json_keep_their_arguments_as_written) {
                                                                                                  "'"
                                                                                                  "}"),
         "[A]So.[C]f[=]{'s': '</tool_call>\\u00e9\\'', 'i': [0]}[C]g[=]{'s':'}'} #2");
-    options.format = TOOL_FORMAT_LLAMA3;
+    reading_options.format = TOOL_FORMAT_LLAMA3;
     expect("{'name': 'f', 'parameters': {'i': 1}}\n{'type': 'function', 'name': 'g', "
            "'parameters': {}}",
            "[C]f[=]{'i': 1}[C]g[=]{} #2");
 }
 
 Test(reader, json_without_tags_is_a_call_only_at_the_start_and_of_a_known_tool) {
-    options.format = TOOL_FORMAT_LLAMA3;
+    reading_options.format = TOOL_FORMAT_LLAMA3;
     expect_text("{'name': 'Bob', 'parameters': {}}");
     expect_text(" {'name': 'f'}");
     expect_text("Write {'name': 'f', 'parameters': {}}");
@@ -311,7 +188,7 @@ Test(reader, malformed_calls_come_back_as_text) {
     expect_text(XML("f", "junk\n"));
     expect_text("<tool_call>\n<function=f>\n<parameter=i>\n1");
     expect("<tool_call> " XML("g", ""), "[A]<tool_call>[C]g[=]{} #1");
-    options.format = TOOL_FORMAT_HERMES;
+    reading_options.format = TOOL_FORMAT_HERMES;
     expect_text(HERMES("{'name': 'f', 'arguments': {'i': oops}}"));
     expect_text(HERMES("{'name': 'f', 'arguments': '{}'}"));
     expect_text(HERMES("{'arguments': {'s': 'a'}}"));
@@ -320,41 +197,41 @@ Test(reader, malformed_calls_come_back_as_text) {
 Test(reader, a_call_that_was_begun_stays_incomplete_if_it_breaks_off) {
     expect("<tool_call>\n<function=f>\n<parameter=s>\na\n</par", "[C]f[=]{'s':'a\\n</par");
     expect("<tool_call>\n<function=f>\n" P("s", "a"), "[C]f[=]{'s':'a'");
-    options.format = TOOL_FORMAT_HERMES;
+    reading_options.format = TOOL_FORMAT_HERMES;
 #define BROKEN HERMES("{'name': 'f', 'arguments': {'s': 'a' oops}}")
     expect(BROKEN, "[C]f[=]{'s': 'a' [A]" BROKEN);
 }
 
 Test(reader, only_a_complete_call_leaves_the_reasoning) {
-    options.thinking.phase = THINKING_REASONING;
+    reading_options.thinking.phase = THINKING_REASONING;
     expect("So:\n" XML("f", P("s", "a")), "[R]So:[C]f[=]{'s':'a'} #1");
     expect("a\n" XML("g", "") "\nb\n</think>\n\nc", "[R]a[C]g[=]{}[R]\nb[A]c #1");
     expect("I write <tool_call> later.\n</think>\n\nc", "[R]I write <tool_call> later.[A]c");
     expect(XML("example", "") "</think>c", "[R]" XML("example", "") "[A]c");
 #define BEGUN "<tool_call>\n<function=f>\n<parameter=s>\nsay"
     expect(BEGUN "\n</think>\n\n" XML("g", ""), "[R]" BEGUN "[C]g[=]{} #1");
-    options.call_must_follow = true;
+    reading_options.call_must_follow = true;
     expect(XML("f", "") "</think>" XML("g", ""), "[R]" XML("f", "") "[C]g[=]{} #1");
 }
 
 Test(reader, without_tools_nothing_is_a_call) {
-    options.tools = NULL;
+    reading_options.tools = NULL;
     expect_text("a\n" XML("g", "") "\n");
 }
 
 Test(reader, tags_in_an_answer_of_json_are_data) {
-    options.answer_is_json = true;
+    reading_options.answer_is_json = true;
     expect_text("{'a': '<think><tool_call><function=g></function></tool_call>'}");
     expect("\n" XML("g", ""), "[C]g[=]{} #1");
 }
 
 Test(reader, a_single_call_ends_the_reply) {
-    options.single_call = true;
+    reading_options.single_call = true;
     expect(XML("g", "") "\n" XML("f", "") "more", "[C]g[=]{} #1 end_token");
 }
 
 Test(reader, one_call_too_many_of_the_same_ends_the_reply) {
-    options.max_call_repeats = 2;
+    reading_options.max_call_repeats = 2;
 #define ONE XML("f", P("i", "1"))
 #define SHOWN "[C]f[=]{'i':1}"
     expect(ONE XML("f", P("i", "2")) ONE, SHOWN "[C]f[=]{'i':2}" SHOWN " #3");
@@ -365,7 +242,7 @@ Test(reader, a_call_may_have_as_many_tokens_as_the_limit) {
     static const char *const tokens[] = {"Hi", "<tool_call>",  "<function=f><parameter=s>",
                                          "ab", "</parameter>", "</function></tool_call>"};
     for (int most = 4; most <= 5; most++) {
-        options.max_call_tokens = most;
+        reading_options.max_call_tokens = most;
         struct reading r;
         open_reading(&r);
         for (size_t i = 0; i < COUNT_OF(tokens); i++) give(&r, tokens[i], strlen(tokens[i]));
@@ -373,16 +250,6 @@ Test(reader, a_call_may_have_as_many_tokens_as_the_limit) {
         cr_expect_eq(r.reader.n_calls, most == 5);
         close_reading(&r);
     }
-}
-
-/* Whether n_calls of the calls that are shown have an object for arguments. */
-static bool has_objects(const char *shown, int n_calls) {
-    for (const char *at = shown; (at = strstr(at, "[=]")); at++) {
-        json_t *value = json_loads(at + 3, JSON_DISABLE_EOF_CHECK, NULL);
-        n_calls -= json_is_object(value);
-        json_decref(value);
-    }
-    return n_calls == 0;
 }
 
 Test(reader, damaged_replies_read_the_same_in_any_pieces) {
@@ -397,24 +264,8 @@ Test(reader, damaged_replies_read_the_same_in_any_pieces) {
     stop_string = "b\n";
     int n_calls = 0;
     for (uint64_t seed = 0; seed < 900; seed++) {
-        options.format = TOOL_FORMAT_XML + seed % 3;
-        struct buf whole = requoted(replies[options.format]), text = {0}, first = {0};
-        for (uint64_t at = 0, i = 0; at < whole.n_bytes; at++, i++) {
-            if (random_at(seed, i) % 60 == 0) at = random_at(~seed, i) % whole.n_bytes;
-            buf_add_char(&text, whole.data[at]);
-        }
-        struct reading r;
-        open_reading(&r);
-        buf_add_string(&first, read_all(&r, &text, 1, 1));
-        n_calls += r.reader.n_calls;
-        if (!has_objects(buf_text(&first), r.reader.n_calls) ||
-            strcmp(read_all(&r, &text, 0, -(int)seed), buf_text(&first)) != 0 ||
-            strcmp(read_all(&r, &text, text.n_bytes, 1), buf_text(&first)) != 0)
-            cr_assert_fail("%s\ngave %s\nand %s", text.data, first.data, r.shown.data);
-        close_reading(&r);
-        buf_free(&whole);
-        buf_free(&text);
-        buf_free(&first);
+        reading_options.format = TOOL_FORMAT_XML + seed % 3;
+        n_calls += read_damaged(replies[reading_options.format], seed);
     }
     cr_expect_gt(n_calls, 300);
 }
@@ -422,7 +273,7 @@ Test(reader, damaged_replies_read_the_same_in_any_pieces) {
 Test(reader, long_and_deep_text_that_is_no_call_comes_back_whole) {
     static const char *const units[] = {"<tool_call><function=f><parameter=s>\n", " ", "<", "[",
                                         "\n</parameter>"};
-    options.thinking.phase = THINKING_REASONING;
+    reading_options.thinking.phase = THINKING_REASONING;
     for (size_t i = 0; i < COUNT_OF(units); i++) {
         struct buf text = requoted("<tool_call><function=f><parameter=list>\n");
         while (text.n_bytes < 200000) buf_add_string(&text, units[i]);

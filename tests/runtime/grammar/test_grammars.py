@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from python_calls import CLOSE, OPEN, parse_calls
 from schemas import (
     BOOLEAN,
     CASES,
@@ -25,12 +26,13 @@ from schemas import (
 )
 from vocabularies import write_gguf
 
-XML, HERMES, LLAMA3 = 1, 2, 3
+XML, HERMES, LLAMA3, NEMOTRON, PYTHON = range(1, 6)
 
 PIECES = [
     *'""""{}[],,::  \n\n\t\\\\/-+.eE0123456789abcxyzAZ@<>=',
     *["true", "null", "\\u", "\\ud83d", "\\ude00", "00e9", "é", "😀", "漢", "ab", "name", "kind"],
     *["</", "parameter", "\n</parameter>", "<tool_call>", "a" * 17, " " * 20],
+    *["'", "'", "\\'", "')", "='", "True"],
 ]
 
 
@@ -406,8 +408,30 @@ def read_json_call(rest, before, key, after):
     return call["name"], call[key], rest[end + len(after) :]
 
 
+def between(before, reply, after):
+    assert reply.startswith(before) and reply.endswith(after)
+    return reply[len(before) : -len(after)]
+
+
 def read_calls(tool_format, reply, parameters):
-    found, rest = [], "\n" + reply.lstrip()
+    reply = reply.lstrip().removesuffix("\n")
+    if tool_format == PYTHON:
+        # Python knows no "\/", which JSON has between double quotes, and only some keywords.
+        tokens = r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|(?P<key>[\w.-]+)="""
+        keys = {}
+
+        def mend(found):
+            if found["key"]:
+                return keys.setdefault(found["key"], f"k{len(keys)}") + "="
+            return ascii(json.loads(found[0])) if found[0][0] == '"' else found[0]
+
+        made = parse_calls(re.sub(tokens, mend, between(OPEN, reply, CLOSE)))
+        names = {short: key for key, short in keys.items()}
+        return [[name, {names[k]: v for k, v in arguments.items()}] for name, arguments in made]
+    if tool_format == NEMOTRON:
+        made = json.loads(between("<TOOLCALL>", reply, "</TOOLCALL>"))
+        return [[call["name"], call["arguments"]] for call in made]
+    found, rest = [], "\n" + reply
     while rest:
         assert rest[0] == "\n"
         if tool_format == XML:
@@ -420,7 +444,7 @@ def read_calls(tool_format, reply, parameters):
     return found
 
 
-@pytest.mark.parametrize("tool_format", [XML, HERMES, LLAMA3])
+@pytest.mark.parametrize("tool_format", [XML, HERMES, LLAMA3, NEMOTRON, PYTHON])
 def test_random_calls_name_a_tool_and_fit_its_schema(run, tool_format):
     results = run(
         [
@@ -455,6 +479,36 @@ def test_a_raw_value_holds_anything_but_a_line_that_starts_with_its_end(run):
     bad = [write("a\n</parameter>b"), write("</parameter>"), xml_call("weather"), xml_call("x")]
 
     assert accepted(run, calls(XML, TOOLS), good + bad) == good
+
+
+def test_python_s_values_may_be_written_as_its_repr_or_as_json(run):
+    made = {"at": {"lat": 1.5}, "days": [1], "brief": True}
+    keywords = [", ".join(f"{k}={f(v)}" for k, v in made.items()) for f in (repr, json.dumps)]
+    good = [f"[weather({text})]" for text in keywords]
+    good += [f"[now(), write(path='/a',content={c!r}, mode='a\\nb')]" for c in ["", "'", "'\"\\"]]
+    bad = ["[]", "[now(a=1)]", "[weather()]", "[weather([1])]", "[weather(days=[1], brief=1)]"]
+    bad += [f"[write(path='/a', content={c}, mode='w')]" for c in ["'a'b'", "'\\/'", "'a\""]]
+    job = calls(PYTHON, TOOLS, parallel_calls=True)
+
+    found = accepted(run, job, [OPEN + text + CLOSE for text in good + bad])
+
+    assert found == [OPEN + text + CLOSE for text in good]
+
+
+def test_an_answer_beside_python_s_calls_is_json(run):
+    job = calls(PYTHON, TOOLS) | strictly(array({}))
+
+    assert accepted(run, job, ['["a", true]', "['a']", "[True]"]) == ['["a", true]']
+
+
+def test_a_key_that_cannot_be_a_keyword_is_left_out_unless_the_tool_is_strict(run):
+    loose = tool("f", record(**{"a=b": NULL, "-c": NULL}))
+    good = f"{OPEN}[f(-c=None)]{CLOSE}"
+
+    [refusal] = run([calls(PYTHON, [{"function": loose["function"] | {"strict": True}}])])
+
+    assert accepted(run, calls(PYTHON, [loose]), [good]) == [good]
+    assert '"a=b" cannot be a keyword' in refusal["error"]
 
 
 def test_a_count_of_parameters_and_one_of_items_do_not_mix(run):

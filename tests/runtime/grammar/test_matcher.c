@@ -114,7 +114,8 @@ Test(matcher, the_call_of_a_named_tool_without_parameters_is_forced) {
 
     cr_expect_str_eq(forced(99), "tool_call>\n<function=now>\n</function>\n</tool_call>");
 
-    cr_expect(take(forced(99)) && must_end());
+    cr_expect(take(forced(99)) && matcher_may_end(m));
+    cr_expect(take("\n") && must_end(), "some models end a turn so");
 }
 
 Test(matcher, a_string_takes_exactly_valid_utf8) {
