@@ -53,12 +53,15 @@ static bool ends_reply(const struct pawl_request *r, int32_t token) {
     return !r->sampling.ignore_eos && setup_is_end_token(r->setup, token);
 }
 
-static void read_token(struct pawl_request *r, int32_t token, bool may_stop) {
+static void read_token(struct pawl_request *r, int position, bool may_stop) {
+    const int32_t token = r->tokens[position];
     if (ends_reply(r, token)) return;
     const struct tokenizer *t = r->setup->tokenizer;
     size_t n_bytes;
     const char *bytes = thinking_token_bytes(t, token, &n_bytes);
     if (!r->is_chat && tokenizer_is_control(t, token)) n_bytes = 0;
+    if (r->drops_prefix_space && position == r->stats.n_prompt_tokens && n_bytes && *bytes == ' ')
+        bytes++, n_bytes--;
     reader_add(&r->reader, bytes, n_bytes, may_stop);
 }
 
@@ -93,7 +96,7 @@ static void emit_token(struct pawl_request *r, const struct batch_result *result
     const bool is_last = ends || (!escapes && (loops || n_reply == r->sampling.max_tokens));
 
     parts_clear(&r->reader.parts);
-    read_token(r, token, may_stop);
+    read_token(r, r->n_tokens - 1, may_stop);
     if (is_last) reader_end(&r->reader);
     if (!finish_reading(r))
         r->stats.stop = PAWL_STOP_ERROR;
@@ -125,8 +128,7 @@ void emit_result(struct pawl_request *r, const struct batch_result *result) {
 /* Reads the reply's tokens again, which leaves the parts of them all. */
 static bool read_again(struct pawl_request *r, size_t *n_sent_bytes) {
     reader_restart(&r->reader);
-    for (int at = r->stats.n_prompt_tokens; at < r->n_tokens; at++)
-        read_token(r, r->tokens[at], false);
+    for (int at = r->stats.n_prompt_tokens; at < r->n_tokens; at++) read_token(r, at, false);
     *n_sent_bytes = r->reader.parts.answer.n_bytes;
     return finish_reading(r);
 }

@@ -305,6 +305,10 @@ struct pawl_tokens {
 enum pawl_text_flags {
     PAWL_TEXT_ADD_SPECIAL = 1, /* tokenising: add what the model puts around a text, such as BOS */
     PAWL_TEXT_CONTROL = 2,     /* read "<|im_end|>" and the like as control tokens; write them */
+
+    /* The text goes on from other text. Without this, a SentencePiece-style vocabulary puts a space
+     * before a text when tokenising, and takes one off when detokenising. */
+    PAWL_TEXT_CONTINUES = 4,
 };
 
 bool pawl_tokenize(const struct pawl_engine *engine, struct pawl_tokens *out, const char *text,
@@ -427,6 +431,10 @@ struct pawl_rules_options {
     int thinking_token_budget; /* the most tokens of reasoning; -1, the default, for no limit */
     int max_tool_call_tokens;  /* ends a reply whose call grows longer; 0 for no limit */
     int max_tool_call_repeats; /* ends one that makes the same call more often; 0 for no limit */
+
+    /* As in pawl_chat. A reply that starts a message loses the space that a SentencePiece-style
+     * vocabulary puts before a text; one that continues a message keeps it. */
+    bool continue_final_message;
 };
 
 void pawl_rules_options_init(struct pawl_rules_options *options, size_t size);

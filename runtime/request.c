@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "base/utf8.h"
 #include "base/util.h"
 #include "runtime/rules.h"
@@ -119,11 +120,21 @@ static void settle_sampling(struct pawl_sampling *sampling, int room) {
         sampling->seed = (int64_t)(clock_ms() * 1e6);
 }
 
+/* A template that ends in white space has already parted the message from what is before it. */
+static bool expects_prefix_space(const struct pawl_request *r) {
+    size_t n_bytes;
+    const char *last = tokenizer_bytes(r->setup->tokenizer, r->tokens[r->n_tokens - 1], &n_bytes);
+    return tokenizer_prefixes_space(r->setup->tokenizer) &&
+           !(n_bytes && text_is_space(last[n_bytes - 1]));
+}
+
 static bool start_reader(struct pawl_request *r, const struct pawl_request_options *opt,
                          struct pawl_error *err) {
     const struct pawl_rules *rules = opt->rules;
     struct reader_options reading = {0};
     r->is_chat = rules && rules->options.is_chat;
+    r->drops_prefix_space =
+        r->is_chat && !rules->options.continue_final_message && expects_prefix_space(r);
     if (r->is_chat)
         reading = (struct reader_options){
             .thinking = thinking_start(r->setup->tokenizer, r->tokens, r->n_tokens),

@@ -39,6 +39,7 @@ struct pawl_request {
     struct loops loops;
     struct reader reader;
     bool is_chat;
+    bool drops_prefix_space; /* a space that starts the reply is no part of its text */
     struct draft_sequence draft;
     struct cache_sequence cache;
     struct sched_sequence sched;

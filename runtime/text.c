@@ -22,6 +22,7 @@ bool pawl_tokenize(const struct pawl_engine *e, struct pawl_tokens *out, const c
     const struct tokenizer_input input = {.text = text,
                                           .n_bytes = n_bytes,
                                           .add_special = flags & PAWL_TEXT_ADD_SPECIAL,
+                                          .continues = flags & PAWL_TEXT_CONTINUES,
                                           .plain = &whole,
                                           .n_plain = !(flags & PAWL_TEXT_CONTROL)};
     struct token_list list = {0};
@@ -60,6 +61,9 @@ char *pawl_detokenize(const struct pawl_engine *e, size_t *n_bytes, const int32_
         if (flags & PAWL_TEXT_CONTROL || !tokenizer_is_control(e->setup.tokenizer, ids[i]))
             buf_add(&bytes, token, n);
     }
+    if (!(flags & PAWL_TEXT_CONTINUES) && tokenizer_prefixes_space(e->setup.tokenizer) &&
+        buf_text(&bytes)[0] == ' ')
+        buf_consume(&bytes, 1);
     buf_reserve(&text, bytes.n_bytes);
     utf8_repair(&text, bytes.data, bytes.n_bytes, true);
     if (!buf_check(&bytes, err) || !buf_check(&text, err)) buf_free(&text);

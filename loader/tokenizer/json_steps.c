@@ -1,5 +1,6 @@
 #include "loader/tokenizer/json_steps.h"
 
+#include "base/text.h"
 #include "base/util.h"
 
 #include <string.h>
@@ -17,7 +18,7 @@ struct stage {
     struct {
         const char *type;
         bool (*read)(struct reader *r, const json_t *step); /* NULL if it leaves ids alone */
-    } kinds[4];
+    } kinds[5];
 };
 
 static const char *get_text(const json_t *object, const char *key) {
@@ -31,7 +32,41 @@ static bool get_flag(const json_t *object, const char *key) {
 
 static bool read_nfc(struct reader *r, const json_t *step) {
     (void)step;
-    r->tokenizer->nfc = true;
+    r->tokenizer->normalizer.nfc = true;
+    return true;
+}
+
+static bool has_text(const json_t *object, const char *key, const char *text) {
+    const json_t *value = json_object_get(object, key);
+    return json_is_string(value) &&
+           text_is(json_string_value(value), json_string_length(value), text);
+}
+
+static bool read_prepend(struct reader *r, const json_t *step) {
+    enum spacing_prefix *prefix = r->tokenizer->normalizer.spacing.prefix;
+    if (!has_text(step, "prepend", SPACING_MARK) || prefix[PLACE_START])
+        return error_set(r->err, PAWL_BAD_MODEL,
+                         "the normalizer \"Prepend\" is supported only for one \"" SPACING_MARK
+                         "\"");
+    prefix[PLACE_START] = prefix[PLACE_AFTER_ADDED_TOKEN] = PREFIX_ALWAYS;
+    return true;
+}
+
+/* The second use makes up for Metaspace, which adds no prefix to a text that starts with a space.
+ */
+static bool read_replace(struct reader *r, const json_t *step) {
+    struct spacing *s = &r->tokenizer->normalizer.spacing;
+    const json_t *pattern = json_object_get(step, "pattern");
+    if (has_text(pattern, "String", " ") && has_text(step, "content", SPACING_MARK))
+        s->marks_spaces = true;
+    else if (has_text(pattern, "Regex", "\\A" SPACING_MARK) &&
+             has_text(step, "content", SPACING_MARK SPACING_MARK) && s->marks_spaces &&
+             !s->prefix[PLACE_START])
+        s->prefix[PLACE_START] = s->prefix[PLACE_AFTER_ADDED_TOKEN] = PREFIX_IF_PRESENT;
+    else
+        return error_set(
+            r->err, PAWL_BAD_MODEL,
+            "the normalizer \"Replace\" is supported only to write spaces as \"" SPACING_MARK "\"");
     return true;
 }
 
@@ -83,6 +118,23 @@ static bool read_byte_level(struct reader *r, const json_t *step) {
     return true;
 }
 
+/* Older files have `add_prefix_space` in place of `prepend_scheme`, and always split. */
+static bool read_metaspace(struct reader *r, const json_t *step) {
+    struct spacing *spacing = &r->tokenizer->metaspace;
+    if (!has_text(step, "replacement", SPACING_MARK) || r->tokenizer->pretokenizer.n_steps ||
+        spacing->marks_spaces)
+        return error_set(r->err, PAWL_BAD_MODEL,
+                         "the pre_tokenizer \"Metaspace\" is supported only as the first step, and "
+                         "with the replacement \"" SPACING_MARK "\"");
+    const char *scheme = get_text(step, "prepend_scheme");
+    if (!*scheme)
+        scheme = json_is_false(json_object_get(step, "add_prefix_space")) ? "never" : "always";
+    if (!spacing_set_scheme(spacing, scheme, strlen(scheme), r->err)) return false;
+
+    const struct split_rule rule = {.behavior = SPLIT_MERGED_WITH_NEXT};
+    return json_is_false(json_object_get(step, "split")) || add_split(r, SPACING_MARK, true, rule);
+}
+
 static bool add_template_ids(struct reader *r, struct token_list *out, const json_t *step,
                              const char *name) {
     const json_t *entry = json_object_get(json_object_get(step, "special_tokens"), name);
@@ -117,10 +169,15 @@ static bool read_template(struct reader *r, const json_t *step) {
 }
 
 static const struct stage stages[] = {
-    {"normalizer", "normalizers", {{"NFC", read_nfc}}},
+    {"normalizer",
+     "normalizers",
+     {{"NFC", read_nfc}, {"Prepend", read_prepend}, {"Replace", read_replace}}},
     {"pre_tokenizer",
      "pretokenizers",
-     {{"Split", read_split}, {"Digits", read_digits}, {"ByteLevel", read_byte_level}}},
+     {{"Split", read_split},
+      {"Digits", read_digits},
+      {"ByteLevel", read_byte_level},
+      {"Metaspace", read_metaspace}}},
     {"post_processor", "processors", {{"TemplateProcessing", read_template}, {"ByteLevel", NULL}}},
 };
 
@@ -144,7 +201,14 @@ bool json_steps_read(struct tokenizer *t, const json_t *root, struct pawl_error 
     struct reader r = {.tokenizer = t, .err = err};
     for (const struct stage *stage = stages; stage < stages + COUNT_OF(stages); stage++)
         if (!read_step(&r, stage, json_object_get(root, stage->key))) return false;
-    return r.is_byte_level || error_set(err, PAWL_BAD_MODEL,
-                                        "the pre_tokenizer has no ByteLevel step; pawl reads only "
-                                        "byte-level BPE");
+
+    const bool marks_spaces = t->normalizer.spacing.marks_spaces || t->metaspace.marks_spaces;
+    t->vocab.alphabet = marks_spaces ? VOCAB_PIECES : VOCAB_BYTE_LEVEL;
+    if (r.is_byte_level && (marks_spaces || spacing_is_used(&t->normalizer.spacing)))
+        return error_set(err, PAWL_BAD_MODEL,
+                         "ByteLevel is not supported together with Metaspace, Prepend or Replace");
+    return r.is_byte_level || marks_spaces ||
+           error_set(err, PAWL_BAD_MODEL,
+                     "there is no ByteLevel, Metaspace or Replace step; pawl reads only byte-level "
+                     "and SentencePiece-style BPE");
 }

@@ -5,8 +5,8 @@
 
 #include "loader/tokenizer/parts.h"
 
-/* `root` is the file's top object. The ids in t->prefix and t->suffix are not yet checked against
- * the vocabulary. */
+/* `root` is the file's top object. This also chooses the vocabulary's alphabet. The ids in
+ * t->prefix and t->suffix are not yet checked against the vocabulary. */
 bool json_steps_read(struct tokenizer *t, const json_t *root, struct pawl_error *err);
 
 #endif

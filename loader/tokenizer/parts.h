@@ -5,12 +5,14 @@
 
 #include "loader/tokenizer/added.h"
 #include "loader/tokenizer/bpe.h"
+#include "loader/tokenizer/normalizer.h"
 #include "loader/tokenizer/pretokenizer.h"
 
 struct tokenizer {
     struct added_set raw_tokens; /* sought in the text as it comes; has every control token */
-    bool nfc;
+    struct normalizer normalizer;
     struct added_set normalized_tokens;
+    struct spacing metaspace;
     struct pretokenizer pretokenizer;
     struct bpe bpe;
     struct token_list prefix, suffix; /* put around a text by add_special */

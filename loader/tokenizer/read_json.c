@@ -2,9 +2,9 @@
  * tokenizer_config.json lists. */
 #include "base/file.h"
 #include "base/text.h"
+#include "base/util.h"
 #include "loader/tokenizer/json_cursor.h"
 #include "loader/tokenizer/json_steps.h"
-#include "loader/tokenizer/nfc.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -66,13 +66,22 @@ static bool outline_file(struct outline *o, const struct file_map *file, struct 
     return json_cursor_check(&c, err) && buf_check(&o->text, err);
 }
 
+/* Older files do not name their model. */
+static const char *guess_type(const struct outline *o) {
+    if (json_object_get(o->model, "unk_id")) return "Unigram";
+    return json_object_get(o->model, "max_input_chars_per_word") ? "WordPiece" : NULL;
+}
+
 static bool check_model(const struct outline *o, struct pawl_error *err) {
     static const char *const options[] = {"dropout", "continuing_subword_prefix",
                                           "end_of_word_suffix", NULL};
     const char *type = json_string_value(json_object_get(o->model, "type"));
+    if (!type && o->vocab.text && !o->merges.text) type = guess_type(o);
     if (type && strcmp(type, "BPE") != 0)
         return error_set(err, PAWL_BAD_MODEL,
-                         "the model \"%s\" is not supported; pawl reads byte-level BPE", type);
+                         "the tokenizer model \"%s\" is not supported, and cannot be converted; "
+                         "choose a model whose tokenizer is BPE, byte-level or SentencePiece-style",
+                         type);
     if (!o->vocab.text || !o->merges.text)
         return error_set(err, PAWL_BAD_MODEL, "model.%s is missing",
                          o->vocab.text ? "merges" : "vocab");
@@ -82,13 +91,6 @@ static bool check_model(const struct outline *o, struct pawl_error *err) {
             return error_set(err, PAWL_BAD_MODEL, "model.%s is not supported", *key);
     }
     return true;
-}
-
-static bool read_steps(struct tokenizer *t, const struct outline *o, struct pawl_error *err) {
-    if (json_steps_read(t, o->root, err)) return true;
-    if (json_is_true(json_object_get(o->model, "byte_fallback")))
-        error_context(err, "this is a SentencePiece-style vocabulary");
-    return false;
 }
 
 static bool read_vocab(struct tokenizer *t, struct outline *o, struct pawl_error *err) {
@@ -117,9 +119,30 @@ static void read_merge(struct buf *out, struct json_cursor *c) {
     }
 }
 
+static bool read_options(struct bpe_options *out, const struct vocab *v, struct outline *o,
+                         struct pawl_error *err) {
+    out->ignore_merges = json_is_true(json_object_get(o->model, "ignore_merges"));
+    if (v->alphabet == VOCAB_BYTE_LEVEL) return true;
+    out->byte_fallback = json_is_true(json_object_get(o->model, "byte_fallback"));
+    out->fuse_unknown = json_is_true(json_object_get(o->model, "fuse_unk"));
+    const char *unknown = json_string_value(json_object_get(o->model, "unk_token"));
+    if (!unknown) return true;
+
+    buf_truncate(&o->text, 0);
+    vocab_unspell(v, &o->text, unknown, strlen(unknown));
+    out->unknown_id = vocab_find(v, buf_text(&o->text), o->text.n_bytes);
+    out->has_unknown = out->unknown_id >= 0;
+    return buf_check(&o->text, err) &&
+           (out->has_unknown || out->byte_fallback ||
+            error_set(err, PAWL_BAD_MODEL, "the unk_token \"%s\" is not in the vocabulary",
+                      unknown));
+}
+
 static bool read_merges(struct tokenizer *t, struct outline *o, struct pawl_error *err) {
-    const bool ignore_merges = json_is_true(json_object_get(o->model, "ignore_merges"));
-    if (!bpe_init(&t->bpe, &t->vocab, o->n_merges, ignore_merges, err)) return false;
+    struct bpe_options options = {0};
+    if (!read_options(&options, &t->vocab, o, err) ||
+        !bpe_init(&t->bpe, &t->vocab, o->n_merges, options, err))
+        return false;
     struct json_cursor *c = &o->merges;
     json_cursor_open(c, '[');
     while (json_cursor_item(c)) {
@@ -129,6 +152,21 @@ static bool read_merges(struct tokenizer *t, struct outline *o, struct pawl_erro
         if (!bpe_add_merge(&t->bpe, buf_text(&o->text), o->text.n_bytes, err)) return false;
     }
     return json_cursor_check(c, err);
+}
+
+/* A token that is matched together with a prefix space also stands for that space. */
+static bool put_normalized(struct tokenizer *t, int64_t id, const char *text, size_t n_bytes,
+                           struct added_token token, struct pawl_error *err) {
+    struct buf normal = {0}, spare = {0};
+    buf_add(&normal, text, n_bytes);
+    bool ok = normalizer_run(&t->normalizer, &normal, &spare, PLACE_START, err);
+    if (ok && spacing_is_used(&t->normalizer.spacing) && !vocab_has(&t->vocab, id))
+        text = normal.data, n_bytes = normal.n_bytes;
+    ok = ok && vocab_set_added(&t->vocab, id, text, n_bytes, false, err) &&
+         added_put(&t->normalized_tokens, normal.data, normal.n_bytes, token, err);
+    buf_free(&normal);
+    buf_free(&spare);
+    return ok;
 }
 
 static bool read_added_token(struct tokenizer *t, int64_t id, const json_t *entry,
@@ -146,17 +184,12 @@ static bool read_added_token(struct tokenizer *t, int64_t id, const json_t *entr
         .lstrip = json_is_true(json_object_get(entry, "lstrip")),
         .rstrip = json_is_true(json_object_get(entry, "rstrip")),
     };
-    if (!vocab_set_added(&t->vocab, id, text, n_bytes, token.is_control, err)) return false;
 
     /* Control tokens are sought in the raw text, so that normalising a text cannot make one. */
-    if (token.is_control || json_is_false(json_object_get(entry, "normalized")))
-        return added_put(&t->raw_tokens, text, n_bytes, token, err);
-    if (!t->nfc) return added_put(&t->normalized_tokens, text, n_bytes, token, err);
-    struct buf normal = {0};
-    const bool ok = nfc_normalize(&normal, text, n_bytes, err) &&
-                    added_put(&t->normalized_tokens, normal.data, normal.n_bytes, token, err);
-    buf_free(&normal);
-    return ok;
+    if (!token.is_control && !json_is_false(json_object_get(entry, "normalized")))
+        return put_normalized(t, id, text, n_bytes, token, err);
+    return vocab_set_added(&t->vocab, id, text, n_bytes, token.is_control, err) &&
+           added_put(&t->raw_tokens, text, n_bytes, token, err);
 }
 
 /* `configured` is tokenizer_config.json's table by id, or NULL. Its entries take precedence. */
@@ -199,7 +232,7 @@ static bool read_file(struct tokenizer *t, const char *path, json_t *configured_
     if (!file_map(&file, path, err)) return false;
     struct outline o = {0};
     const bool ok =
-        outline_file(&o, &file, err) && check_model(&o, err) && read_steps(t, &o, err) &&
+        outline_file(&o, &file, err) && check_model(&o, err) && json_steps_read(t, o.root, err) &&
         read_vocab(t, &o, err) &&
         read_added_tokens(t, json_object_get(o.root, "added_tokens"), configured_tokens, err) &&
         vocab_index(&t->vocab, err) && read_merges(t, &o, err) && check_ids(t, &t->prefix, err) &&
@@ -211,6 +244,23 @@ static bool read_file(struct tokenizer *t, const char *path, json_t *configured_
     return ok || error_context(err, "%s", path);
 }
 
+static void explain_missing(const char *folder, const char *path, struct pawl_error *err) {
+    static const char *const others[] = {"tokenizer.model", "tekken.json", "vocab.json"};
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        char *other = mem_printf(err, "%s/%s", folder, others[i]);
+        if (!other) return;
+        const bool exists = file_exists(other);
+        mem_free(other);
+        if (!exists) continue;
+        error_set(err, PAWL_BAD_MODEL,
+                  "%s is missing, and pawl does not read %s; use a GGUF file, which llama.cpp's "
+                  "convert_hf_to_gguf.py can make, or copy tokenizer.json from the base model",
+                  path, others[i]);
+        return;
+    }
+    error_set(err, PAWL_BAD_MODEL, "%s is missing; is the download complete?", path);
+}
+
 bool tokenizer_read_json(struct tokenizer *t, const char *folder, struct pawl_error *err) {
     char *path = mem_printf(err, "%s/tokenizer.json", folder);
     if (!path) return false;
@@ -218,10 +268,7 @@ bool tokenizer_read_json(struct tokenizer *t, const char *folder, struct pawl_er
     if (file_exists(path))
         config = json_parse_optional(folder, "tokenizer_config.json", err);
     else
-        error_set(
-            err, PAWL_BAD_MODEL,
-            "%s is missing; pawl reads neither vocab.json nor SentencePiece's tokenizer.model",
-            path);
+        explain_missing(folder, path, err);
     const bool ok =
         config && read_file(t, path, json_object_get(config, "added_tokens_decoder"), err);
     json_decref(config);

@@ -1,10 +1,9 @@
 #include "loader/tokenizer/tokenizer.h"
 
 #include "base/utf8.h"
-#include "loader/tokenizer/nfc.h"
 #include "loader/tokenizer/parts.h"
 
-/* Repair or NFC can triple a text, and a word must stay under 2 GiB. */
+/* Repair, NFC or the marking of spaces can triple a text, and a word must stay under 2 GiB. */
 #define MAX_TEXT_BYTES ((size_t)512 << 20)
 
 struct tokenizer *tokenizer_create(const struct checkpoint *c, struct pawl_error *err) {
@@ -31,7 +30,8 @@ void tokenizer_destroy(struct tokenizer *t) {
 struct encoder {
     const struct tokenizer *tokenizer;
     struct token_list *out;
-    struct buf repaired, normalized;
+    enum spacing_place place; /* of the text that is next to be encoded */
+    struct buf normalized, spare;
     struct pattern_matcher *matcher;
     struct bpe_scratch scratch;
 };
@@ -49,6 +49,7 @@ static bool encode_added(struct encoder *e, const struct added_set *set, struct 
         if (end > start && !next_stage(e, search.text + start, end - start, err)) return false;
         if (id < 0) return true;
         if (!token_list_add(e->out, id, err)) return false;
+        e->place = PLACE_AFTER_ADDED_TOKEN;
     }
 }
 
@@ -59,21 +60,22 @@ static bool encode_word(void *encoder, const char *word, size_t n_bytes, struct 
 
 static bool encode_words(struct encoder *e, const char *text, size_t n_bytes,
                          struct pawl_error *err) {
+    if (spacing_is_used(&e->tokenizer->metaspace)) {
+        buf_truncate(&e->spare, 0);
+        spacing_apply(&e->tokenizer->metaspace, &e->spare, text, n_bytes, e->place);
+        if (!buf_check(&e->spare, err)) return false;
+        text = e->spare.data, n_bytes = e->spare.n_bytes;
+    }
     const struct word_sink sink = {encode_word, e};
     return pretokenizer_split(&e->tokenizer->pretokenizer, &sink, text, n_bytes, e->matcher, err);
 }
 
 static bool encode_raw(struct encoder *e, const char *text, size_t n_bytes,
                        struct pawl_error *err) {
-    struct buf *clean = &e->repaired;
+    struct buf *clean = &e->normalized;
     buf_truncate(clean, 0);
     utf8_repair(clean, text, n_bytes, true);
-    if (!buf_check(clean, err)) return false;
-    if (e->tokenizer->nfc) {
-        buf_truncate(&e->normalized, 0);
-        if (!nfc_normalize(&e->normalized, clean->data, clean->n_bytes, err)) return false;
-        clean = &e->normalized;
-    }
+    if (!normalizer_run(&e->tokenizer->normalizer, clean, &e->spare, e->place, err)) return false;
     const struct added_search search = {.text = clean->data, .n_bytes = clean->n_bytes};
     return encode_added(e, &e->tokenizer->normalized_tokens, search, encode_words, err);
 }
@@ -91,13 +93,16 @@ bool tokenizer_encode(const struct tokenizer *t, struct token_list *out,
     if (in->n_bytes > MAX_TEXT_BYTES)
         return error_set(err, PAWL_BAD_INPUT, "a text of %zu bytes is too long; the limit is %zu",
                          in->n_bytes, MAX_TEXT_BYTES);
-    struct encoder e = {.tokenizer = t, .out = out, .matcher = pattern_matcher_create(err)};
+    struct encoder e = {.tokenizer = t,
+                        .out = out,
+                        .place = in->continues ? PLACE_AFTER_TEXT : PLACE_START,
+                        .matcher = pattern_matcher_create(err)};
     const struct added_search search = {
         .text = in->text, .n_bytes = in->n_bytes, .plain = in->plain, .n_plain = in->n_plain};
     const bool ok = e.matcher && (!in->add_special || add_all(out, &t->prefix, err)) &&
                     encode_added(&e, &t->raw_tokens, search, encode_raw, err) &&
                     (!in->add_special || add_all(out, &t->suffix, err));
-    buf_free(&e.repaired);
+    buf_free(&e.spare);
     buf_free(&e.normalized);
     pattern_matcher_destroy(e.matcher);
     bpe_scratch_free(&e.scratch);
@@ -110,6 +115,10 @@ const char *tokenizer_bytes(const struct tokenizer *t, int32_t id, size_t *n_byt
     const bool exists = vocab_has(&t->vocab, id);
     *n_bytes = exists ? t->vocab.tokens[id].n_bytes : 0;
     return exists ? vocab_bytes(&t->vocab, id) : "";
+}
+
+bool tokenizer_prefixes_space(const struct tokenizer *t) {
+    return t->normalizer.spacing.prefix[PLACE_START] || t->metaspace.prefix[PLACE_START];
 }
 
 bool tokenizer_is_added(const struct tokenizer *t, int32_t id) {

@@ -1,4 +1,5 @@
-/* tokenizer.h: byte-level BPE, as defined by a model's tokenizer.json or GGUF metadata.
+/* tokenizer.h: BPE over bytes or over SentencePiece's pieces, as defined by a model's
+ * tokenizer.json or GGUF metadata.
  *
  * An added token is matched whole in the text, before BPE. A control token is an added token that
  * the model marks as special, such as <|im_end|>; <think> is usually added but no control token.
@@ -32,6 +33,7 @@ struct tokenizer_input {
     const char *text; /* may hold NULs; invalid bytes are read as U+FFFD */
     size_t n_bytes;
     bool add_special; /* add what the model puts around a text, such as BOS */
+    bool continues;   /* it goes on from other text, so it gets no prefix space */
 
     /* Parts of the text that must stay text: no control token that overlaps one is matched.
      * In order, and disjoint. They do not otherwise affect how the text is split. */
@@ -53,6 +55,10 @@ int tokenizer_size(const struct tokenizer *t);
 /* The bytes that a token stands for, which need not be whole characters. Empty for an id that has
  * no token, padding included. */
 const char *tokenizer_bytes(const struct tokenizer *t, int32_t id, size_t *n_bytes);
+
+/* Whether encoding puts a space before a text, as SentencePiece does. The first token's bytes then
+ * have that space, which whoever decodes a whole text must drop. */
+bool tokenizer_prefixes_space(const struct tokenizer *t);
 
 bool tokenizer_is_added(const struct tokenizer *t, int32_t id);
 bool tokenizer_is_control(const struct tokenizer *t, int32_t id);

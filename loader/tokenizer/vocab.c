@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/utf8.h"
 #include "base/util.h"
+#include "loader/tokenizer/spacing.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -17,7 +18,7 @@ static int spelt_byte(uint32_t code) {
     return code == 0x143 ? 0xad : -1;
 }
 
-bool vocab_unspell(struct buf *out, const char *text, size_t n_bytes) {
+static bool unspell_byte_level(struct buf *out, const char *text, size_t n_bytes) {
     if (!buf_reserve(out, n_bytes)) return false;
     size_t end = out->n_bytes;
     for (size_t i = 0; i < n_bytes;) {
@@ -36,6 +37,28 @@ bool vocab_unspell(struct buf *out, const char *text, size_t n_bytes) {
     return true;
 }
 
+bool vocab_unspell(const struct vocab *v, struct buf *out, const char *text, size_t n_bytes) {
+    if (v->alphabet == VOCAB_BYTE_LEVEL) return unspell_byte_level(out, text, n_bytes);
+    const bool is_spelt = !memchr(text, ' ', n_bytes);
+    if (is_spelt)
+        spacing_unmark(out, text, n_bytes);
+    else
+        buf_add(out, text, n_bytes);
+    return is_spelt;
+}
+
+static int hex_digit(char c) {
+    if (c >= '0' && c <= '9') return c - '0';
+    return c >= 'A' && c <= 'F' ? c - 'A' + 10 : -1;
+}
+
+/* The byte that a piece such as <0x0A> names, or -1. */
+static int fallback_byte(const char *text, size_t n_bytes) {
+    if (n_bytes != strlen("<0x0A>") || memcmp(text, "<0x", 3) != 0 || text[5] != '>') return -1;
+    const int high = hex_digit(text[3]), low = hex_digit(text[4]);
+    return high >= 0 && low >= 0 ? 16 * high + low : -1;
+}
+
 /* Gives `id` the bytes that were appended from `start` on. */
 static bool place(struct vocab *v, int64_t id, size_t start, bool is_spelt,
                   struct pawl_error *err) {
@@ -49,7 +72,7 @@ static bool place(struct vocab *v, int64_t id, size_t start, bool is_spelt,
                          n_bytes);
     if (!mem_grow(&v->tokens, &v->capacity, n_needed, sizeof *v->tokens, err)) return false;
     while (v->n_tokens < n_needed) v->tokens[v->n_tokens++] = (struct vocab_token){0};
-    v->tokens[id] = (struct vocab_token){(uint32_t)start, (uint16_t)n_bytes, is_spelt, false};
+    v->tokens[id] = (struct vocab_token){(uint32_t)start, (uint16_t)n_bytes, .is_spelt = is_spelt};
     return true;
 }
 
@@ -62,14 +85,19 @@ bool vocab_set(struct vocab *v, int64_t id, const char *text, size_t n_bytes,
     if (vocab_has(v, id))
         return error_set(err, PAWL_BAD_MODEL, "two tokens have the id %" PRId64, id);
     const size_t start = v->bytes.n_bytes;
-    const bool is_spelt = vocab_unspell(&v->bytes, text, n_bytes);
-    return place(v, id, start, is_spelt, err);
+    const int byte = v->alphabet == VOCAB_PIECES ? fallback_byte(text, n_bytes) : -1;
+    if (byte < 0) return place(v, id, start, vocab_unspell(v, &v->bytes, text, n_bytes), err);
+
+    buf_add_char(&v->bytes, (char)byte);
+    if (!place(v, id, start, true, err)) return false;
+    v->tokens[id].is_fallback = true;
+    return true;
 }
 
 bool vocab_set_added(struct vocab *v, int64_t id, const char *text, size_t n_bytes, bool is_control,
                      struct pawl_error *err) {
     const size_t start = v->bytes.n_bytes;
-    vocab_unspell(&v->bytes, text, n_bytes);
+    vocab_unspell(v, &v->bytes, text, n_bytes);
     if (!buf_check(&v->bytes, err)) return false;
 
     /* Merges may refer to a token that is in the BPE model too, so that one stays as it is. */
@@ -78,7 +106,10 @@ bool vocab_set_added(struct vocab *v, int64_t id, const char *text, size_t n_byt
                                                             v->bytes.n_bytes - start));
     buf_truncate(&v->bytes, start);
     if (!is_known) {
-        buf_add(&v->bytes, text, n_bytes);
+        if (v->alphabet == VOCAB_PIECES && !is_control)
+            spacing_unmark(&v->bytes, text, n_bytes);
+        else
+            buf_add(&v->bytes, text, n_bytes);
         if (!place(v, id, start, false, err)) return false;
     }
     v->tokens[id].is_control = is_control;
@@ -108,7 +139,7 @@ bool vocab_index(struct vocab *v, struct pawl_error *err) {
     memset(v->slots, 0xff, v->n_slots * sizeof *v->slots);
 
     for (int32_t id = 0; (size_t)id < v->n_tokens; id++) {
-        if (!vocab_has(v, id)) continue;
+        if (!vocab_has(v, id) || v->tokens[id].is_fallback) continue;
         int32_t *slot = find_slot(v, vocab_bytes(v, id), v->tokens[id].n_bytes);
         if (*slot < 0 || v->tokens[id].is_spelt) *slot = id;
     }

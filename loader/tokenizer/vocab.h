@@ -1,7 +1,7 @@
 /* vocab.h: which bytes each token id stands for, and the way back.
  *
- * A zeroed struct is an empty vocabulary. Set every token, then call vocab_index once; after that
- * it is read-only. */
+ * A zeroed struct is an empty byte-level vocabulary. Choose the alphabet, set every token, then
+ * call vocab_index once; after that it is read-only. */
 #ifndef LOADER_TOKENIZER_VOCAB_H
 #define LOADER_TOKENIZER_VOCAB_H
 
@@ -12,13 +12,21 @@
 enum { VOCAB_ID_BITS = 21, VOCAB_MAX_TOKENS = 1 << VOCAB_ID_BITS, VOCAB_MAX_TOKEN_BYTES = 65535 };
 
 struct vocab_token {
-    uint32_t start;   /* in vocab.bytes */
-    uint16_t n_bytes; /* 0 for an id with no token */
-    bool is_spelt;    /* came in the byte-level alphabet, as do all the tokens that BPE makes */
-    bool is_control;
+    uint32_t start;    /* in vocab.bytes */
+    uint16_t n_bytes;  /* 0 for an id with no token */
+    bool is_spelt : 1; /* came in the vocabulary's alphabet, as do all the tokens that BPE makes */
+    bool is_control : 1;
+    bool is_fallback : 1; /* a byte of a character that has no piece, spelt <0x0A> or the like */
+};
+
+/* How files spell a token's bytes. */
+enum vocab_alphabet {
+    VOCAB_BYTE_LEVEL, /* each as a printable character, a space as U+0120 for one */
+    VOCAB_PIECES,     /* as SentencePiece does: as they are, but for U+2581 in place of a space */
 };
 
 struct vocab {
+    enum vocab_alphabet alphabet;
     struct vocab_token *tokens;
     size_t n_tokens, capacity;
     struct buf bytes;
@@ -26,10 +34,9 @@ struct vocab {
     size_t n_slots;
 };
 
-/* Files spell each byte as a printable character, a space as U+0120 for one. Appends the bytes
- * that `text` spells. If it has a character outside that alphabet, appends it as it is and returns
- * false. */
-bool vocab_unspell(struct buf *out, const char *text, size_t n_bytes);
+/* Appends the bytes that `text` spells. If it has a character outside the alphabet, appends it as
+ * it is and returns false. */
+bool vocab_unspell(const struct vocab *v, struct buf *out, const char *text, size_t n_bytes);
 
 /* Defines a token of the BPE model from its spelling. */
 bool vocab_set(struct vocab *v, int64_t id, const char *text, size_t n_bytes,
@@ -41,11 +48,17 @@ bool vocab_set_added(struct vocab *v, int64_t id, const char *text, size_t n_byt
 
 bool vocab_index(struct vocab *v, struct pawl_error *err);
 
-/* The id of these bytes, or -1. A spelt token wins over an added one. */
+/* The id of these bytes, or -1. A spelt token wins over an added one; no fallback is found. */
 int32_t vocab_find(const struct vocab *v, const char *bytes, size_t n_bytes);
 
 static inline bool vocab_has(const struct vocab *v, int64_t id) {
     return id >= 0 && (size_t)id < v->n_tokens && v->tokens[id].n_bytes > 0;
+}
+
+/* Whether merging may start from this token, or make it. The id may be -1. */
+static inline bool vocab_is_ordinary(const struct vocab *v, int32_t id) {
+    return id >= 0 && v->tokens[id].is_spelt && !v->tokens[id].is_control &&
+           !v->tokens[id].is_fallback;
 }
 
 static inline const char *vocab_bytes(const struct vocab *v, int32_t id) {

@@ -304,6 +304,7 @@ int guide_guess(struct guide *g, int32_t drafts[], float confidence[], int n_mos
 
     struct pawl_error costs_only_the_guess;
     g->guessed.n_ids = 0;
+    input.continues = true;
     if (!input.n_bytes ||
         !tokenizer_encode(g->setup->tokenizer, &g->guessed, &input, &costs_only_the_guess))
         return 0;

@@ -16,14 +16,15 @@ static bool is_piece(const char *bytes, size_t n_bytes) {
            memmem(THINKING_OPEN, strlen(THINKING_OPEN), bytes, n_bytes);
 }
 
-/* The longest token wins, and a whole </think> serves whatever came before it. */
+/* The longest token wins, and a whole </think> serves whatever came before it. Of two with the
+ * same bytes the later wins, since byte fallbacks come before the pieces. */
 static void note_closer(struct lexicon *x, size_t lengths[], int32_t token, const char *bytes,
                         size_t n_bytes) {
     const bool is_whole = text_is(bytes, n_bytes, THINKING_CLOSE);
     for (size_t i = 0; i < COUNT_OF(x->closers); i++) {
         const bool goes_on =
             i + n_bytes <= COUNT_OF(x->closers) && memcmp(bytes, &THINKING_CLOSE[i], n_bytes) == 0;
-        if (n_bytes > lengths[i] && (is_whole || goes_on))
+        if (n_bytes >= lengths[i] && (is_whole || goes_on))
             x->closers[i] = token, lengths[i] = n_bytes;
     }
 }

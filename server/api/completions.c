@@ -2,6 +2,7 @@
 #include "server/api/chunks.h"
 #include "server/api/routes.h"
 
+#include "base/text.h"
 #include "base/utf8.h"
 #include "server/api/turn.h"
 #include "server/api/unsupported.h"
@@ -57,7 +58,7 @@ static size_t count_chars(const char *text, size_t n_bytes) {
 static bool is_control(const struct pawl_engine *engine, int32_t token) {
     struct pawl_error err;
     size_t n_bytes = 1;
-    pawl_free(pawl_detokenize(engine, &n_bytes, &token, 1, 0, &err));
+    pawl_free(pawl_detokenize(engine, &n_bytes, &token, 1, PAWL_TEXT_CONTINUES, &err));
     return n_bytes == 0;
 }
 
@@ -74,6 +75,7 @@ static void add_offset(struct api_choice *c, const struct pawl_engine *engine,
     size_t n_bytes;
     const char *bytes = pawl_token_bytes(engine, event->token, &n_bytes);
     c->n_chars += count_chars(bytes, n_bytes);
+    if (event->kind == PAWL_EVENT_PROMPT_TOKEN) c->n_chars -= c->prompt->has_prefix_space[position];
 }
 
 static void add_logprobs(struct api_choice *c, const struct pawl_engine *engine,
@@ -125,10 +127,36 @@ struct prompt_options {
     bool echo, add_special;
 };
 
+/* Follows the tokens through the echo for as long as the two agree but for spaces. A SentencePiece-
+ * style vocabulary adds those, always at the start of a run, and also reads U+2581 as one. */
+static void find_prefix_spaces(struct api_prompt *p, const struct pawl_engine *engine) {
+    const char *at = p->echo.data, *end = at + p->echo.n_bytes;
+    size_t run_start = 0; /* the token with the first of the latest spaces */
+    char previous = 0;
+    for (size_t i = p->n_added_tokens; i < p->tokens.n_ids; i++) {
+        size_t n_bytes;
+        const char *bytes = pawl_token_bytes(engine, p->tokens.ids[i], &n_bytes);
+        for (const char *c = bytes; c < bytes + n_bytes; previous = *c++) {
+            if (*c == ' ' && previous != ' ') run_start = i;
+            if (at < end && *at == *c)
+                at++;
+            else if (*c != ' ')
+                return;
+            else if (text_starts_with(at, "\u2581"))
+                at += strlen("\u2581");
+            else
+                p->has_prefix_space[run_start] = true;
+        }
+    }
+}
+
 static bool set_echo(struct api_request *r, struct api_prompt *p, const char *text, size_t n_bytes,
                      struct pawl_error *err) {
     p->echo = (struct pawl_text){arena_copy(&r->arena, text, n_bytes, err), n_bytes};
-    return p->echo.data != NULL;
+    p->has_prefix_space = arena_array(&r->arena, p->tokens.n_ids, sizeof(bool), err);
+    if (!p->echo.data || !p->has_prefix_space) return false;
+    find_prefix_spaces(p, r->model->engine);
+    return true;
 }
 
 /* What the model puts before a text is what it makes of no text at all. */
@@ -150,8 +178,8 @@ static bool read_text_prompt(struct api_request *r, struct api_prompt *p, const 
     const unsigned flags = PAWL_TEXT_CONTROL | (options.add_special ? PAWL_TEXT_ADD_SPECIAL : 0);
     if (!pawl_tokenize(r->model->engine, &p->tokens, text, n_bytes, flags, err)) return false;
     if (!options.echo) return true;
-    return set_echo(r, p, text, n_bytes, err) &&
-           (!options.add_special || count_added_tokens(p, r->model->engine, err));
+    return (!options.add_special || count_added_tokens(p, r->model->engine, err)) &&
+           set_echo(r, p, text, n_bytes, err);
 }
 
 static bool read_id_prompt(struct api_request *r, struct api_prompt *p, const json_t *value,

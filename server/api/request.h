@@ -13,8 +13,9 @@ enum {
 
 struct api_prompt {
     struct pawl_tokens tokens;
-    struct pawl_text echo; /* what each choice's text starts with */
-    size_t n_added_tokens; /* those at the start, such as BOS, that are no part of `echo` */
+    struct pawl_text echo;  /* what each choice's text starts with */
+    size_t n_added_tokens;  /* those at the start, such as BOS, that are no part of `echo` */
+    bool *has_prefix_space; /* under echo, by token: it starts with a space that `echo` lacks */
 };
 
 /* Holds no pointer into the JSON that it was read from. */

@@ -207,6 +207,7 @@ bool turn_make_rules(const struct turn *t, struct api_request *out, struct pawl_
     struct buf tools = {0}, schema = {0};
     struct pawl_rules_options options = t->rules;
     options.tools = write_tools(&tools, t);
+    options.continue_final_message = t->chat.continue_final_message;
     if (json_is_object(t->schema))
         json_write(&schema, t->schema);
     else if (t->schema)

@@ -1,9 +1,13 @@
 /* starved MODEL   opens a checkpoint and reads its matrices, with the first allocation refused,
- * then the second, and so on. Each try must fail and leak nothing. Prints how many did. */
+ * then the second, and so on. Each try must fail and leak nothing. Prints how many did.
+ *
+ * starved MODEL TEXT   instead loads its tokenizer and encodes the text. Prints the ids first. */
+#include "loader/tokenizer/tokenizer.h"
 #include "loader/weights.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static long n_until_refusal, n_held;
 
@@ -51,12 +55,26 @@ static bool read_model(const char *path, struct pawl_error *err) {
     return ok;
 }
 
+static bool encode(const char *path, const char *text, struct pawl_error *err) {
+    const struct tokenizer_input in = {.text = text, .n_bytes = strlen(text), .add_special = true};
+    struct token_list list = {0};
+    struct checkpoint *c = checkpoint_open(path, err);
+    struct tokenizer *t = c ? tokenizer_create(c, err) : NULL;
+    const bool ok = t && tokenizer_encode(t, &list, &in, err);
+    for (size_t i = 0; ok && i < list.n_ids; i++) printf("%d ", list.ids[i]);
+    mem_free(list.ids);
+    tokenizer_destroy(t);
+    checkpoint_close(c);
+    return ok;
+}
+
 int main(int argc, char **argv) {
-    if (argc != 2) return 2;
+    if (argc != 2 && argc != 3) return 2;
     for (long n_tries = 1;; n_tries++) {
         struct pawl_error err = {0};
         n_until_refusal = n_tries;
-        const bool ok = read_model(argv[1], &err), was_starved = n_until_refusal <= 0;
+        const bool ok = argc == 2 ? read_model(argv[1], &err) : encode(argv[1], argv[2], &err);
+        const bool was_starved = n_until_refusal <= 0;
         if (n_held || ok == was_starved || (!ok && err.status != PAWL_NO_MEMORY)) {
             fprintf(stderr, "try %ld left %ld allocations, and said: %s\n", n_tries, n_held,
                     ok ? "nothing" : err.message);

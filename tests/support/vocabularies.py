@@ -89,19 +89,29 @@ def gguf_metadata(tokenizer_json, pre):
 
 
 def gguf_array(data, key):
-    """An array of strings or of int32 in a GGUF file's bytes. GGUFReader takes seconds for one."""
+    """An array of strings, int32 or float32 in a GGUF file's bytes. GGUFReader takes seconds."""
     marker = struct.pack("<Q", len(key)) + key.encode()
     at = data.index(marker) + len(marker)
     _, item_type, count = struct.unpack_from("<IIQ", data, at)
     at += 16
     if item_type == gguf.GGUFValueType.INT32:
         return list(struct.unpack_from(f"<{count}i", data, at))
+    if item_type == gguf.GGUFValueType.FLOAT32:
+        return list(struct.unpack_from(f"<{count}f", data, at))
     strings = []
     for _ in range(count):
         start = at + 8
         at = start + int.from_bytes(data[at:start], "little")
         strings.append(data[start:at].decode())
     return strings
+
+
+def llama_cpp_cases(path):
+    """The texts and ids that llama.cpp keeps beside one of its vocabulary files."""
+    texts = path.with_suffix(".gguf.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")
+    lines = path.with_suffix(".gguf.out").read_text().splitlines()
+    assert len(lines) > 40
+    return texts[:-1], [[*map(int, line.split())] for line in lines]
 
 
 PROSE = [

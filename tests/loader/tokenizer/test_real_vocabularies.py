@@ -16,6 +16,7 @@ from vocabularies import (
     gguf_array,
     gguf_metadata,
     library_ids,
+    llama_cpp_cases,
     sample_texts,
     write_folder,
     write_gguf,
@@ -91,18 +92,15 @@ def without_nfc(data):
 def test_gguf_gives_the_ids_that_llama_cpp_expects(driver, llama_cpp_source, tmp_path, name):
     """llama.cpp does not normalise, and some of its texts are decomposed."""
     path = vocabulary_file(llama_cpp_source, name)
-    texts = path.with_suffix(".gguf.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")
-    lines = path.with_suffix(".gguf.out").read_text().splitlines()
-    assert len(lines) > 40
     copy = tmp_path / path.name
     copy.write_bytes(without_nfc(path.read_bytes()))
 
-    Tokenizer(driver, copy).check(texts[:-1], [[*map(int, line.split())] for line in lines])
+    Tokenizer(driver, copy).check(*llama_cpp_cases(path))
 
 
 @pytest.mark.parametrize(
     ("name", "named"),
-    [("llama-spm", "SentencePiece"), ("bert-bge", '"bert"'), ("falcon", '"falcon"')],
+    [("bert-bge", '"bert" (WordPiece)'), ("falcon", '"falcon"')],
 )
 def test_other_kinds_are_refused_by_name(driver, llama_cpp_source, name, named):
     path = vocabulary_file(llama_cpp_source, name)

@@ -20,6 +20,19 @@ static const char base_file[] =
     "            'aa': 9, '<e': 10, '<e>': 11},"
     "  'merges': ['a a', ['<', 'e'], '<e >']}}";
 
+/* Llama 2's form. */
+static const char pieces_file[] =
+    "{'added_tokens': [{'id': 0, 'content': '<u>', 'special': true},"
+    "                  {'id': 1, 'content': '<e>', 'special': true}],"
+    " 'normalizer': {'type': 'Sequence', 'normalizers': [{'type': 'Prepend', 'prepend': '▁'},"
+    "                {'type': 'Replace', 'pattern': {'String': ' '}, 'content': '▁'}]},"
+    " 'model': {'type': 'BPE', 'unk_token': '<u>', 'fuse_unk': true, 'byte_fallback': true,"
+    "  'vocab': {'<u>': 0, '<e>': 1, '<0x3C>': 2, '<0x3E>': 3, '<0x61>': 4, '▁': 5, 'a': 6, 'e': 7,"
+    "            'é': 8, 'aa': 9, '▁a': 10, 'éé': 11, '▁▁': 12},"
+    "  'merges': ['a a', '▁ a', 'é é', '▁ ▁']}}";
+
+#define METASPACE "{'type': 'Metaspace', 'replacement': '▁'"
+
 #define SPLIT_ON(regex)                                                                            \
     "{'pre_tokenizer': {'type': 'Sequence', 'pretokenizers': [{'type': 'Split', 'pattern': "       \
     "{'Regex': '" regex                                                                            \
@@ -38,6 +51,7 @@ static void tear_down(void) {
     cr_assert_eq(chdir(folder), 0);
     unlink("tokenizer.json");
     unlink("tokenizer_config.json");
+    unlink("tokenizer.model");
     rmdir(folder);
 }
 
@@ -75,6 +89,11 @@ static bool load(const char *changes) {
     json_decref(file);
     json_decref(patch);
     return load_text(text.data, text.n_bytes);
+}
+
+static void load_pieces(void) {
+    with_double_quotes(pieces_file);
+    cr_assert(load_text(text.data, text.n_bytes), "%s", err.message);
 }
 
 static void expect_ids(struct tokenizer_input in, const char *expected) {
@@ -193,6 +212,33 @@ Test(tokenizer, a_megabyte_of_one_thing_encodes) {
     cr_expect_eq(count_tokens(megabyte_of("\u0301\u0323")), 0, "their bytes have no tokens");
 }
 
+Test(tokenizer, a_megabyte_of_one_piece_encodes) {
+    load_pieces();
+
+    cr_expect_eq(count_tokens(megabyte_of("a")), 1 + (1 << 19));
+    cr_expect_eq(count_tokens(megabyte_of("é")), 1 + (1 << 18));
+    cr_expect_eq(count_tokens(megabyte_of(" ")), 1 + (1 << 19));
+    cr_expect_eq(count_tokens(megabyte_of("e<")), 1 + (1 << 20));
+    cr_expect_eq(count_tokens(megabyte_of("x")), 2, "one unknown token stands for them all");
+}
+
+Test(tokenizer, a_prefix_space_follows_a_control_token_but_not_its_text) {
+    load_pieces();
+
+    EXPECT_IDS("10 1 10", TEXT("a<e>a"));
+    EXPECT_IDS("10 2 7 3 6", TEXT("a<e>a"), .plain = &(struct text_span){1, 3}, .n_plain = 1);
+    EXPECT_IDS("6 1 10", TEXT("a<e>a"), .continues = true);
+}
+
+Test(tokenizer, a_fallback_is_an_ordinary_token_of_one_byte) {
+    load_pieces();
+    size_t n_bytes;
+
+    cr_expect_eq(*tokenizer_bytes(tokenizer, 4, &n_bytes), 'a');
+    cr_expect_eq(n_bytes, 1);
+    cr_expect_not(tokenizer_is_added(tokenizer, 4));
+}
+
 Test(tokenizer, a_long_repeat_of_a_group_matches) {
     cr_assert(load(SPLIT_ON("(?:a|ee)+")));
     struct tokenizer_input in = megabyte_of("a");
@@ -248,7 +294,15 @@ Test(tokenizer, a_bad_or_unsupported_file_is_refused_with_the_cause) {
         {"{'model': {'type': 'Unigram'}}", "\"Unigram\""},
         {"{'model': {'dropout': 0.1}}", "dropout"},
         {"{'model': {'end_of_word_suffix': '</w>'}}", "end_of_word_suffix"},
-        {"{'model': {'byte_fallback': true}, 'pre_tokenizer': null}", "SentencePiece"},
+        {"{'model': {'type': 'WordPiece'}}", "\"WordPiece\""},
+        {"{'pre_tokenizer': " METASPACE "}, 'model': {'unk_token': '?'}}", "unk_token \"?\""},
+        {"{'pre_tokenizer': " METASPACE ", 'prepend_scheme': 'odd'}}", "prepend_scheme \"odd\""},
+        {"{'pre_tokenizer': {'type': 'Sequence', 'pretokenizers': [{'type': 'Digits'}, " METASPACE
+         "}]}}",
+         "only as the first step"},
+        {"{'normalizer': {'type': 'Prepend', 'prepend': '▁'}}", "together with"},
+        {"{'normalizer': {'type': 'Prepend', 'prepend': 'a'}}", "normalizer \"Prepend\""},
+        {"{'normalizer': {'type': 'Replace', 'content': '▁'}}", "normalizer \"Replace\""},
         {"{'model': {'vocab': []}}", "expected an object"},
         {"{'model': {'vocab': {'b': -1}}}", "expected a whole number"},
         {"{'model': {'vocab': {'b': 20.5}}}", "expected a comma"},
@@ -293,6 +347,13 @@ Test(tokenizer, a_folder_without_the_file_is_refused) {
     expect_refusal("is missing");
 }
 
+Test(tokenizer, a_folder_with_only_a_sentencepiece_model_is_told_the_cure) {
+    write_file("tokenizer.model", "\n", 1);
+    tokenizer = tokenizer_create(&(struct checkpoint){.path = folder}, &err);
+    expect_refusal("does not read tokenizer.model; use a GGUF file");
+    expect_refusal("copy tokenizer.json");
+}
+
 Test(tokenizer, a_file_cut_short_anywhere_is_refused) {
     with_double_quotes(base_file);
     for (size_t n_bytes = 0; n_bytes < text.n_bytes; n_bytes++) {
@@ -301,9 +362,9 @@ Test(tokenizer, a_file_cut_short_anywhere_is_refused) {
     }
 }
 
-Test(tokenizer, a_file_with_any_byte_changed_is_refused_or_works) {
+static void change_each_byte(const char *file) {
     static const char damage[] = "\"\\[]{},9\xff";
-    with_double_quotes(base_file);
+    with_double_quotes(file);
     for (size_t at = 0; at < text.n_bytes; at++) {
         const char original = text.data[at];
         text.data[at] = damage[random_at(1, at) % sizeof damage];
@@ -313,4 +374,9 @@ Test(tokenizer, a_file_with_any_byte_changed_is_refused_or_works) {
             expect_refusal("");
         text.data[at] = original;
     }
+}
+
+Test(tokenizer, a_file_with_any_byte_changed_is_refused_or_works) {
+    change_each_byte(base_file);
+    change_each_byte(pieces_file);
 }

@@ -8,6 +8,7 @@ import gguf
 import pytest
 import tokenizers
 from tokenizers import AddedToken, Regex, normalizers, pre_tokenizers, processors
+from tokenizers.trainers import BpeTrainer
 from transformers import PreTrainedTokenizerFast
 
 from vocabularies import (
@@ -188,6 +189,53 @@ def test_tiny_models_match_transformers_in_both_formats(driver, tiny_models, fam
         Tokenizer(driver, tiny_models / model).check(texts, expected, "encode-special")
 
 
+LEAD, SIGNS = r"[^\r\n\p{L}\p{N}]?", r" ?[^\s\p{L}\p{N}]+"
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+WORDS = rf"{LEAD}\p{{L}}+|\p{{N}}{{1,3}}|{SIGNS}[\r\n]*"
+CASED = rf"{LEAD}{UPPER}*{LOWER}+|{LEAD}{UPPER}+{LOWER}*|%s|{SIGNS}[\r\n/]*"
+SPACES = r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+CL100K = rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|{WORDS}{SPACES}"
+
+# GGUF's name, and the published pattern with its behavior. None is ByteLevel's own.
+PUBLISHED_STEPS = {
+    "granite-4": ("dbrx", CL100K, "removed"),
+    "granite-docling": ("granite-docling", None, None),
+    "lfm2": ("lfm2", CL100K, "isolated"),
+    "lfm2.5-8b": ("lfm2", rf"'(?i:[sdmt]|ll|ve|re)|{WORDS}|\s*[\r\n]|\s+(?!\S)|\s", "isolated"),
+    "nemotron": ("pixtral", CASED % r"\p{N}" + SPACES, "isolated"),
+    "tekken": ("tekken", CASED % r"\p{N}" + SPACES, "isolated"),
+    "tekken-num3": (
+        "tekken-num3",
+        CASED % r"\p{N}{1,3}(?=(?:\p{N}{3})*(?!\p{N}))" + SPACES,
+        "isolated",
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def texts_and_merges():
+    """The merges are learnt on uncut text, so that a cut in the wrong place changes the ids."""
+    texts = sample_texts()[::2] + random_texts([*"112٣ aA"], 100)
+    learner = make()
+    learner.train_from_iterator(texts, BpeTrainer(vocab_size=1500, show_progress=False))
+    return texts, [tuple(pair) for pair in json.loads(learner.to_str())["model"]["merges"]]
+
+
+@pytest.mark.parametrize("family", PUBLISHED_STEPS)
+def test_a_gguf_name_cuts_as_the_published_steps(check, driver, tmp_path, texts_and_merges, family):
+    (pre, pattern, behavior), (texts, merges) = PUBLISHED_STEPS[family], texts_and_merges
+    steps = (
+        [pre_tokenizers.Split(Regex(pattern), behavior, behavior == "removed")] if pattern else []
+    )
+    ignore_merges = behavior == "isolated"
+    reference = make(*steps, merges=merges, ignore_merges=ignore_merges, use_regex=not steps)
+    metadata = gguf_metadata(json.loads(reference.to_str()), pre)
+    path = write_gguf(tmp_path / "v.gguf", metadata | {"tokenizer.ggml.bos_token_id": 0})
+
+    check(reference, texts)
+    Tokenizer(driver, path).check(texts, library_ids(reference, texts))
+
+
 @pytest.fixture
 def from_gguf(driver, tmp_path):
     """from_gguf(key=value) has 256 bytes, "ab", <s> and </s>, with these tokenizer.ggml keys."""
@@ -216,6 +264,12 @@ def from_gguf(driver, tmp_path):
 )
 def test_gguf_flags_override_the_familys_bos(from_gguf, keys, ids):
     from_gguf(bos_token_id=257, eos_token_id=258, **keys).check(["ab"], [ids], "encode-special")
+
+
+def test_a_megabyte_of_digits_is_cut_into_thousands(from_gguf):
+    """The published pattern would take quadratic time."""
+    ours = from_gguf(pre="tekken-num3", add_bos_token=False)
+    assert len(ours.run("encode", ["1" * 2**20])[0]) == 2**20
 
 
 def test_gguf_flag_overrides_the_familys_nfc(from_gguf):
