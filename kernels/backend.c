@@ -88,6 +88,17 @@ struct matrix *backend_matrix(struct backend *be, const struct weight_source *co
     return be->matrices = m;
 }
 
+struct routing *backend_routing(struct backend *be, struct routing shape, struct pawl_error *err) {
+    assert(shape.n_experts <= BACKEND_MAX_EXPERTS && shape.n_used <= BACKEND_MAX_USED);
+    assert(shape.n_used >= 1 && shape.n_used <= shape.n_experts);
+    assert(shape.width % BACKEND_WIDTH_STEP == 0 && shape.expert_width % BACKEND_WIDTH_STEP == 0);
+    struct routing *r = arena_array(&be->declared, 1, sizeof *r, err);
+    if (!r) return NULL;
+    *r = shape;
+    r->next = be->routings;
+    return be->routings = r;
+}
+
 void backend_attention(struct backend *be, const struct attention *shape) {
     struct attention_bounds *b = &be->attention;
     const int heads_per_kv = shape->n_heads / shape->n_kv_heads;
@@ -107,13 +118,15 @@ void backend_retract(struct backend *be, const struct backend *before) {
     be->tensors = before->tensors;
     be->vectors = before->vectors;
     be->matrices = before->matrices;
+    be->routings = before->routings;
     be->attention = before->attention;
     be->delta_net = before->delta_net;
 }
 
 int backend_most_outputs(const struct backend *be) {
     int most = 0;
-    for (const struct matrix *m = be->matrices; m; m = m->next) most = max_int(most, m->n_rows);
+    for (const struct matrix *m = be->matrices; m; m = m->next)
+        if (!m->n_experts) most = max_int(most, m->n_rows);
     return most;
 }
 

@@ -20,10 +20,13 @@
 #include "kernels/pieces.h"
 #include "kernels/variants.h"
 
+#include <math.h>
+
 enum {
     BACKEND_WIDTH_STEP = 32, /* divides matmul inputs' widths, head sizes and page sizes */
     BACKEND_MAX_TAPS = 4,
     BACKEND_MAX_SEGMENTS = 4,
+    BACKEND_MAMBA_HEAD_STEP = 16,
     BACKEND_FAST_PREFILL_ROWS = 512, /* fewer do not repay expanding the weights for cuBLAS */
 };
 
@@ -31,7 +34,7 @@ enum {
 
 /* Activations: one row of floats for each row of the step. A matmul's input is marked as such, so
  * that the op that writes it can store it in the form that the weights call for. Only matmuls may
- * read it, and only rmsnorm, join, swiglu, attention and delta_net write it. */
+ * read it, and embed, matmul, matmul_add and the RoPE ops cannot write it. */
 enum tensor_use { TENSOR_PLAIN, TENSOR_MATMUL_INPUT };
 
 struct tensor {
@@ -59,10 +62,12 @@ struct matrix {
         void *data;
     } segments[BACKEND_MAX_SEGMENTS];
     struct choices choices; /* may change between steps that do not replay */
+    int n_experts, n_used;  /* if not 0: each segment is a stack of experts, and a row uses some */
     struct matrix *next;
 };
 
-/* "2048+512+512x1024", and "q4_k+q6_k" or, if all are alike, "q4_k". Tuning tables store these. */
+/* "2048+512+512x1024", or "8of256:512+512x2048" for experts, and "q4_k+q6_k" or, if all are alike,
+ * "q4_k". Tuning tables store these. */
 struct matrix_name {
     char shape[64], layouts[32];
 };
@@ -72,6 +77,37 @@ bool matrix_same_shape(const struct matrix *a, const struct matrix *b); /* and l
 
 /* At the layouts' own sizes. */
 size_t matrix_bytes(const struct matrix *m);
+
+/* The share of the weights that a row multiplies by, and that a step of n_rows is expected to read
+ * if its rows choose their experts at random. Both are 1 without experts. */
+double matrix_share_used(const struct matrix *m);
+double matrix_share_read(const struct matrix *m, double n_rows);
+
+enum activation { ACTIVATION_NONE, ACTIVATION_RELU2 /* max(x, 0)^2 */ };
+
+/* ---- Experts ---- */
+
+/* The room in which a step's rows are sorted by expert, and pass through them. All the layers of
+ * one shape share it. */
+struct routing {
+    int n_experts, n_used;   /* at most BACKEND_MAX_EXPERTS and BACKEND_MAX_USED */
+    int width, expert_width; /* of an expert's input and output, and inside it */
+    void *data;
+    struct routing *next;
+};
+
+/* A row takes the n_used experts with the largest scores, the lower number first among equals, and
+ * weighs each by its share of the scores' softmax. Under `sigmoid`, the weights are the scores'
+ * sigmoids instead, and the choice goes by those plus the bias. */
+struct experts {
+    const struct routing *routing;
+    const struct matrix *up; /* two segments for SwiGLU, or one for ACTIVATION_RELU2 */
+    const struct matrix *down;
+    bool sigmoid;
+    const struct vector *bias; /* [n_experts], or NULL */
+    bool normalised;           /* the chosen weights are divided by their sum */
+    float scale;               /* and in the end multiplied by this */
+};
 
 /* ---- The mixers' parameters ---- */
 
@@ -83,14 +119,24 @@ struct attention {
     const struct vector *q_gain, *k_gain; /* RMSNorm for each head, before RoPE; or NULL */
     float eps;
     size_t page_offset; /* where in a page this layer's 2 * n_kv_heads heads start */
+    float scale;        /* of the scores; 0 for 1 / sqrt(head_size) */
 };
 
-/* A causal convolution of each channel with its own last n_taps inputs, then SiLU. */
+static inline double attention_scale(const struct attention *a) {
+    return a->scale != 0 ? a->scale : 1 / sqrt(a->head_size);
+}
+
+/* A causal convolution of each channel with its own last n_taps inputs, then a bias and SiLU. If
+ * `gated`, x has the channels three times over, as B, C and u, and the result is C * conv(B * u),
+ * with no SiLU. Only that kind writes a matmul's input. */
 struct conv {
     int n_channels, n_taps;
     const struct vector *taps; /* [n_taps, n_channels], oldest input first */
     struct pieces window;      /* in the state: one item of (n_taps - 1) * n_channels floats */
     struct pieces log;         /* in the log: n_channels floats for each row */
+    const struct vector *bias; /* [n_channels], or NULL */
+    int first_column;          /* of x */
+    bool gated;
 };
 
 /* Gated DeltaNet. `qkv` holds n_key_heads queries, as many keys, and n_heads values. `gates` has
@@ -111,6 +157,32 @@ static inline int delta_net_log_floats(int head_size) { return 2 * head_size + 1
 
 static inline int delta_net_key_head(const struct delta_net *d, int head) {
     return d->keys_cycle ? head % d->n_key_heads : head / (d->n_heads / d->n_key_heads);
+}
+
+/* Mamba-2. `vbc` holds n_heads values of head_size, then n_groups B and as many C of state_size.
+ * `gates` holds n_heads output gates z of head_size, as many columns of no concern as `vbc` has,
+ * and n_heads steps. With d = softplus(step + step_bias), each head does
+ *
+ *   S = exp(decay_rate * d) S + d v B^T;  out = (S C + skip * v) * silu(z)
+ *
+ * and y is the RMSNorm of the outputs, in n_norm_groups separate runs. */
+struct mamba {
+    int n_heads, head_size, n_groups, state_size, n_norm_groups;
+    const struct vector *decay_rate, *step_bias, *skip; /* [n_heads]; the rate is negative */
+    const struct vector *gain;                          /* [n_heads * head_size] */
+    float eps;
+    struct tensor *outputs; /* plain and as wide as y, for the op's own use */
+    struct pieces heads;    /* in the state: head_size * state_size floats for each head */
+    struct pieces log;      /* in the log: n_heads * mamba_log_floats for each row */
+};
+
+/* A head's share of a log row: d v, its group's B, its decay. */
+static inline int mamba_log_floats(const struct mamba *m) {
+    return m->head_size + m->state_size + 1;
+}
+
+static inline int mamba_channels(const struct mamba *m) {
+    return m->n_heads * m->head_size + 2 * m->n_groups * m->state_size;
 }
 
 /* What a draft head takes in: a token's embedding, and a hidden state before its final norm. */
@@ -207,6 +279,17 @@ struct backend_ops {
     void (*swiglu)(struct backend *be, struct tensor *y, const struct tensor *x,
                    const struct matrix *gate_up);
 
+    /* y = scale * activation(x). A plain y may be x. */
+    void (*activate)(struct backend *be, struct tensor *y, const struct tensor *x,
+                     enum activation activation, float scale);
+
+    /* y += the weighted sum, in the order of choice, of the experts that `scores` chooses for each
+     * row of x. A y that is a matmul's input is set to that instead, and may be x. Unless NULL,
+     * `shared` is added last, times the sigmoid of one further score. */
+    void (*experts)(struct backend *be, struct tensor *y, const struct tensor *x,
+                    const struct tensor *scores, const struct tensor *shared,
+                    const struct experts *e);
+
     /* angles = cos(position * frequency) for each frequency, then the sines. */
     void (*rope_angles)(struct backend *be, struct tensor *angles, const struct vector *frequency);
 
@@ -214,15 +297,17 @@ struct backend_ops {
     void (*rope_and_cache)(struct backend *be, struct tensor *qkv, const struct tensor *angles,
                            const struct attention *a);
 
-    /* y = softmax(q K^T / sqrt(head_size)) V, times sigmoid(gate), over cached K and V only. */
+    /* y = softmax(scale * q K^T) V, times sigmoid(gate), over cached K and V only. */
     void (*attention)(struct backend *be, struct tensor *y, const struct tensor *qkv,
                       const struct attention *a);
 
-    /* The two recurrent ops, as described at struct batch_seq. */
+    /* The recurrent ops, as described at struct batch_seq. */
     void (*conv)(struct backend *be, struct tensor *y, const struct tensor *x,
                  const struct conv *c);
     void (*delta_net)(struct backend *be, struct tensor *y, const struct tensor *qkv,
                       const struct tensor *gates, const struct delta_net *d);
+    void (*mamba)(struct backend *be, struct tensor *y, const struct tensor *vbc,
+                  const struct tensor *gates, const struct mamba *m);
 
     /* Computes logits = head x for the sampled rows alone, and fills in the batch's results. */
     void (*sample)(struct backend *be, const struct tensor *x, const struct matrix *head);
@@ -249,6 +334,7 @@ struct backend {
     struct tensor *tensors;
     struct vector *vectors;
     struct matrix *matrices;
+    struct routing *routings;
     struct attention_bounds attention;
     struct delta_net_bounds delta_net;
     struct pool_shape pool;
@@ -269,6 +355,7 @@ struct tensor *backend_tensor(struct backend *be, int width, enum tensor_use use
 struct vector *backend_vector(struct backend *be, int n_values, struct pawl_error *err);
 struct matrix *backend_matrix(struct backend *be, const struct weight_source *const sources[],
                               int n_sources, struct pawl_error *err);
+struct routing *backend_routing(struct backend *be, struct routing shape, struct pawl_error *err);
 
 /* Declares the number and size of the heads that all the attention ops of some steps will have. */
 void backend_attention(struct backend *be, const struct attention *shape);
@@ -299,11 +386,14 @@ bool backend_wait(struct backend *be, struct pawl_error *err);
 #define op_matmul(be, ...) (be)->ops->matmul(be, __VA_ARGS__)
 #define op_matmul_add(be, ...) (be)->ops->matmul_add(be, __VA_ARGS__)
 #define op_swiglu(be, ...) (be)->ops->swiglu(be, __VA_ARGS__)
+#define op_activate(be, ...) (be)->ops->activate(be, __VA_ARGS__)
+#define op_experts(be, ...) (be)->ops->experts(be, __VA_ARGS__)
 #define op_rope_angles(be, ...) (be)->ops->rope_angles(be, __VA_ARGS__)
 #define op_rope_and_cache(be, ...) (be)->ops->rope_and_cache(be, __VA_ARGS__)
 #define op_attention(be, ...) (be)->ops->attention(be, __VA_ARGS__)
 #define op_conv(be, ...) (be)->ops->conv(be, __VA_ARGS__)
 #define op_delta_net(be, ...) (be)->ops->delta_net(be, __VA_ARGS__)
+#define op_mamba(be, ...) (be)->ops->mamba(be, __VA_ARGS__)
 #define op_sample(be, ...) (be)->ops->sample(be, __VA_ARGS__)
 #define op_copy_weights(be, ...) (be)->ops->copy_weights(be, __VA_ARGS__)
 

@@ -11,8 +11,8 @@
 
 enum { BATCH_MAX_TOP = 20 };
 
-/* The largest head. It stands here since device code cannot include backend.h. */
-enum { BACKEND_MAX_HEAD = 256 };
+/* These limits stand here since device code cannot include backend.h. */
+enum { BACKEND_MAX_HEAD = 256, BACKEND_MAX_EXPERTS = 1024, BACKEND_MAX_USED = 32 };
 
 /* A step has at most this many edits for each sequence that it could have. */
 static inline int batch_edits_per_seq(int vocab_size) {

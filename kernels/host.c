@@ -80,6 +80,41 @@ void host_rope_angles(float *angles, int position, const struct vector *frequenc
     }
 }
 
+static float sigmoid(float x) { return 1 / (1 + expf(-x)); }
+
+/* Leaves what the choice went by as the weights. Returns whether all of that was a number. */
+static bool choose(struct pick *picks, const float *scores, const struct experts *e) {
+    const int n_used = e->routing->n_used;
+    bool is_number = true;
+    for (int expert = 0; expert < e->routing->n_experts; expert++) {
+        float key = scores[expert];
+        if (e->sigmoid) key = sigmoid(key) + (e->bias ? e->bias->values[expert] : 0);
+        is_number &= !isnan(key);
+        int at = min_int(expert, n_used);
+        for (; at > 0 && key > picks[at - 1].weight; at--)
+            if (at < n_used) picks[at] = picks[at - 1];
+        if (at < n_used) picks[at] = (struct pick){expert, key};
+    }
+    return is_number;
+}
+
+void host_route(struct pick *picks, const float *scores, const struct experts *e) {
+    const struct routing *r = e->routing;
+    const bool is_number = choose(picks, scores, e);
+    const float largest = picks[0].weight;
+    float sum = 0;
+    for (struct pick *p = picks; p < picks + r->n_used; p++) {
+        p->weight = e->sigmoid ? sigmoid(scores[p->expert]) : expf(p->weight - largest);
+        sum += p->weight;
+    }
+    if (!e->normalised) {
+        sum = e->sigmoid ? 1 : 0;
+        for (int i = 0; i < r->n_experts && !e->sigmoid; i++) sum += expf(scores[i] - largest);
+    }
+    const float factor = is_number ? e->scale / (sum + 1e-20f) : NAN;
+    for (int i = 0; i < r->n_used; i++) picks[i].weight *= factor;
+}
+
 void host_edit_logits(float *logits, const struct batch *batch, const struct batch_sample *sample) {
     for (int i = 0; i < sample->n_edits; i++) {
         const struct batch_edit *edit = &batch->edits[sample->first_edit + i];

@@ -53,6 +53,15 @@ static inline void *host_kv_head(const struct host_backend *host, const struct a
 /* One row of rope_angles. The product is rounded to a float, as it was in training. */
 void host_rope_angles(float *angles, int position, const struct vector *frequency);
 
+/* One of a row's experts. */
+struct pick {
+    int32_t expert;
+    float weight;
+};
+
+/* One row's choice, best first. A NaN among the scores shows in the weights. */
+void host_route(struct pick *picks, const float *scores, const struct experts *e);
+
 /* Applies a sample's edits to its logits. */
 void host_edit_logits(float *logits, const struct batch *batch, const struct batch_sample *sample);
 

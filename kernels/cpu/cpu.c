@@ -32,15 +32,34 @@ static bool has_weights(const struct backend *be, int n_cols, bool integer) {
     return false;
 }
 
+/* In the forms that the weights of its width call for. */
+static struct input place_read_input(struct host_backend *host, int width, int max_rows) {
+    const bool int8 = has_weights(&host->be, width, true);
+    return place_input(host, width, max_rows, int8, !int8 || has_weights(&host->be, width, false));
+}
+
 static void *place_tensor(struct host_backend *host, const struct tensor *t) {
     const int max_rows = host->be.options.max_rows;
     if (t->use == TENSOR_PLAIN)
         return region_take(&host->scratch,
                            (size_t)max_rows * plain_stride(t->width) * sizeof(float));
-    const bool int8 = has_weights(&host->be, t->width, true);
-    const struct input x = place_input(host, t->width, max_rows, int8,
-                                       !int8 || has_weights(&host->be, t->width, false));
+    const struct input x = place_read_input(host, t->width, max_rows);
     return place_copy(&host->scratch, &x, sizeof x);
+}
+
+static void *place_routing(struct host_backend *host, const struct routing *r) {
+    struct region *scratch = &host->scratch;
+    const int max_rows = host->be.options.max_rows, n_threads = host->be.options.n_threads;
+    const size_t n_picks = (size_t)max_rows * (size_t)r->n_used;
+    struct routes s;
+    s.picks = region_take(scratch, n_picks * sizeof *s.picks);
+    s.order = region_take(scratch, n_picks * sizeof *s.order);
+    s.bands = region_take(scratch, (size_t)most_expert_bands(r, max_rows) * sizeof *s.bands);
+    s.gathered = place_read_input(host, r->width, n_threads * BAND_ROWS);
+    s.gathered_band = region_take(scratch, (size_t)n_threads * sizeof *s.gathered_band);
+    s.inside = place_read_input(host, r->expert_width, (int)n_picks);
+    s.outputs = region_take(scratch, n_picks * plain_stride(r->width) * sizeof *s.outputs);
+    return place_copy(scratch, &s, sizeof s);
 }
 
 static void place(struct host_backend *host) {
@@ -55,6 +74,7 @@ static void place(struct host_backend *host) {
         most_cols = max_int(most_cols, m->n_cols);
     }
     for (struct tensor *t = host->be.tensors; t; t = t->next) t->data = place_tensor(host, t);
+    for (struct routing *r = host->be.routings; r; r = r->next) r->data = place_routing(host, r);
 
     const size_t logit_bytes = plain_stride(backend_most_outputs(&host->be)) * sizeof(float);
     cpu->thread_scratch_bytes = round_up_size(

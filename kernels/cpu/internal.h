@@ -50,6 +50,26 @@ struct blocking {
     int n_bands, n_panels;
 };
 
+/* Up to BAND_ROWS picks of one expert: order[first] and those that follow it. */
+struct expert_band {
+    int32_t expert, first, n_rows;
+};
+
+static inline int most_expert_bands(const struct routing *r, int n_rows) {
+    return r->n_experts + n_rows * r->n_used / BAND_ROWS;
+}
+
+/* A routing's data. Row t's picks are numbered from t * n_used on. */
+struct routes {
+    struct pick *picks;
+    int32_t *order; /* the picks' numbers, by expert */
+    struct expert_band *bands;
+    struct input gathered;  /* a band of the input for each thread */
+    int32_t *gathered_band; /* which one that is, for each thread */
+    struct input inside;    /* for each band in turn, an input of its own */
+    float *outputs;         /* [picks, plain_stride(width)] */
+};
+
 /* Floats from one row of a plain tensor to the next. An odd number of cache lines, so that the
  * rows of a column do not all fall into the same cache sets. */
 static inline size_t plain_stride(int width) { return (size_t)(ceil_div(width, 16) | 1) * 16; }
@@ -73,7 +93,8 @@ extern const struct cpu_isa cpu_isa_avx2, cpu_isa_avx512, cpu_isa_neon;
 enum { MOST_ISAS = 2 };
 int cpu_detect(const struct cpu_isa *isas[MOST_ISAS]);
 
-/* A segment's data is a struct packed, and a matmul input's a struct input. */
+/* A segment's data is a struct packed, a matmul input's a struct input, and a routing's a struct
+ * routes. */
 struct cpu {
     struct host_backend host;
     struct backend_ops ops;

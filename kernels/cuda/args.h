@@ -104,10 +104,53 @@ struct expand_args {
     int first_strip;
 };
 
+enum gate_kind { GATE_NONE, GATE_RELU2, GATE_SWIGLU };
+
 struct gate_args {
-    struct halves y;
-    struct floats gate_up;
     const struct step_view *step;
+    struct halves y;
+    struct floats plain; /* in y's place, if that is NULL */
+    struct floats x;
+    int width, rows_each; /* the latter for each of the step's rows */
+    enum gate_kind kind;
+    float scale;
+};
+
+/* ---- Experts ---- */
+
+enum { ROUTE_THREADS = 256, ROUTE_ROWS = ROUTE_THREADS / WARP };
+
+/* Some picks of one expert: order[first] and those that follow it. */
+struct routed_band {
+    int32_t expert, first, n_rows;
+};
+
+/* Row t's picks are numbered from t * n_used on. */
+struct picks {
+    int32_t *experts;
+    float *weights;
+    int32_t *order; /* the picks' numbers, by expert */
+    struct routed_band *bands;
+    int32_t *n_bands;
+    int n_experts, n_used;
+};
+
+struct route_args {
+    const struct step_view *step;
+    struct picks picks;
+    struct floats scores;
+    const float *bias;
+    bool sigmoid, normalised;
+    float scale;
+    int band_rows;
+    unsigned *arrivals;
+};
+
+struct mix_args {
+    const struct step_view *step;
+    struct picks picks;
+    struct floats y, outputs, scores, shared;
+    struct halves input; /* in y's place, if that is NULL */
     int width;
 };
 
@@ -136,6 +179,11 @@ struct matmul_args {
     const struct step_view *step;
     struct halves x;
     int first_sample, max_samples; /* if the latter is not 0, x's sampled rows are the input */
+
+    /* If there are picks, a band is one of theirs, and a segment's n_rows are one expert's. A pick
+     * reads the row of x that is its number / picks_per_input, and writes the row of its number. */
+    struct picks picks;
+    int picks_per_input;
 
     struct matmul_segment segments[MATMUL_SEGMENTS];
     int n_segments, split_steps;
@@ -241,7 +289,8 @@ struct conv_args {
     const struct step_view *step;
     struct pool_view pool;
     struct floats y, x;
-    const float *taps;
+    struct halves gated; /* in y's place, for a gated convolution */
+    const float *taps, *bias;
     int n_channels, n_taps;
     struct pieces window, log;
 };
@@ -258,6 +307,19 @@ struct delta_args {
     float eps;
     struct pieces heads, log;
     void *chunk_keys, *chunk_heads; /* from delta_chunk to delta_scan */
+};
+
+enum { MAMBA_SLAB = 16, MAMBA_THREADS = 8 * MAMBA_SLAB };
+
+struct mamba_args {
+    const struct step_view *step;
+    struct pool_view pool;
+    struct halves y;
+    struct floats outputs, vbc, gates;
+    const float *decay_rate, *step_bias, *skip, *gain;
+    int n_heads, head_size, n_groups, state_size;
+    float eps;
+    struct pieces heads, log;
 };
 
 /* ---- Sampling ---- */

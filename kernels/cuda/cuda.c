@@ -42,6 +42,7 @@ struct backend *cuda_create(const struct backend_options *options, const char *n
                                   .submit = cuda_submit,
                                   .wait = cuda_wait};
     cuda_add_matmul_ops(&c->ops);
+    cuda_add_expert_ops(&c->ops);
     cuda_add_ops(&c->ops);
     cuda_add_copy_ops(&c->ops);
     cuda_add_mark_ops(&c->ops);

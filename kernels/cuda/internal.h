@@ -26,6 +26,14 @@ struct graph {
     uint64_t last_step;
 };
 
+/* A routing's data. The last two have a row for each pick. */
+struct routed {
+    struct picks picks;
+    unsigned *arrivals;
+    struct halves inside;
+    struct floats outputs; /* and before them, the sums that `inside` is made from */
+};
+
 struct cuda {
     struct backend be;
     struct backend_ops ops;
@@ -115,11 +123,21 @@ void cuda_add_matmul_ops(struct backend_ops *ops);
 void cuda_logits(struct cuda *c, const struct tensor *x, const struct matrix *head,
                  int first_sample, int n_samples);
 
+/* The product of each band of a.picks with its expert in `w`. */
+void cuda_routed_matmul(struct cuda *c, struct matmul_args a, const struct matrix *w,
+                        int band_rows);
+
+/* experts.c */
+enum { LEAST_BAND_ROWS = 16 };
+int cuda_most_bands(const struct picks *p, int n_rows, int band_rows);
+void cuda_add_expert_ops(struct backend_ops *ops);
+
 /* marks.c */
 void cuda_add_mark_ops(struct backend_ops *ops);
 void cuda_free_marks(struct cuda *c);
 
 /* ops.c and copies.c */
+void cuda_gate(struct cuda *c, struct gate_args a); /* which fills in the step */
 void cuda_add_ops(struct backend_ops *ops);
 void cuda_add_copy_ops(struct backend_ops *ops);
 

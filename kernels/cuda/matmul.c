@@ -23,13 +23,20 @@ bool cuda_fuses_swiglu(const struct matrix *gate_up) {
     return gate.bits == up.bits && gate.scaling == up.scaling;
 }
 
+/* Of a segment, or of one expert in it. */
+static int outputs_of(const struct matrix *w, int segment) {
+    return w->segments[segment].n_rows / max_int(w->n_experts, 1);
+}
+
 static void describe_weights(struct matmul_args *a, const struct matrix *w) {
-    int n_tiles = 0;
+    int n_tiles = 0, n_outputs = 0;
     a->n_segments = w->n_segments;
     for (int i = 0; i < w->n_segments; i++) {
-        const struct segment *s = &w->segments[i];
-        a->segments[i] = (struct matmul_segment){*(struct strips *)s->data, n_tiles, s->first_row};
-        n_tiles += ceil_div(s->n_rows, TILE_OUTPUTS);
+        a->segments[i] =
+            (struct matmul_segment){*(struct strips *)w->segments[i].data, n_tiles, n_outputs};
+        a->segments[i].w.n_rows = outputs_of(w, i);
+        n_tiles += ceil_div(outputs_of(w, i), TILE_OUTPUTS);
+        n_outputs += outputs_of(w, i);
     }
 }
 
@@ -42,19 +49,19 @@ static int shared_bytes(const struct matmul_args *a, int band_rows) {
 
 /* ---- How the work is cut up ---- */
 
-/* The splits fix the order of the sums, so they follow the weights' shape and never the rows. */
+/* The splits fix the order of the sums, so they follow the weights' shape and never the rows. With
+ * experts, the tiles are those of one. */
 struct cut {
     int n_tiles, split_steps, n_splits;
 };
 
 static struct cut cut_of(const struct cuda *c, const struct matrix *w, bool is_gated) {
     int n_tiles = 0;
-    for (int i = 0; i < w->n_segments; i++)
-        n_tiles += ceil_div(w->segments[i].n_rows, TILE_OUTPUTS);
-    if (is_gated) n_tiles = ceil_div(w->segments[0].n_rows, TILE_OUTPUTS / 2);
+    for (int i = 0; i < w->n_segments; i++) n_tiles += ceil_div(outputs_of(w, i), TILE_OUTPUTS);
+    if (is_gated) n_tiles = ceil_div(outputs_of(w, 0), TILE_OUTPUTS / 2);
     assert(n_tiles > 0);
     const int n_steps = ceil_div(w->n_cols, STEP_COLS);
-    const int n_wanted = ceil_div(BLOCKS_TO_FILL * cuda_sms(c), n_tiles);
+    const int n_wanted = ceil_div(BLOCKS_TO_FILL * cuda_sms(c), n_tiles * max_int(w->n_used, 1));
     const int split_steps = max_int(ceil_div(n_steps, n_wanted), LEAST_SPLIT_STEPS);
     return (struct cut){n_tiles, split_steps, ceil_div(n_steps, split_steps)};
 }
@@ -68,8 +75,8 @@ struct sharing {
 };
 
 /* Whether the scratch holds a spread launch's partial sums. */
-static bool can_spread(const struct cuda *c, struct cut cut, int band_rows, int n_rows) {
-    const int n_sms = cuda_sms(c), n_blocks = ceil_div(n_rows, band_rows) * cut.n_tiles;
+static bool can_spread(const struct cuda *c, struct cut cut, int band_rows, int n_bands) {
+    const int n_sms = cuda_sms(c), n_blocks = n_bands * cut.n_tiles;
     return band_rows <= MOST_SPREAD_ROWS && n_blocks < BLOCKS_TO_FILL * n_sms &&
            n_blocks * cut.n_splits <= MOST_SPREAD_BLOCKS * n_sms;
 }
@@ -99,8 +106,8 @@ static bool sharing_suits(struct sharing s, const struct backend *be, const stru
     if (most == 3 || s.band_rows > max_int(most, 16) || 4 * s.band_rows < most) return false;
     if (s.is_deep && !has_8_bits(w)) return false;
     const struct cut cut = cut_of(c, w, false);
-    return !s.is_spread ||
-           (most <= 128 && cut.n_splits > 1 && can_spread(c, cut, s.band_rows, most));
+    return !s.is_spread || (most <= 128 && cut.n_splits > 1 &&
+                            can_spread(c, cut, s.band_rows, ceil_div(most, s.band_rows)));
 }
 
 /* clang-format off */
@@ -136,26 +143,37 @@ static const struct variant *matmul_variant(const struct backend *be, int index)
 
 /* ---- Launching ---- */
 
-static void launch(struct cuda *c, struct matmul_args a, const struct tensor *x,
-                   const struct matrix *w, int n_rows) {
+static void launch_bands(struct cuda *c, struct matmul_args a, const struct matrix *w,
+                         struct sharing s, int n_bands) {
     const struct cut cut = cut_of(c, w, a.end == END_SWIGLU);
     describe_weights(&a, w);
     a.split_steps = cut.split_steps;
     a.step = c->step;
-    a.x = halves_of(x);
     a.partials = c->partials;
     a.arrivals = c->tile_arrivals;
 
-    /* The head's rows are padded to 16 or more, but are never more than the step's. */
-    const int chosen = chosen_variant(&w->choices, min_int(n_rows, c->shape.n_rows));
-    const struct sharing s = chosen < 0 ? own_rule(c, w, cut, n_rows) : variants[chosen].sharing;
-    const bool is_spread = s.is_spread && can_spread(c, cut, s.band_rows, n_rows);
-    const struct launch how = {
-        {ceil_div(n_rows, s.band_rows), cut.n_tiles, is_spread ? cut.n_splits : 1},
-        {MATMUL_THREADS(s.band_rows)},
-        s.is_deep ? DEEP_SHARED_BYTES : shared_bytes(&a, s.band_rows)};
+    const bool is_spread = s.is_spread && can_spread(c, cut, s.band_rows, n_bands);
+    const struct launch how = {{n_bands, cut.n_tiles, is_spread ? cut.n_splits : 1},
+                               {MATMUL_THREADS(s.band_rows)},
+                               s.is_deep ? DEEP_SHARED_BYTES : shared_bytes(&a, s.band_rows)};
     const int size = __builtin_ctz((unsigned)s.band_rows / 16);
     cuda_launch(c, s.is_deep ? KERNEL_matmul_deep : KERNEL_matmul_16 + size, how, &a);
+}
+
+static void launch(struct cuda *c, struct matmul_args a, const struct tensor *x,
+                   const struct matrix *w, int n_rows) {
+    /* The head's rows are padded to 16 or more, but are never more than the step's. */
+    const int chosen = chosen_variant(&w->choices, min_int(n_rows, c->shape.n_rows));
+    const struct sharing s = chosen < 0 ? own_rule(c, w, cut_of(c, w, a.end == END_SWIGLU), n_rows)
+                                        : variants[chosen].sharing;
+    a.x = halves_of(x);
+    launch_bands(c, a, w, s, ceil_div(n_rows, s.band_rows));
+}
+
+void cuda_routed_matmul(struct cuda *c, struct matmul_args a, const struct matrix *w,
+                        int band_rows) {
+    launch_bands(c, a, w, (struct sharing){.band_rows = band_rows, .is_spread = true},
+                 cuda_most_bands(&a.picks, c->shape.n_rows, band_rows));
 }
 
 /* The weights are expanded to plain F16 a slab at a time. */
@@ -213,10 +231,12 @@ static void swiglu(struct backend *be, struct tensor *y, const struct tensor *x,
         return;
     }
     multiply(c, (struct matmul_args){.end = END_STORE, .y = c->spare}, x, gate_up);
-    const struct gate_args a = {halves_of(y), c->spare, c->step, y->width};
-    const struct launch how = {.grid = {c->shape.n_rows, ceil_div(y->width, 2 * NORM_THREADS)},
-                               .block = {NORM_THREADS}};
-    cuda_launch(c, KERNEL_gate, how, &a);
+    cuda_gate(c, (struct gate_args){.y = halves_of(y),
+                                    .x = c->spare,
+                                    .width = y->width,
+                                    .rows_each = 1,
+                                    .kind = GATE_SWIGLU,
+                                    .scale = 1});
 }
 
 void cuda_logits(struct cuda *c, const struct tensor *x, const struct matrix *head,

@@ -37,10 +37,27 @@ static void place_tensors(struct cuda *c, struct placer *p) {
         spare_width = max_int(spare_width, t->width);
     }
     for (const struct matrix *m = c->be.matrices; m; m = m->next)
-        if (m->n_segments == 2 && (c->cublas || !cuda_fuses_swiglu(m)))
+        if (m->n_segments == 2 && !m->n_experts && (c->cublas || !cuda_fuses_swiglu(m)))
             spare_width = max_int(spare_width, m->n_rows);
     c->spare.stride = float_stride(spare_width);
     c->spare.at = take(p, float_bytes(max_rows, c->spare.stride));
+}
+
+static void place_routing(const struct cuda *c, struct placer *p, const struct routing *r) {
+    const int max_rows = c->be.options.max_rows, n_picks = max_rows * r->n_used;
+    struct routed s = {.picks = {.n_experts = r->n_experts, .n_used = r->n_used},
+                       .inside.stride = round_up(r->expert_width, STEP_COLS),
+                       .outputs.stride = max_int(r->width, 2 * r->expert_width)};
+    const size_t n_bands = (size_t)cuda_most_bands(&s.picks, max_rows, LEAST_BAND_ROWS);
+    s.picks.experts = take(p, (size_t)n_picks * sizeof *s.picks.experts);
+    s.picks.weights = take(p, (size_t)n_picks * sizeof *s.picks.weights);
+    s.picks.order = take(p, (size_t)n_picks * sizeof *s.picks.order);
+    s.picks.bands = take(p, n_bands * sizeof *s.picks.bands);
+    s.picks.n_bands = take(p, sizeof *s.picks.n_bands);
+    s.arrivals = take_zeros(p, sizeof *s.arrivals);
+    s.inside.at = take_zeros(p, (size_t)n_picks * (size_t)s.inside.stride * sizeof *s.inside.at);
+    s.outputs.at = take(p, float_bytes(n_picks, s.outputs.stride));
+    if (p->gpu && r->data) *(struct routed *)r->data = s;
 }
 
 static void place_for_matmul(struct cuda *c, struct placer *p) {
@@ -48,8 +65,9 @@ static void place_for_matmul(struct cuda *c, struct placer *p) {
     c->tile_arrivals = take_zeros(p, cuda_tile_arrival_bytes(c));
     size_t most_bytes = 0;
     for (const struct matrix *m = c->be.matrices; m && c->cublas; m = m->next)
-        most_bytes = max_size(most_bytes, (size_t)round_up(m->n_rows, TILE_OUTPUTS) *
-                                              (size_t)round_up(m->n_cols, STEP_COLS) * 2);
+        if (!m->n_experts)
+            most_bytes = max_size(most_bytes, (size_t)round_up(m->n_rows, TILE_OUTPUTS) *
+                                                  (size_t)round_up(m->n_cols, STEP_COLS) * 2);
     c->expanded_bytes = min_size(most_bytes, MOST_EXPANDED_BYTES);
     c->expanded = take(p, c->expanded_bytes);
 }
@@ -87,6 +105,7 @@ static void place_for_sampling(struct cuda *c, struct placer *p) {
 static size_t place_scratch(struct cuda *c, struct gpu *gpu) {
     struct placer p = {.gpu = gpu};
     place_tensors(c, &p);
+    for (const struct routing *r = c->be.routings; r; r = r->next) place_routing(c, &p, r);
     place_for_matmul(c, &p);
     place_for_attention(c, &p);
     place_for_chunks(c, &p);
@@ -116,6 +135,8 @@ bool cuda_load(struct backend *be, struct pawl_error *err) {
     struct cuda *c = cuda_of(be);
     struct gpu *g = &c->gpu;
     gpu_enter(g);
+    for (struct routing *r = be->routings; r; r = r->next)
+        r->data = host_array(c, 1, sizeof(struct routed));
     place_scratch(c, g);
     c->pool = (struct pool_view){gpu_alloc(g, (size_t)be->pool.n_blocks * be->pool.block_bytes),
                                  be->pool.block_bytes, be->pool.page_tokens};

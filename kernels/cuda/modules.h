@@ -5,7 +5,8 @@
 #include "kernels/cuda/args.h"
 #include "kernels/cuda/gpu.h"
 
-#define MODULES(X) X(attention) X(chunked) X(matmul) X(recurrent) X(rope) X(rows) X(sample)
+#define MODULES(X)                                                                                 \
+    X(attention) X(chunked) X(experts) X(mamba) X(matmul) X(recurrent) X(rope) X(rows) X(sample)
 
 /* The module, the kernel, and the most dynamic shared memory that it is launched with. Kernels that
  * differ only in a size are in order of it. */
@@ -32,6 +33,8 @@
     X(chunked, delta_chunk_64, 0) X(chunked, delta_chunk_128, 0) \
     X(chunked, delta_scan_64, SCAN_SHARED_BYTES(64)) \
     X(chunked, delta_scan_128, SCAN_SHARED_BYTES(128)) \
+    X(mamba, mamba_scan, 0) X(mamba, mamba_output, 0) \
+    X(experts, route, 0) X(experts, mix, 0) \
     X(sample, sample, 0)
 /* clang-format on */
 

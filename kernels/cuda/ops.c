@@ -1,4 +1,5 @@
-/* Launching every op but the matmuls. A launch depends on the step's padded shape alone. */
+/* Launching every op but the matmuls and the experts. A launch depends on the step's padded shape
+ * alone. */
 #include "kernels/cuda/internal.h"
 
 #include <assert.h>
@@ -42,6 +43,28 @@ static void join(struct backend *be, struct tensor *y, const struct tensor *embe
                                 j->hidden_gain->data};
     const struct launch how = {.grid = {c->shape.n_rows, 2}, .block = {NORM_THREADS}};
     cuda_launch(c, KERNEL_join, how, &a);
+}
+
+void cuda_gate(struct cuda *c, struct gate_args a) {
+    a.step = c->step;
+    const struct launch how = {
+        .grid = {c->shape.n_rows * a.rows_each, ceil_div(a.width, 2 * NORM_THREADS)},
+        .block = {NORM_THREADS}};
+    cuda_launch(c, KERNEL_gate, how, &a);
+}
+
+static void activate(struct backend *be, struct tensor *y, const struct tensor *x,
+                     enum activation activation, float scale) {
+    struct gate_args a = {.x = floats_of(x),
+                          .width = y->width,
+                          .rows_each = 1,
+                          .kind = activation == ACTIVATION_RELU2 ? GATE_RELU2 : GATE_NONE,
+                          .scale = scale};
+    if (y->use == TENSOR_PLAIN)
+        a.plain = floats_of(y);
+    else
+        a.y = halves_of(y);
+    cuda_gate(cuda_of(be), a);
 }
 
 static void copy_weights(struct backend *be, const struct segment *to, const struct segment *from,
@@ -102,7 +125,7 @@ static void attention(struct backend *be, struct tensor *y, const struct tensor 
                                      .heads = heads_of(of),
                                      .y = halves_of(y),
                                      .qkv = floats_of(qkv),
-                                     .scale = (float)(M_LOG2E / sqrt(of->head_size)),
+                                     .scale = (float)(M_LOG2E * attention_scale(of)),
                                      .slots = c->slots,
                                      .arrivals = c->slot_arrivals};
     const bool q8 = be->options.kv_type == KV_Q8_0;
@@ -127,11 +150,14 @@ static void attention(struct backend *be, struct tensor *y, const struct tensor 
 static void conv(struct backend *be, struct tensor *y, const struct tensor *x,
                  const struct conv *of) {
     struct cuda *c = cuda_of(be);
+    assert(of->gated == (y->use == TENSOR_MATMUL_INPUT));
     const struct conv_args a = {.step = c->step,
                                 .pool = c->pool,
                                 .y = floats_of(y),
-                                .x = floats_of(x),
+                                .x = {floats_of(x).at + of->first_column, floats_of(x).stride},
+                                .gated = of->gated ? halves_of(y) : (struct halves){0},
                                 .taps = of->taps->data,
+                                .bias = values_of(of->bias),
                                 .n_channels = of->n_channels,
                                 .n_taps = of->n_taps,
                                 .window = of->window,
@@ -187,6 +213,36 @@ static void delta_net(struct backend *be, struct tensor *y, const struct tensor 
     cuda_launch(c, KERNEL_delta_output, warp_for_each(c, d->n_heads), &a);
 }
 
+static void mamba(struct backend *be, struct tensor *y, const struct tensor *vbc,
+                  const struct tensor *gates, const struct mamba *m) {
+    _Static_assert((int)MAMBA_SLAB == (int)BACKEND_MAMBA_HEAD_STEP, "a head is whole slabs");
+    struct cuda *c = cuda_of(be);
+    assert(y->use == TENSOR_MATMUL_INPUT);
+    const struct mamba_args a = {.step = c->step,
+                                 .pool = c->pool,
+                                 .y = halves_of(y),
+                                 .outputs = floats_of(m->outputs),
+                                 .vbc = floats_of(vbc),
+                                 .gates = floats_of(gates),
+                                 .decay_rate = m->decay_rate->data,
+                                 .step_bias = m->step_bias->data,
+                                 .skip = m->skip->data,
+                                 .gain = m->gain->data,
+                                 .n_heads = m->n_heads,
+                                 .head_size = m->head_size,
+                                 .n_groups = m->n_groups,
+                                 .state_size = m->state_size,
+                                 .eps = m->eps,
+                                 .heads = m->heads,
+                                 .log = m->log};
+    const struct launch slabs = {.grid = {m->head_size / MAMBA_SLAB, m->n_heads, c->shape.n_seqs},
+                                 .block = {MAMBA_THREADS}};
+    const struct launch groups = {.grid = {c->shape.n_rows, m->n_norm_groups},
+                                  .block = {NORM_THREADS}};
+    if (c->shape.n_seqs) cuda_launch(c, KERNEL_mamba_scan, slabs, &a);
+    cuda_launch(c, KERNEL_mamba_output, groups, &a);
+}
+
 /* ---- Sampling ---- */
 
 /* Before the sampler edits them. */
@@ -221,11 +277,13 @@ void cuda_add_ops(struct backend_ops *ops) {
     ops->embed = embed;
     ops->rmsnorm = rmsnorm;
     ops->join = join;
+    ops->activate = activate;
     ops->copy_weights = copy_weights;
     ops->rope_angles = rope_angles;
     ops->rope_and_cache = rope_and_cache;
     ops->attention = attention;
     ops->conv = conv;
     ops->delta_net = delta_net;
+    ops->mamba = mamba;
     ops->sample = sample;
 }

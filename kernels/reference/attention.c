@@ -97,7 +97,7 @@ static double score(struct backend *be, const struct attention *a, const struct 
     float k[BACKEND_MAX_HEAD];
     cache_load(k, cached_at(be, a, seq, position, kv_head, KEYS), be->options.kv_type,
                a->head_size);
-    return reference_dot(q, k, a->head_size) / sqrt(a->head_size);
+    return reference_dot(q, k, a->head_size) * attention_scale(a);
 }
 
 static void attend(float *y, struct backend *be, const struct attention *a,

@@ -1,4 +1,4 @@
-/* The ops that treat each row by itself: embedding, norm and matmuls. */
+/* The ops that treat each row by itself: embedding, norm, activation and matmuls. */
 #include "kernels/reference/ops.h"
 
 #include <string.h>
@@ -78,6 +78,17 @@ void reference_swiglu(struct backend *be, struct tensor *y, const struct tensor 
             const double gate = reference_output(gate_up, i, reference_row(x, t));
             const double up = reference_output(gate_up, y->width + i, reference_row(x, t));
             reference_row(y, t)[i] = (float)(reference_silu(gate) * up);
+        }
+    }
+}
+
+void reference_activate(struct backend *be, struct tensor *y, const struct tensor *x,
+                        enum activation activation, float scale) {
+    for (int t = 0; t < be->batch->n_rows; t++) {
+        for (int i = 0; i < y->width; i++) {
+            const double value = reference_row(x, t)[i];
+            reference_row(y, t)[i] =
+                (float)(scale * (activation == ACTIVATION_RELU2 ? reference_relu2(value) : value));
         }
     }
 }

@@ -24,6 +24,8 @@ static inline float *reference_row(const struct tensor *t, int row) {
 
 static inline double reference_sigmoid(double x) { return 1 / (1 + exp(-x)); }
 static inline double reference_silu(double x) { return x * reference_sigmoid(x); }
+static inline double reference_softplus(double x) { return x > 30 ? x : log1p(exp(x)); }
+static inline double reference_relu2(double x) { return x < 0 ? 0 : x * x; }
 
 double reference_dot(const float *a, const float *b, int n);
 
@@ -44,6 +46,11 @@ void reference_matmul_add(struct backend *be, struct tensor *y, const struct ten
                           const struct matrix *w);
 void reference_swiglu(struct backend *be, struct tensor *y, const struct tensor *x,
                       const struct matrix *gate_up);
+void reference_activate(struct backend *be, struct tensor *y, const struct tensor *x,
+                        enum activation activation, float scale);
+void reference_experts(struct backend *be, struct tensor *y, const struct tensor *x,
+                       const struct tensor *scores, const struct tensor *shared,
+                       const struct experts *e);
 void reference_rope_angles(struct backend *be, struct tensor *angles,
                            const struct vector *frequency);
 void reference_rope_and_cache(struct backend *be, struct tensor *qkv, const struct tensor *angles,
@@ -54,6 +61,8 @@ void reference_conv(struct backend *be, struct tensor *y, const struct tensor *x
                     const struct conv *c);
 void reference_delta_net(struct backend *be, struct tensor *y, const struct tensor *qkv,
                          const struct tensor *gates, const struct delta_net *d);
+void reference_mamba(struct backend *be, struct tensor *y, const struct tensor *vbc,
+                     const struct tensor *gates, const struct mamba *m);
 void reference_sample(struct backend *be, const struct tensor *x, const struct matrix *head);
 void reference_copy_weights(struct backend *be, const struct segment *to,
                             const struct segment *from, int n_cols);

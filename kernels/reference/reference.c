@@ -17,6 +17,9 @@ static void place(struct host_backend *host) {
     const size_t max_rows = (size_t)host->be.options.max_rows;
     for (struct tensor *t = host->be.tensors; t; t = t->next)
         t->data = region_take(&host->scratch, max_rows * (size_t)t->width * sizeof(float));
+    for (struct routing *r = host->be.routings; r; r = r->next)
+        r->data = region_take(&host->scratch,
+                              (size_t)r->n_used * (size_t)r->expert_width * sizeof(float));
     ref->logits = region_take(&host->scratch, most_outputs * sizeof *ref->logits);
     ref->edited = region_take(&host->scratch, most_outputs * sizeof *ref->edited);
     ref->ranked = region_take(&host->scratch, most_outputs * sizeof *ref->ranked);
@@ -81,11 +84,14 @@ static const struct backend_ops reference_ops = {
     .matmul = reference_matmul,
     .matmul_add = reference_matmul_add,
     .swiglu = reference_swiglu,
+    .activate = reference_activate,
+    .experts = reference_experts,
     .rope_angles = reference_rope_angles,
     .rope_and_cache = reference_rope_and_cache,
     .attention = reference_attention,
     .conv = reference_conv,
     .delta_net = reference_delta_net,
+    .mamba = reference_mamba,
     .sample = reference_sample,
     .copy_weights = reference_copy_weights,
 };

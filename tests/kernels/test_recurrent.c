@@ -1,26 +1,41 @@
-/* The convolution and Gated DeltaNet together, with their logs and snapshots. */
+/* The convolution, alone and before Gated DeltaNet or Mamba-2, with their logs and snapshots. */
 #include "base/util.h"
 #include "tests/support/rig.h"
 
 enum { LENGTH = 60, MAX_ROWS = 2 * LENGTH, TABLE_BLOCKS = 12, MAX_LOGGED = 9 };
 enum table { STATE, OTHER_STATE, SNAPSHOT, SECOND_SNAPSHOT, LOG, N_TABLES };
 
+enum kind { DELTA_NET, MAMBA, SHORT_CONV };
+
 struct shape {
-    int n_heads, n_key_heads, head_size, n_taps;
+    enum kind kind;
+    int n_heads, n_key_heads, head_size, n_taps; /* Mamba's groups count as key heads */
     bool keys_cycle;
+    int state_size, n_norm_groups;
 };
 
-static const struct shape shapes[] = {{1, 1, 64, 2, false},
-                                      {6, 2, 128, 4, false},
-                                      {4, 2, 64, 3, true},
-                                      {2, 1, 256, 4, true},
-                                      {1, 1, 192, 4, false}};
+static const struct shape shapes[] = {
+    {DELTA_NET, 1, 1, 64, 2, .keys_cycle = false},
+    {DELTA_NET, 6, 2, 128, 4, .keys_cycle = false},
+    {DELTA_NET, 4, 2, 64, 3, .keys_cycle = true},
+    {DELTA_NET, 2, 1, 256, 4, .keys_cycle = true},
+    {DELTA_NET, 1, 1, 192, 4, .keys_cycle = false},
+    {MAMBA, 2, 1, 16, 2, .state_size = 32, .n_norm_groups = 1},
+    {MAMBA, 4, 2, 80, 4, .state_size = 128, .n_norm_groups = 2},
+    {MAMBA, 6, 3, 32, 4, .state_size = 256, .n_norm_groups = 1},
+    {SHORT_CONV, 1, 0, 96, .n_taps = 3},
+    {SHORT_CONV, 1, 0, 1056, .n_taps = 4},
+};
 
 /* A sequence in the state table of its choice, beside a bystander in OTHER_STATE. */
 struct bench {
     struct rig rig;
+    enum kind kind;
     struct conv conv;
     struct delta_net d;
+    struct mamba m;
+    int n_heads; /* in the state */
+    struct pieces heads;
     struct tensor *projected, *convolved, *y;
     float *input, *output;
     int32_t blocks[N_TABLES * TABLE_BLOCKS];
@@ -31,42 +46,82 @@ struct bench {
 static void forward(struct backend *be, const void *arg) {
     const struct bench *b = arg;
     op_write(be, b->projected, b->input);
-    op_conv(be, b->convolved, b->projected, &b->conv);
-    op_delta_net(be, b->y, b->convolved, b->projected, &b->d);
+    op_conv(be, b->kind == SHORT_CONV ? b->y : b->convolved, b->projected, &b->conv);
+    if (b->kind == DELTA_NET) op_delta_net(be, b->y, b->convolved, b->projected, &b->d);
+    if (b->kind == MAMBA) op_mamba(be, b->y, b->convolved, b->projected, &b->m);
     op_read(be, b->output, b->y);
 }
 
-static void bench_open(struct bench *b, const char *device, const struct shape *s, int n_threads) {
-    *b = (struct bench){.rig = rig_open(device, n_threads, MAX_ROWS)};
+/* Returns the floats of one head's entry in a row of the log. */
+static int describe(struct bench *b, const struct shape *s) {
     struct rig *rig = &b->rig;
-    const int n = s->head_size, n_channels = (2 * s->n_key_heads + s->n_heads) * n;
-    const size_t head = (size_t)n * (size_t)n * sizeof(float),
-                 row = (size_t)n_channels * sizeof(float);
-    const size_t log_row = row + (size_t)(s->n_heads * delta_net_log_floats(n)) * sizeof(float);
-    b->conv = (struct conv){n_channels, s->n_taps, rig_vector(rig, n_channels * s->n_taps, 1, 0, 1),
-                            .window = {3 * row, 0, .first_block = 5, .per_block = 1, .stride = 1},
-                            .log = {log_row, 0, .per_block = 2, .first = 1, .stride = 2}};
-    b->d = (struct delta_net){s->n_heads,
-                              s->n_key_heads,
-                              n,
-                              s->keys_cycle,
-                              rig_vector(rig, s->n_heads, 2, -0.3f, 0.25f),
-                              rig_vector(rig, s->n_heads, 3, -2, 1),
-                              rig_vector(rig, n, 4, 1, 0.5f),
-                              1e-6f,
-                              .heads = {head, 0, .per_block = 2, .first = 1, .stride = 1},
-                              .log = b->conv.log};
-    b->d.log.offset = row;
-    b->projected = rig_tensor(rig, n_channels + s->n_heads * (n + 2), TENSOR_PLAIN);
+    const int n = s->head_size, n_values = s->n_heads * n;
+    b->conv = (struct conv){.n_channels = n_values, .n_taps = s->n_taps};
+    if (s->kind == SHORT_CONV) {
+        b->conv.gated = true;
+        b->projected = rig_tensor(rig, 3 * n_values, TENSOR_PLAIN);
+        return 0;
+    }
+    const struct vector *rate = rig_vector(rig, s->n_heads, 2, -0.3f, 0.25f);
+    const struct vector *bias = rig_vector(rig, s->n_heads, 3, -2, 1);
+    b->n_heads = s->n_heads;
+    b->heads.piece_bytes =
+        (size_t)n * (size_t)(s->kind == MAMBA ? s->state_size : n) * sizeof(float);
+    if (s->kind == DELTA_NET) {
+        b->d = (struct delta_net){s->n_heads,
+                                  s->n_key_heads,
+                                  n,
+                                  s->keys_cycle,
+                                  rate,
+                                  bias,
+                                  rig_vector(rig, n, 4, 1, 0.5f),
+                                  .eps = 1e-6f};
+        b->conv.n_channels += 2 * s->n_key_heads * n;
+        b->projected = rig_tensor(rig, b->conv.n_channels + s->n_heads * (n + 2), TENSOR_PLAIN);
+        return delta_net_log_floats(n);
+    }
+    b->m = (struct mamba){s->n_heads,
+                          n,
+                          s->n_key_heads,
+                          s->state_size,
+                          s->n_norm_groups,
+                          rate,
+                          bias,
+                          rig_vector(rig, s->n_heads, 7, 1, 0.5f),
+                          rig_vector(rig, n_values, 4, 1, 0.5f),
+                          1e-6f,
+                          .outputs = rig_tensor(rig, n_values, TENSOR_PLAIN)};
+    b->conv.n_channels = mamba_channels(&b->m);
+    b->conv.first_column = n_values;
+    b->conv.bias = rig_vector(rig, b->conv.n_channels, 8, 0, 1);
+    b->projected = rig_tensor(rig, n_values + b->conv.n_channels + s->n_heads, TENSOR_PLAIN);
+    return mamba_log_floats(&b->m);
+}
+
+static void bench_open(struct bench *b, const char *device, const struct shape *s, int n_threads) {
+    *b = (struct bench){.rig = rig_open(device, n_threads, MAX_ROWS),
+                        .kind = s->kind,
+                        .heads = {.per_block = 2, .first = 1, .stride = 1}};
+    struct rig *rig = &b->rig;
+    const int entry_floats = describe(b, s), n_channels = b->conv.n_channels;
+    const size_t head = b->heads.piece_bytes, row = (size_t)n_channels * sizeof(float);
+    const size_t log_row = row + (size_t)(b->n_heads * entry_floats) * sizeof(float);
+    b->conv.taps = rig_vector(rig, n_channels * s->n_taps, 1, 0, 1);
+    b->conv.window = (struct pieces){3 * row, 0, .first_block = 5, .per_block = 1, .stride = 1};
+    b->conv.log = (struct pieces){log_row, 0, .per_block = 2, .first = 1, .stride = 2};
+    b->d.heads = b->m.heads = b->heads;
+    b->d.log = b->m.log = b->conv.log;
+    b->d.log.offset = b->m.log.offset = row;
     b->convolved = rig_tensor(rig, n_channels, TENSOR_PLAIN);
-    b->y = rig_tensor(rig, s->n_heads * n, TENSOR_MATMUL_INPUT);
+    b->y = rig_tensor(rig, s->n_heads * s->head_size, TENSOR_MATMUL_INPUT);
     b->input = rig_array(rig, (size_t)MAX_ROWS * (size_t)b->projected->width, sizeof(float));
     b->output = rig_array(rig, (size_t)MAX_ROWS * (size_t)b->y->width, sizeof(float));
     b->outputs = rig_array(rig, (size_t)LENGTH * (size_t)b->y->width, sizeof(float));
     for (int i = 0; i < N_TABLES * TABLE_BLOCKS; i++)
         b->blocks[i] = i * 7 % (N_TABLES * TABLE_BLOCKS);
-    rig_load(rig, (struct pool_shape){2 * max_size(head, log_row), N_TABLES * TABLE_BLOCKS,
-                                      .page_tokens = 32});
+    rig_load(rig,
+             (struct pool_shape){round_up_size(max_size(2 * max_size(head, log_row), 3 * row), 64),
+                                 N_TABLES * TABLE_BLOCKS, .page_tokens = 32});
 }
 
 /* Runs `seq`, of whose rows only the first n_right hold the sequence's true inputs. */
@@ -114,10 +169,10 @@ static const float *piece(struct bench *b, const struct pieces *p, enum table ta
 }
 
 static void expect_same_state(struct bench *got, enum table table, struct bench *wanted) {
-    const size_t n = (size_t)got->d.head_size;
-    for (int head = 0; head < got->d.n_heads; head++)
-        expect_same_bits(piece(got, &got->d.heads, table, head),
-                         piece(wanted, &wanted->d.heads, STATE, head), n * n, "state");
+    for (int head = 0; head < got->n_heads; head++)
+        expect_same_bits(piece(got, &got->heads, table, head),
+                         piece(wanted, &wanted->heads, STATE, head),
+                         got->heads.piece_bytes / sizeof(float), "state");
     expect_same_bits(piece(got, &got->conv.window, table, 0),
                      piece(wanted, &wanted->conv.window, STATE, 0),
                      (size_t)(got->conv.n_taps - 1) * (size_t)got->conv.n_channels, "window");
@@ -153,7 +208,7 @@ TEST_ON_DEVICES(recurrent, has_the_same_bits_at_any_chunk_size_on_any_threads) {
         struct bench chunked, single;
         bench_open(&chunked, device, &shapes[i], 3);
         bench_open(&single, device, &shapes[i], 1);
-        advance(&chunked, STATE, 0, LENGTH, chunks[i]);
+        advance(&chunked, STATE, 0, LENGTH, chunks[i % COUNT_OF(chunks)]);
         advance(&single, STATE, 0, LENGTH, 1);
         expect_same_and_close(&chunked, STATE, &single);
     }
@@ -191,16 +246,17 @@ TEST_ON_DEVICES(recurrent, a_snapshot_in_mid_chunk_equals_a_run_that_stopped_the
         struct bench b, plain;
         bench_open(&b, device, &shapes[i], 2);
         bench_open(&plain, device, &shapes[i], 1);
-        const struct batch_store stores[] = {{cuts[i][0], SNAPSHOT * TABLE_BLOCKS},
-                                             {cuts[i][1], SECOND_SNAPSHOT * TABLE_BLOCKS}};
+        const int *cut = cuts[i % COUNT_OF(cuts)];
+        const struct batch_store stores[] = {{cut[0], SNAPSHOT * TABLE_BLOCKS},
+                                             {cut[1], SECOND_SNAPSHOT * TABLE_BLOCKS}};
         advance(&b, STATE, 0, 5, 5);
         step(&b, (struct batch_seq){.n_rows = 40, .position = 5, .n_logged = 4, .n_stores = 2}, 40,
              stores);
 
-        advance(&plain, STATE, 0, 5 + cuts[i][0], LENGTH);
+        advance(&plain, STATE, 0, 5 + cut[0], LENGTH);
         expect_same_state(&b, SNAPSHOT, &plain);
-        advance(&plain, STATE, 5 + cuts[i][0], LENGTH, LENGTH);
-        advance(&b, SECOND_SNAPSHOT, 5 + cuts[i][1], LENGTH, LENGTH);
+        advance(&plain, STATE, 5 + cut[0], LENGTH, LENGTH);
+        advance(&b, SECOND_SNAPSHOT, 5 + cut[1], LENGTH, LENGTH);
         expect_same_and_close(&b, SECOND_SNAPSHOT, &plain);
     }
 }

@@ -86,7 +86,7 @@ static const float *query_of(const struct attention_job *job, const struct group
 
 static void gather_queries(struct scratch *s, const struct attention_job *job,
                            const struct group *g) {
-    const float scale = 1 / sqrtf((float)job->a->head_size);
+    const float scale = (float)attention_scale(job->a);
     for (int i = 0; i < g->n_queries; i++) {
         const float *query = query_of(job, g, i);
         for (int d = 0; d < job->a->head_size; d += LANES)

@@ -1,9 +1,9 @@
-/* The causal convolution before a recurrent block, with SiLU.
+/* The causal convolution: with SiLU before a recurrent block, or between gates as a block itself.
  *
  * Shapes   x, y: f32 [T, C], where C is a multiple of 32. The window: f32 [n_taps - 1, C].
  * Threads  A task is TASK_CHANNELS channels of one sequence; lanes are channels.
  * Bytes    8*T*C, and each sequence's window once in and once out.
- * Order    One FMA for each tap, oldest input first. */
+ * Order    One FMA for each tap, oldest input first, starting from the bias. */
 #include "kernels/cpu/simd/kernels.h"
 
 enum { TASK_CHANNELS = 1024 };
@@ -23,11 +23,20 @@ struct strip {
     const struct batch_seq *seq;
     int first, n_channels, n_kept;
     float (*before)[TASK_CHANNELS];
+    float (*gated)[TASK_CHANNELS]; /* B * u, of as many rows as there can be taps */
 };
+
+static const float *x_at(const struct strip *s, int i) {
+    return plain_row(s->job->x, s->seq->first_row + i) + s->job->c->first_column + s->first;
+}
 
 static const float *input_at(const struct strip *s, int i) {
     if (i < 0) return s->before[s->n_kept + i];
-    return plain_row(s->job->x, s->seq->first_row + i) + s->first;
+    if (!s->job->c->gated) return x_at(s, i);
+    const float *b = x_at(s, i), *u = b + 2 * s->job->c->n_channels;
+    float *product = s->gated[i % BACKEND_MAX_TAPS];
+    for (int j = 0; j < s->n_channels; j += LANES) vstore(product + j, vload(b + j) * vload(u + j));
+    return product;
 }
 
 static float *window_row(const struct strip *s, int32_t table_at, int j) {
@@ -65,14 +74,24 @@ static void convolve_row(const struct strip *s, int row) {
     const float *inputs[BACKEND_MAX_TAPS], *taps = c->taps->values + s->first;
     const int n_taps = c->n_taps, stride = c->n_channels, n_channels = s->n_channels;
     for (int j = 0; j < n_taps; j++) inputs[j] = input_at(s, row - s->n_kept + j);
-    float *y = plain_row(s->job->y, s->seq->first_row + row) + s->first;
+    const float *bias = c->bias ? c->bias->values + s->first : NULL;
+    const float *gate = c->gated ? x_at(s, row) + stride : NULL;
+    const int t = s->seq->first_row + row, n_rows = s->job->cpu->host.be.batch->n_rows;
+    float *y = gate ? NULL : plain_row(s->job->y, t) + s->first;
     for (int first = 0; first < n_channels; first += LAYOUT_BLOCK) {
         vfloat sum[BLOCK_VECTORS] = {0};
+        if (bias) load_block(sum, bias + first);
         UNROLL
         for (int k = 0; k < BACKEND_MAX_TAPS * BLOCK_VECTORS; k++) {
             const int j = k / BLOCK_VECTORS, v = k % BLOCK_VECTORS, i = first + v * LANES;
             if (j < n_taps)
                 sum[v] = vfma(vload(taps + j * stride + i), vload(inputs[j] + i), sum[v]);
+        }
+        if (gate) {
+            UNROLL
+            for (int v = 0; v < BLOCK_VECTORS; v++) sum[v] *= vload(gate + first + v * LANES);
+            input_put(s->job->y->data, n_rows, t, s->first + first, sum);
+            continue;
         }
         vsilu_each(sum);
         UNROLL
@@ -85,13 +104,15 @@ static void conv_task(const void *arg, int task, int thread) {
     const struct batch *batch = job->cpu->host.be.batch;
     const struct batch_seq *seq = &batch->seqs[task / job->tasks_per_seq];
     const int first = task % job->tasks_per_seq * TASK_CHANNELS;
+    float(*scratch)[TASK_CHANNELS] = cpu_scratch(job->cpu, thread);
     const struct strip s = {
         .job = job,
         .seq = seq,
         .first = first,
         .n_channels = min_int(TASK_CHANNELS, job->c->n_channels - first),
         .n_kept = job->c->n_taps - 1,
-        .before = cpu_scratch(job->cpu, thread),
+        .before = scratch,
+        .gated = scratch + BACKEND_MAX_TAPS,
     };
     fold(&s);
     for (int row = 0; row < seq->n_rows; row++) convolve_row(&s, row);

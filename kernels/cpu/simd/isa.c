@@ -50,10 +50,13 @@ static void add_ops(struct backend_ops *ops) {
     ops->matmul = ISA(matmul);
     ops->matmul_add = ISA(matmul_add);
     ops->swiglu = ISA(swiglu);
+    ops->activate = ISA(activate);
+    ops->experts = ISA(experts);
     ops->rope_and_cache = ISA(rope_and_cache);
     ops->attention = ISA(attention);
     ops->conv = ISA(conv);
     ops->delta_net = ISA(delta_net);
+    ops->mamba = ISA(mamba);
     ops->sample = ISA(sample);
 }
 

@@ -60,6 +60,12 @@ KERNEL void input_put(const struct input *y, int n_rows, int row, int column,
     for (int i = 0; i < BLOCK_VECTORS; i++) vstore(y->floats[at].x + i * LANES, x[i]);
 }
 
+/* A NaN stays one. */
+KERNEL vfloat vrelu2(vfloat x) {
+    x = vmax(vzero(), x);
+    return x * x;
+}
+
 /* y = W x for n_rows that need not be the step's. */
 void ISA(matmul_rows)(const struct cpu *cpu, float *y, size_t y_stride, const struct input *x,
                       int n_rows, const struct matrix *w);
@@ -72,8 +78,16 @@ void ISA(matmul_add)(struct backend *be, struct tensor *y, const struct tensor *
                      const struct matrix *w);
 void ISA(swiglu)(struct backend *be, struct tensor *y, const struct tensor *x,
                  const struct matrix *gate_up);
+void ISA(activate)(struct backend *be, struct tensor *y, const struct tensor *x,
+                   enum activation activation, float scale);
+void ISA(experts)(struct backend *be, struct tensor *y, const struct tensor *x,
+                  const struct tensor *scores, const struct tensor *shared,
+                  const struct experts *e);
 void ISA(rmsnorm)(struct backend *be, struct tensor *y, const struct tensor *x,
                   const struct vector *gain, float eps);
+/* The same, for each of n_groups equal runs of a row by itself. */
+void ISA(rmsnorm_groups)(struct backend *be, struct tensor *y, const struct tensor *x,
+                         const struct vector *gain, float eps, int n_groups);
 void ISA(join)(struct backend *be, struct tensor *y, const struct tensor *embedded,
                const struct tensor *hidden, const struct join *j);
 void ISA(rope_and_cache)(struct backend *be, struct tensor *qkv, const struct tensor *angles,
@@ -83,6 +97,8 @@ void ISA(attention)(struct backend *be, struct tensor *y, const struct tensor *q
 void ISA(conv)(struct backend *be, struct tensor *y, const struct tensor *x, const struct conv *c);
 void ISA(delta_net)(struct backend *be, struct tensor *y, const struct tensor *qkv,
                     const struct tensor *gates, const struct delta_net *d);
+void ISA(mamba)(struct backend *be, struct tensor *y, const struct tensor *vbc,
+                const struct tensor *gates, const struct mamba *m);
 void ISA(sample)(struct backend *be, const struct tensor *x, const struct matrix *head);
 
 /* `memory` is at least 2 MiB for each thread, and is overwritten. */

@@ -24,21 +24,9 @@ struct matmul_job {
 
 static int panels_in(const struct segment *s) { return ceil_div(s->n_rows, PANEL_ROWS); }
 
-/* sums = the products of one panel with the band that starts at first_row. */
 static void multiply(float sums[][PANEL_ROWS], const struct matmul_job *job,
                      const struct segment *s, int panel, int first_row) {
-    const size_t at = input_index(job->x, job->n_rows, first_row, 0);
-    struct panel p = {.w = *(struct packed *)s->data,
-                      .n_rows = min_int(BAND_ROWS, job->n_rows - first_row)};
-    p.w.data += (size_t)panel * PANEL_TILES * p.w.tile_bytes;
-    memset(sums, 0, (size_t)p.n_rows * sizeof sums[0]);
-    if (layout_is_integer(s->layout)) {
-        p.x = job->x->int8 + at;
-        job->variant((vfloat *)sums, p);
-    } else {
-        p.floats = job->x->floats + at;
-        ISA(panel_floats)((vfloat *)sums, p);
-    }
+    multiply_panel(sums, s, panel, job->x, job->n_rows, first_row, job->variant);
 }
 
 static void matmul_task(const void *arg, int task, int thread) {
@@ -74,13 +62,9 @@ static void swiglu_task(const void *arg, int task, int thread) {
     multiply(gate, job, &job->w->segments[0], panel, first_row);
     multiply(up, job, &job->w->segments[1], panel, first_row);
 
-    _Static_assert((int)PANEL_ROWS == (int)LAYOUT_BLOCK, "a task's outputs are rounded together");
     for (int r = 0; r < min_int(BAND_ROWS, job->n_rows - first_row); r++) {
         vfloat block[BLOCK_VECTORS];
-        load_block(block, gate[r]);
-        vsilu_each(block);
-        UNROLL
-        for (int i = 0; i < BLOCK_VECTORS; i++) block[i] *= vload(up[r] + i * LANES);
+        swiglu_block(block, gate[r], up[r]);
         input_put(job->gated, job->n_rows, first_row + r, panel * PANEL_ROWS, block);
     }
 }

@@ -38,6 +38,32 @@ KERNEL bool unpacks_to_bytes(struct layout l) {
     return l.values == VALUES_INT8 || l.values == VALUES_IQ4 || l.values == VALUES_ODD4;
 }
 
+/* sums = the products of one of a segment's panels with the band of x that starts at first_row. */
+KERNEL void multiply_panel(float sums[][PANEL_ROWS], const struct segment *s, int panel,
+                           const struct input *x, int n_rows, int first_row, panel_fn *variant) {
+    const size_t at = input_index(x, n_rows, first_row, 0);
+    struct panel p = {.w = *(struct packed *)s->data,
+                      .n_rows = min_int(BAND_ROWS, n_rows - first_row)};
+    p.w.data += (size_t)panel * PANEL_TILES * p.w.tile_bytes;
+    memset(sums, 0, (size_t)p.n_rows * sizeof sums[0]);
+    if (layout_is_integer(s->layout)) {
+        p.x = x->int8 + at;
+        variant((vfloat *)sums, p);
+    } else {
+        p.floats = x->floats + at;
+        ISA(panel_floats)((vfloat *)sums, p);
+    }
+}
+
+/* block = silu(gate) * up, for one row of two panels' sums. */
+KERNEL void swiglu_block(vfloat block[BLOCK_VECTORS], const float *gate, const float *up) {
+    _Static_assert((int)PANEL_ROWS == (int)LAYOUT_BLOCK, "a panel's outputs are rounded together");
+    load_block(block, gate);
+    vsilu_each(block);
+    UNROLL
+    for (int i = 0; i < BLOCK_VECTORS; i++) block[i] *= vload(up + i * LANES);
+}
+
 KERNEL const uint8_t *tile_of(const struct packed *w, int tile) {
     return w->data + (size_t)tile * w->tile_bytes;
 }

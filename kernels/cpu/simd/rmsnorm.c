@@ -1,6 +1,6 @@
-/* RMSNorm, row by row, into a matmul's input: alone, and as the two halves of a join.
+/* RMSNorm, row by row, into a matmul's input: alone, in groups, and as the halves of a join.
  *
- * Shapes   x: f32 [T, D]. gain: f32 [D]. D is a multiple of 32.
+ * Shapes   x: f32 [T, D]. gain: f32 [D]. D, or a group, is a multiple of 32.
  * Threads  A task is TASK_ROWS rows; lanes are neighbouring columns.
  * Bytes    4*T*D read, and 1.75*T*D written as int8 blocks or 4*T*D as floats; twice that for a
  *          join. Memory-bound.
@@ -15,6 +15,7 @@ struct norm_job {
     const struct tensor *x;
     const float *gain;
     float eps;
+    int width; /* of a group */
 
     const struct tensor *hidden; /* for a join's second half */
     const struct join *join;
@@ -22,7 +23,7 @@ struct norm_job {
 
 static void put_norm(const struct norm_job *job, int row, int first_column, const float *x,
                      const float *gain) {
-    const int n_rows = job->cpu->host.be.batch->n_rows, width = job->x->width;
+    const int n_rows = job->cpu->host.be.batch->n_rows, width = job->width;
     const float scale = inverse_rms(x, width, job->eps);
     for (int column = 0; column < width; column += LAYOUT_BLOCK) {
         vfloat block[BLOCK_VECTORS];
@@ -46,7 +47,8 @@ static void norm_task(const void *arg, int task, int thread) {
     const struct norm_job *job = arg;
     const int end = min_int(job->cpu->host.be.batch->n_rows, (task + 1) * TASK_ROWS);
     for (int row = task * TASK_ROWS; row < end; row++) {
-        put_norm(job, row, 0, plain_row(job->x, row), job->gain);
+        for (int first = 0; first < job->x->width; first += job->width)
+            put_norm(job, row, first, plain_row(job->x, row) + first, job->gain + first);
         if (job->join) put_hidden(job, row, cpu_scratch(job->cpu, thread));
     }
 }
@@ -56,13 +58,19 @@ static void run(const struct norm_job *job) {
     threads_run(job->cpu->threads, norm_task, job, n_tasks);
 }
 
+void ISA(rmsnorm_groups)(struct backend *be, struct tensor *y, const struct tensor *x,
+                         const struct vector *gain, float eps, int n_groups) {
+    run(&(struct norm_job){(struct cpu *)be, y->data, x, gain->values, eps,
+                           .width = x->width / n_groups});
+}
+
 void ISA(rmsnorm)(struct backend *be, struct tensor *y, const struct tensor *x,
                   const struct vector *gain, float eps) {
-    run(&(struct norm_job){(struct cpu *)be, y->data, x, gain->values, .eps = eps});
+    ISA(rmsnorm_groups)(be, y, x, gain, eps, 1);
 }
 
 void ISA(join)(struct backend *be, struct tensor *y, const struct tensor *embedded,
                const struct tensor *hidden, const struct join *j) {
     run(&(struct norm_job){(struct cpu *)be, y->data, embedded, j->embedding_gain->values, j->eps,
-                           hidden, j});
+                           embedded->width, hidden, j});
 }

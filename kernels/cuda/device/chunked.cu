@@ -349,7 +349,7 @@ template <int N> struct scanner {
     }
 
     DEVICE void run(int chunk) {
-        snapshots due = {a, seq};
+        snapshots due = {a.step, seq};
         await_earlier_kernels();
         fetch(chunk);
         if (!starts_from_zero(seq)) load(seq.state_at);

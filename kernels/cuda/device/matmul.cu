@@ -6,7 +6,8 @@
  *          which for SwiGLU are a gate's and its partner's. Weights are the A operand, so 8 rows of
  *          x make a whole mma. Steps pass through shared memory in a ring of stages, filled by
  *          cp.async, and the first weights come while the earlier kernels still run. The grid is
- *          (bands of x, tiles, splits or 1).
+ *          (bands of x, tiles, splits or 1). With experts, a band is some picks of one expert, and
+ *          nothing is fetched before the earlier kernels have chosen them.
  * Bytes    The weights once for each band, so once for up to 64 rows; x from L2, once for each
  *          tile.
  * Order    K is cut into splits, by W's shape and the GPU alone. Within a split, one mma for each
@@ -23,6 +24,7 @@ template <int ROWS> struct tile {
 
     const matmul_args &a;
     int n_rows;       /* of x, from this band's first on */
+    int first_row;    /* or the place of its first pick */
     int pair, sharer; /* this warp's */
     strips w;         /* where its first strip is */
     int strip[2], first_output, first_step, end_step;
@@ -37,7 +39,12 @@ template <int ROWS> struct tile {
         return (sharer * OCTETS + octet) * 8 + lane_id() % 4 * 2 + e % 2;
     }
 
-    DEVICE void find_strips() {
+    /* The row of y that a row of the band is written to. */
+    DEVICE int target(int r) {
+        return a.picks.order ? a.picks.order[first_row + r] : first_row + r;
+    }
+
+    DEVICE void find_strips(int expert) {
         const bool swiglu = a.end == END_SWIGLU;
         matmul_segment segment = a.segments[0];
         UNROLL
@@ -54,6 +61,7 @@ template <int ROWS> struct tile {
             const strips from = swiglu && sharer + i ? a.segments[1].w : w;
             int number = strip[0] + (swiglu ? 0 : sharer + i);
             if (number * STRIP_ROWS >= w.n_rows) number = 0; /* its sums are thrown away */
+            number += expert * (w.n_rows / STRIP_ROWS);
             fetched[i] = {records_of(from, number), seconds_of(from, number)};
         }
     }
@@ -62,7 +70,8 @@ template <int ROWS> struct tile {
         UNROLL
         for (int i = 0; i < X_COPIES; i++) {
             const int r = (i * THREADS + threadIdx.x) / 8;
-            int from = blockIdx.x * ROWS + (r < n_rows ? r : 0);
+            int from = target(r < n_rows ? r : 0);
+            if (a.picks.order) from /= a.picks_per_input;
             if (a.max_samples) from = a.step->samples[a.first_sample + from].row;
             x_at[i] = from * (a.x.stride / 8) + threadIdx.x % 8;
         }
@@ -225,8 +234,7 @@ template <int ROWS> struct tile {
     template <class Put> DEVICE void for_rows(int h, Put put) {
         UNROLL
         for (int i = 0; i < 2 * OCTETS; i++)
-            if (row(i / 2, i % 2) < n_rows)
-                put(blockIdx.x * ROWS + row(i / 2, i % 2), i / 2, 2 * h + i % 2);
+            if (row(i / 2, i % 2) < n_rows) put(target(row(i / 2, i % 2)), i / 2, 2 * h + i % 2);
     }
 
     DEVICE void finish() {
@@ -257,14 +265,25 @@ template <int ROWS> struct tile {
 
     DEVICE bool is_spread() { return ROWS < 128 && gridDim.z > 1; }
 
+    DEVICE routed_band find_band() {
+        if (a.picks.order) {
+            await_earlier_kernels();
+            const bool is_there = a.step->n_rows && blockIdx.x < *a.picks.n_bands;
+            return is_there ? a.picks.bands[blockIdx.x] : routed_band{};
+        }
+        const int first = blockIdx.x * ROWS;
+        const int n_all =
+            a.max_samples ? min(a.step->n_samples - a.first_sample, a.max_samples) : a.step->n_rows;
+        return {0, first, n_all - first};
+    }
+
     /* Returns whether this block has any. */
     DEVICE bool find_work() {
-        n_rows =
-            a.max_samples ? min(a.step->n_samples - a.first_sample, a.max_samples) : a.step->n_rows;
-        n_rows -= blockIdx.x * ROWS;
+        const routed_band band = find_band();
+        first_row = band.first, n_rows = band.n_rows;
         if (!stays(n_rows > 0)) return false;
         pair = warp_id() % 4, sharer = SHARERS == 2 ? warp_id() / 4 : 0;
-        find_strips();
+        find_strips(band.expert);
         find_input();
         first_step = is_spread() ? blockIdx.z * a.split_steps : 0;
         end_step = is_spread() ? min(w.n_steps, first_step + a.split_steps) : w.n_steps;

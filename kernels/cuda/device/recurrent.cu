@@ -1,15 +1,16 @@
-/* The recurrent ops. struct batch_seq says what they do with logs and snapshots. */
+/* The convolution and Gated DeltaNet. struct batch_seq says what they do with logs and snapshots.
+ */
 #include "kernels/cuda/device/recurrent.cuh"
 
-/* The causal convolution, and SiLU.
+/* The causal convolution, with SiLU or between gates.
  *
  * Shapes   x, y: f32 [T, channels]. The window: [n_taps - 1, channels], oldest first.
  * Threads  threadIdx.x is a channel, and threadIdx.y takes every blockDim.y-th run of 16 rows of
  *          the sequence blockIdx.y. The first of them alone has the window, and it reads the old
  *          log before any writes the new.
  * Bytes    8 for each row and channel; the window once in and once out.
- * Order    One FMA for each tap, oldest first. */
-KERNEL(CONV_THREADS) conv(const conv_args a) {
+ * Order    One FMA for each tap, oldest first, starting from the bias. */
+KERNEL(CONV_THREADS, 3) conv(const conv_args a) {
     constexpr int KEPT = CONV_MAX_TAPS - 1, RUN = 16;
     const int n = a.n_channels, channel = blockIdx.x * blockDim.x + threadIdx.x;
     if (!starts(blockIdx.y < a.step->n_seqs && channel < n)) return;
@@ -30,14 +31,16 @@ KERNEL(CONV_THREADS) conv(const conv_args a) {
             sources[age] = window + (a.n_taps - 2 - age + seq.n_fold) * n;
         if (sources[age]) prefetch_to_l2(sources[age]);
     }
+    const float bias = a.bias ? a.bias[channel] : 0;
     await_earlier_kernels();
     UNROLL
     for (int age = 0; age < KEPT; age++)
         if (sources[age]) before[age] = *sources[age];
 
     const auto input = [&](int i) {
-        if (i >= 0) return row_of(a.x, seq.first_row + i)[channel];
-        return i == -1 ? before[0] : i == -2 ? before[1] : before[2];
+        if (i < 0) return i == -1 ? before[0] : i == -2 ? before[1] : before[2];
+        const float *x = row_of(a.x, seq.first_row + i) + channel;
+        return x[0] * (a.gated.at ? x[2 * n] : 1);
     };
     UNROLL_BY(1)
     for (int first = RUN * threadIdx.y; first < seq.n_rows; first += RUN * blockDim.y) {
@@ -48,11 +51,15 @@ KERNEL(CONV_THREADS) conv(const conv_args a) {
         UNROLL
         for (int i = 0; i < RUN; i++) {
             if (first + i >= seq.n_rows) break;
-            float sum = 0;
+            float sum = bias;
             UNROLL
             for (int age = KEPT; age >= 0; age--)
                 if (age < a.n_taps) sum = fmaf(taps[age], x[KEPT + i - age], sum);
-            row_of(a.y, seq.first_row + first + i)[channel] = silu(sum);
+            const int row = seq.first_row + first + i;
+            if (a.gated.at)
+                row_of(a.gated, row)[channel] = pack_input(row_of(a.x, row)[n + channel] * sum, 0);
+            else
+                row_of(a.y, row)[channel] = silu(sum);
         }
     }
     __syncthreads();
@@ -218,7 +225,7 @@ template <int N> struct slab {
 
     DEVICE void run() {
         float4 *own = stored(seq.state_at);
-        snapshots due = {a, seq};
+        snapshots due = {a.step, seq};
         prefetch(own);
         await_earlier_kernels();
 

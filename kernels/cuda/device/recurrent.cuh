@@ -13,6 +13,8 @@ template <class Args> DEVICE float *piece(const Args &a, const pieces &p, int ta
 DEVICE int n_sure(const batch_seq &seq) { return seq.n_rows - seq.n_logged; }
 DEVICE bool starts_from_zero(const batch_seq &seq) { return seq.position == seq.n_fold; }
 
+DEVICE float softplus(float x) { return x > 30 ? x : log1pf(expf(x)); }
+
 /* One head's inputs in one row. */
 struct delta_row {
     const delta_args &a;
@@ -38,10 +40,7 @@ struct decayer {
     DEVICE decayer(const delta_args &a, int head)
         : rate(a.decay_rate[head]), bias(a.decay_bias[head]) {}
 
-    DEVICE float operator()(float raw_step) const {
-        const float step = raw_step + bias;
-        return expf(rate * (step > 30 ? step : log1pf(expf(step))));
-    }
+    DEVICE float operator()(float raw_step) const { return expf(rate * softplus(raw_step + bias)); }
 };
 
 /* What brings a key or a query to the length `length`. */
@@ -61,8 +60,8 @@ struct snapshots {
     const batch_store *next, *end;
     int row; /* the next is due after so many new rows; with none left, more than there can be */
 
-    DEVICE snapshots(const delta_args &a, const batch_seq &seq)
-        : next(a.step->stores + seq.first_store), end(next + seq.n_stores), row(next_row()) {}
+    DEVICE snapshots(const step_view *step, const batch_seq &seq)
+        : next(step->stores + seq.first_store), end(next + seq.n_stores), row(next_row()) {}
 
     DEVICE int next_row() const { return next < end ? next->n_rows : INT32_MAX; }
 

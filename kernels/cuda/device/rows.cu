@@ -1,4 +1,5 @@
 /* The small kernels that treat each row by itself. */
+#include "kernels/cuda/device/norm.cuh"
 #include "kernels/cuda/device/unpack.cuh"
 
 /* By a whole warp: calls put(row within the strip, column, F16 pair) for each pair of a step. */
@@ -52,47 +53,16 @@ KERNEL(ROW_THREADS) expand(const expand_args a) {
     });
 }
 
-constexpr int NORM_AHEAD = 5;
-
-/* By a whole block: 1 / sqrt(mean(x^2) + eps), where at(i) gives the four columns of x from 4i. */
-template <class At> DEVICE float inverse_rms(const norm_args &a, At at) {
-    __shared__ float warp_sums[NORM_THREADS / WARP];
-    float sum = 0;
-    for_quads<NORM_AHEAD>(a.width / 4, NORM_THREADS, at,
-                          [&](int, float4 v) { sum = add_squares(sum, v); });
-    sum = warp_sum(sum);
-    if (lane_id() == 0) warp_sums[warp_id()] = sum;
-    __syncthreads();
-    sum = warp_sum(lane_id() < NORM_THREADS / WARP ? warp_sums[lane_id()] : 0);
-    return rsqrtf(sum / a.width + a.eps);
-}
-
-DEVICE float4 scaled(float4 v, float scale, float4 g) {
-    return {v.x * scale * g.x, v.y * scale * g.y, v.z * scale * g.z, v.w * scale * g.w};
-}
-
 DEVICE void prefetch_gain(const norm_args &a, const float *gain) {
     UNROLL_BY(1)
     for (int i = 8 * threadIdx.x; i < a.width; i += 8 * NORM_THREADS) prefetch_to_l1(gain + i);
-}
-
-/* By a whole block: y = gain * x / sqrt(mean(x^2) + eps), with x as for inverse_rms. */
-template <class At>
-DEVICE void put_norm(const norm_args &a, uint16_t *y, const float *gain, At at) {
-    const float scale = inverse_rms(a, at);
-    for_quads<NORM_AHEAD>(
-        a.width / 4, NORM_THREADS, [&](int i) { return scaled(at(i), scale, quad_at(gain, i)); },
-        [&](int i, float4 v) {
-            reinterpret_cast<uint2 *>(y)[i] =
-                make_uint2(pack_input(v.x, v.y), pack_input(v.z, v.w));
-        });
 }
 
 DEVICE void norm_row(const norm_args &a) {
     const float *x = row_of(a.x, blockIdx.x);
     prefetch_gain(a, a.gain);
     await_earlier_kernels();
-    put_norm(a, row_of(a.y, blockIdx.x), a.gain, [&](int i) { return quad_at(x, i); });
+    put_norm(row_of(a.y, blockIdx.x), a.gain, a.width, a.eps, [&](int i) { return quad_at(x, i); });
 }
 
 /* y = gain * x / sqrt(mean(x^2) + eps)
@@ -119,8 +89,8 @@ KERNEL(NORM_THREADS) join(const join_args j) {
     const float *x = row_of(j.hidden, a.step->sources[blockIdx.x]);
     prefetch_gain(a, j.final_gain), prefetch_gain(a, j.hidden_gain);
     await_earlier_kernels();
-    const float scale = inverse_rms(a, [&](int i) { return quad_at(x, i); });
-    put_norm(a, row_of(a.y, blockIdx.x) + a.width, j.hidden_gain,
+    const float scale = inverse_rms(a.width, a.eps, [&](int i) { return quad_at(x, i); });
+    put_norm(row_of(a.y, blockIdx.x) + a.width, j.hidden_gain, a.width, a.eps,
              [&](int i) { return scaled(quad_at(x, i), scale, quad_at(j.final_gain, i)); });
 }
 
@@ -176,19 +146,28 @@ KERNEL(WARP) copy_weights(const copy_args a) {
     }
 }
 
-/* y = silu(gate) * up, where the matmul could not do it: after cuBLAS, or with two layouts.
+/* y = scale * activation(x). That is also SwiGLU where the matmul could not do it: after cuBLAS, or
+ * with two layouts.
  *
- * Shapes   gate_up: f32 [T, 2N]. y: a matmul's input [T, N].
+ * Shapes   x: f32 [R, N], or [R, 2N] for SwiGLU. y: [R, N], f32 or a matmul's input. N is even.
  * Threads  One for each two columns.
- * Bytes    10 T N.
+ * Bytes    At most 10 R N.
  * Order    There are no sums. */
 KERNEL(NORM_THREADS) gate(const gate_args a) {
     const int row = blockIdx.x, column = 2 * (blockIdx.y * NORM_THREADS + threadIdx.x);
-    if (!starts(row < a.step->n_rows && column < a.width)) return;
+    if (!starts(row < a.step->n_rows * a.rows_each && column < a.width)) return;
     await_earlier_kernels();
-    const float *x = row_of(a.gate_up, row) + column;
-    const float2 gate = *reinterpret_cast<const float2 *>(x);
-    const float2 up = *reinterpret_cast<const float2 *>(x + a.width);
-    *reinterpret_cast<uint32_t *>(row_of(a.y, row) + column) =
-        pack_input(silu(gate.x) * up.x, silu(gate.y) * up.y);
+    const float *x = row_of(a.x, row) + column;
+    float2 v = *reinterpret_cast<const float2 *>(x);
+    if (a.kind == GATE_SWIGLU) {
+        const float2 up = *reinterpret_cast<const float2 *>(x + a.width);
+        v = {silu(v.x) * up.x, silu(v.y) * up.y};
+    } else if (a.kind == GATE_RELU2) {
+        v = {v.x < 0 ? 0 : v.x * v.x, v.y < 0 ? 0 : v.y * v.y};
+    }
+    v = {v.x * a.scale, v.y * a.scale};
+    if (a.y.at)
+        *reinterpret_cast<uint32_t *>(row_of(a.y, row) + column) = pack_input(v.x, v.y);
+    else
+        *reinterpret_cast<float2 *>(row_of(a.plain, row) + column) = v;
 }
