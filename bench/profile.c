@@ -88,6 +88,17 @@ static void swiglu(struct backend *be, struct tensor *y, const struct tensor *x,
     TIME(swiglu, gate_up, y, x, gate_up);
 }
 
+static void activate(struct backend *be, struct tensor *y, const struct tensor *x,
+                     enum activation activation, float scale) {
+    TIME(activate, NULL, y, x, activation, scale);
+}
+
+static void experts(struct backend *be, struct tensor *y, const struct tensor *x,
+                    const struct tensor *scores, const struct tensor *shared,
+                    const struct experts *e) {
+    TIME(experts, NULL, y, x, scores, shared, e);
+}
+
 static void rope_angles(struct backend *be, struct tensor *angles, const struct vector *frequency) {
     TIME(rope_angles, NULL, angles, frequency);
 }
@@ -110,6 +121,11 @@ static void conv(struct backend *be, struct tensor *y, const struct tensor *x,
 static void delta_net(struct backend *be, struct tensor *y, const struct tensor *qkv,
                       const struct tensor *gates, const struct delta_net *d) {
     TIME(delta_net, NULL, y, qkv, gates, d);
+}
+
+static void mamba(struct backend *be, struct tensor *y, const struct tensor *vbc,
+                  const struct tensor *gates, const struct mamba *m) {
+    TIME(mamba, NULL, y, vbc, gates, m);
 }
 
 static void sample(struct backend *be, const struct tensor *x, const struct matrix *head) {
@@ -189,11 +205,14 @@ struct profiler *profiler_create(struct setup *setup, struct pawl_error *err) {
     p->ops.matmul = matmul;
     p->ops.matmul_add = matmul_add;
     p->ops.swiglu = swiglu;
+    p->ops.activate = activate;
+    p->ops.experts = experts;
     p->ops.rope_angles = rope_angles;
     p->ops.rope_and_cache = rope_and_cache;
     p->ops.attention = attention;
     p->ops.conv = conv;
     p->ops.delta_net = delta_net;
+    p->ops.mamba = mamba;
     p->ops.sample = sample;
     p->ops.copy_weights = copy_weights;
     be->ops = &p->ops;

@@ -4,6 +4,7 @@
 #include "base/util.h"
 #include "loader/catalog.h"
 
+#include <string.h>
 #include <strings.h>
 
 /* clang-format off */
@@ -13,8 +14,25 @@ static const struct synthetic_model published[] = {
     {"qwen3.5-0.8b", "qwen3_5", BF16, 248320, 262144, 1024, 3584,  24,    8,  2, 256,  4, 16, 16, .tied = true},
     {"qwen3.5-9b",   "qwen3_5", BF16, 248320, 262144, 4096, 12288, 32,    16, 4, 256,  4, 32, 16, .tied = false},
     {"qwen3.5-27b",  "qwen3_5", BF16, 248320, 262144, 5120, 17408, 64,    24, 4, 256,  4, 48, 16, .tied = false},
+    {"qwen3.5-35b-a3b", "qwen3_5_moe", BF16, 248320, 262144, 2048, 512, 40, 16, 2, 256, 4, 32, 16,
+     .n_experts = 256, .n_used = 8, .expert_width = 512},
     {"llama3.2-1b",  "llama",   BF16, 128256, 131072, 2048, 8192,  16,    32, 8, 64,   1, 0,  0,  .tied = true},
 };
+
+/* Each family reads its own. */
+static json_t *block_config_of(const struct synthetic_model *m) {
+    return json_pack("{si si si si si si si si si si}",
+        "num_experts", m->n_experts,
+        "n_routed_experts", m->n_experts,
+        "num_experts_per_tok", m->n_used,
+        "moe_intermediate_size", m->expert_width,
+        "shared_expert_intermediate_size", m->ffn_width,
+        "moe_shared_expert_intermediate_size", m->ffn_width,
+        "mamba_num_heads", m->n_value_heads,
+        "mamba_head_dim", 64,
+        "n_groups", m->n_key_heads,
+        "ssm_state_size", 128);
+}
 
 static json_t *config_of(const struct synthetic_model *m) {
     return json_pack("{ss si si si si si si si si si si si si sb sf}",
@@ -57,17 +75,27 @@ static bool list_tensor(struct catalog *c, int layer, const char *name, struct p
     return t.name && catalog_add(c, &t, &(struct file_map){nothing, 0}, 0, 0, err);
 }
 
+/* The tensor by which a family knows what a layer is, or NULL. */
+static const char *sign_of(const struct synthetic_model *m, int layer) {
+    const bool is_nemotron = strcmp(m->type, "nemotron_h") == 0;
+    if ((layer + 1) % m->attention_interval == 0)
+        return m->has_biases ? "self_attn.q_proj.bias" : NULL;
+    if (is_nemotron) return layer % 2 ? "mixer.gate.weight" : "mixer.in_proj.weight";
+    return strcmp(m->type, "lfm2") == 0 ? "conv.conv.weight" : "linear_attn.conv1d.weight";
+}
+
 json_t *synthetic_describe(struct catalog *c, const struct synthetic_model *m,
                            struct pawl_error *err) {
     for (int layer = 0; layer < m->n_layers; layer++) {
-        const bool is_recurrent = (layer + 1) % m->attention_interval != 0;
-        const char *sign = is_recurrent ? "linear_attn.conv1d.weight" : "self_attn.q_proj.bias";
-        if ((is_recurrent || m->has_biases) && !list_tensor(c, layer, sign, err)) return NULL;
+        const char *sign = sign_of(m, layer);
+        if (sign && !list_tensor(c, layer, sign, err)) return NULL;
     }
     if (!catalog_finish(c, err)) return NULL;
     json_t *config = config_of(m);
-    if (!config) error_no_memory(err);
-    return config;
+    if (json_object_update_new(config, block_config_of(m)) == 0) return config;
+    json_decref(config);
+    error_no_memory(err);
+    return NULL;
 }
 
 static uint64_t seed_of(const char *tensor_name) {
@@ -83,9 +111,11 @@ struct random_weights synthetic_matrix(const char *tensor_name, struct layout la
 
 void synthetic_floats(float *out, const char *tensor_name, size_t n_values) {
     const uint64_t seed = seed_of(tensor_name);
-    if (text_ends_with(tensor_name, "norm.weight")) /* near 1, whether or not the family adds 1 */
+    if (text_ends_with(tensor_name, "norm.weight") ||
+        text_ends_with(tensor_name, "norm_f.weight")) /* near 1, whether or not the family adds 1 */
         random_floats(out, n_values, seed, 0.5f, 0.25f);
-    else if (text_ends_with(tensor_name, "conv1d.weight") || text_ends_with(tensor_name, ".bias"))
+    else if (text_ends_with(tensor_name, "conv1d.weight") ||
+             text_ends_with(tensor_name, "conv.weight") || text_ends_with(tensor_name, ".bias"))
         random_floats(out, n_values, seed, 0, 0.8f);
     else /* the decay's rate and bias: a state remembers some tens of tokens */
         random_floats(out, n_values, seed, -2, 1);

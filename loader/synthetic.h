@@ -19,9 +19,13 @@ struct synthetic_model {
     int vocab_size, context, width, ffn_width, n_layers;
     int n_heads, n_kv_heads, head_size;
 
-    /* Every so many layers have attention. The others have Gated DeltaNet heads of 128. */
+    /* Every so many layers have attention. The others have Gated DeltaNet heads of 128; in
+     * nemotron_h, Mamba-2 heads of 64 in n_key_heads groups; in lfm2, a short convolution. */
     int attention_interval, n_value_heads, n_key_heads;
     bool tied, has_biases;
+
+    /* Beside experts, ffn_width is the shared one's. In nemotron_h they take every other layer. */
+    int n_experts, n_used, expert_width;
 };
 
 /* A published model's shapes, in BF16. An unknown name is PAWL_BAD_INPUT, with the known ones. */

@@ -87,14 +87,17 @@ static bool read_sheet(struct data_sheet *sheet, const char *text, struct pawl_e
 /* What a pass does with some of a model's parts. */
 struct load {
     double weight_bytes, row_flop; /* of matmuls */
+    double expert_bytes; /* apart, since a step reads the more of them the more rows it has */
+    const struct matrix *experts; /* one such matrix, or NULL */
     double recurrent_flop, state_bytes;
     double pair_flop, token_bytes; /* of attention */
     int n_layers;
 };
 
 static void add_matrix(struct load *load, const struct matrix *m) {
-    load->weight_bytes += (double)matrix_bytes(m);
-    load->row_flop += 2.0 * m->n_rows * m->n_cols;
+    *(m->n_experts ? &load->expert_bytes : &load->weight_bytes) += (double)matrix_bytes(m);
+    if (m->n_experts) load->experts = m;
+    load->row_flop += 2.0 * m->n_rows * m->n_cols * matrix_share_used(m);
 }
 
 static void add_attention(struct load *load, const struct attention_block *w, enum kv_type type) {
@@ -105,24 +108,27 @@ static void add_attention(struct load *load, const struct attention_block *w, en
     load->token_bytes += 2.0 * a->n_kv_heads * (double)KV_BYTES(type, a->head_size);
 }
 
-/* A row multiplies and adds three times for each number of the state: to recall, write and read. */
-static void add_delta_net(struct load *load, const struct delta_net_block *w) {
-    const double n_values = w->delta_net.n_heads * pow(w->delta_net.head_size, 2);
-    add_matrix(load, w->in);
-    add_matrix(load, w->out);
-    load->recurrent_flop += 6 * n_values;
+/* For each number of the state, a row multiplies and adds to write and to read, and under the delta
+ * rule also to recall. */
+static void add_recurrent(struct load *load, const struct layer *l) {
+    const struct recurrence r = layer_recurrence(l);
+    const double n_values = (double)r.n_heads * r.head_floats;
+    add_matrix(load, l->recurrent.in);
+    add_matrix(load, l->recurrent.out);
+    load->recurrent_flop += (l->mixer == MIXER_DELTA_NET ? 6 : 4) * n_values;
     load->state_bytes += n_values * sizeof(float);
 }
 
 static struct load load_of_layers(const struct model *m, enum kv_type type) {
     struct load load = {.n_layers = m->n_layers};
     for (const struct layer *l = m->layers; l < m->layers + m->n_layers; l++) {
-        if (l->mixer == MIXER_ATTENTION)
-            add_attention(&load, &l->attention, type);
-        else
-            add_delta_net(&load, &l->delta_net);
-        add_matrix(&load, l->ffn.gate_up);
-        add_matrix(&load, l->ffn.down);
+        if (l->mixer == MIXER_ATTENTION) add_attention(&load, &l->attention, type);
+        if (mixer_is_recurrent(l->mixer)) add_recurrent(&load, l);
+        const struct experts_block *e = &l->experts;
+        const struct matrix *others[] = {l->ffn.up, l->ffn.down,   e->router,      e->narrow,
+                                         e->widen,  e->experts.up, e->experts.down};
+        for (size_t i = 0; i < COUNT_OF(others); i++)
+            if (others[i]) add_matrix(&load, others[i]);
     }
     return load;
 }
@@ -149,12 +155,29 @@ static double flop_ms(const struct data_sheet *s) {
     return 1e-9 / ((double)s->tflops * s->compute_share);
 }
 
+/* With experts the curve has no single bend, so it gets a point for each doubling of the rows. */
+static struct cost_curve experts_curve(const struct load *load, const struct data_sheet *s,
+                                       double fixed_ms, double row_ms, double recurrent_ms) {
+    struct cost_curve curve = {.slope_ms = row_ms + recurrent_ms};
+    for (bool waits = true; waits && curve.n_points < COST_MAX_POINTS; curve.n_points++) {
+        const double n_rows = 1 << curve.n_points;
+        const double reading_ms =
+            (load->weight_bytes + load->expert_bytes * matrix_share_read(load->experts, n_rows)) *
+            byte_ms(s);
+        const double ms = fixed_ms + fmax(reading_ms, n_rows * row_ms) + n_rows * recurrent_ms;
+        curve.points[curve.n_points] = (struct cost_point){n_rows, ms};
+        waits = reading_ms > n_rows * row_ms;
+    }
+    return curve;
+}
+
 /* Matmuls wait for their weights until there are so many rows that multiplying takes longer. */
 static struct cost_curve roofline(const struct load *load, const struct data_sheet *s) {
     const double fixed_ms = load->n_layers * 1e-3 * s->layer_us;
     const double reading_ms = load->weight_bytes * byte_ms(s);
     const double row_ms = load->row_flop * flop_ms(s), n_ridge_rows = reading_ms / row_ms;
     const double recurrent_ms = load->recurrent_flop * flop_ms(s) / RECURRENT_SHARE;
+    if (load->experts) return experts_curve(load, s, fixed_ms, row_ms, recurrent_ms);
     return (struct cost_curve){
         .n_points = n_ridge_rows > 1 ? 2 : 1,
         .points = {{1, fixed_ms + fmax(reading_ms, row_ms) + recurrent_ms},

@@ -18,11 +18,21 @@ static bool same_delta_net(const struct delta_net *a, const struct delta_net *b)
            a->head_size == b->head_size;
 }
 
+static bool same_conv(const struct conv *a, const struct conv *b) {
+    return a->n_channels == b->n_channels && a->n_taps == b->n_taps && a->gated == b->gated;
+}
+
+static bool same_mamba(const struct mamba *a, const struct mamba *b) {
+    return a->n_heads == b->n_heads && a->head_size == b->head_size && a->n_groups == b->n_groups &&
+           a->state_size == b->state_size && a->n_norm_groups == b->n_norm_groups;
+}
+
 bool case_same_shape(const struct kernel_case *a, const struct kernel_case *b) {
     return a->op == b->op && a->width == b->width && matrix_same_shape(&a->matrix, &b->matrix) &&
            a->has_bias == b->has_bias && same_attention(&a->attention, &b->attention) &&
-           a->has_head_norms == b->has_head_norms && a->conv.n_channels == b->conv.n_channels &&
-           a->conv.n_taps == b->conv.n_taps && same_delta_net(&a->delta_net, &b->delta_net) &&
+           a->has_head_norms == b->has_head_norms && same_conv(&a->conv, &b->conv) &&
+           same_mamba(&a->mamba, &b->mamba) && matrix_same_shape(&a->down, &b->down) &&
+           a->activation == b->activation && same_delta_net(&a->delta_net, &b->delta_net) &&
            a->page_tokens == b->page_tokens && a->input_readers == b->input_readers &&
            a->output_readers == b->output_readers;
 }
@@ -94,7 +104,11 @@ static void note(struct backend *be, const struct tensor *y, const struct tensor
 #define NOTE(be, y, x, ...) note(be, y, x, (struct kernel_case){.op = __VA_ARGS__})
 
 static struct matrix matrix_shape(const struct matrix *w) {
-    struct matrix shape = {.n_rows = w->n_rows, .n_cols = w->n_cols, .n_segments = w->n_segments};
+    struct matrix shape = {.n_rows = w->n_rows,
+                           .n_cols = w->n_cols,
+                           .n_segments = w->n_segments,
+                           .n_experts = w->n_experts,
+                           .n_used = w->n_used};
     for (int i = 0; i < w->n_segments; i++) {
         const struct segment *s = &w->segments[i];
         shape.segments[i] =
@@ -141,6 +155,20 @@ static void swiglu(struct backend *be, struct tensor *y, const struct tensor *x,
     NOTE(be, y, x, CASE_SWIGLU, .matrix = matrix_shape(gate_up));
 }
 
+static void activate(struct backend *be, struct tensor *y, const struct tensor *x,
+                     enum activation activation, float scale) {
+    (void)scale;
+    NOTE(be, y, x, CASE_ACTIVATE, .width = y->width, .activation = activation);
+}
+
+/* The ways of weighing and adding the experts cost next to nothing, so one stands for all. */
+static void experts(struct backend *be, struct tensor *y, const struct tensor *x,
+                    const struct tensor *scores, const struct tensor *shared,
+                    const struct experts *e) {
+    (void)y, (void)scores, (void)shared;
+    NOTE(be, NULL, x, CASE_EXPERTS, .matrix = matrix_shape(e->up), .down = matrix_shape(e->down));
+}
+
 static void rope_angles(struct backend *be, struct tensor *angles, const struct vector *frequency) {
     NOTE(be, angles, NULL, CASE_ROPE_ANGLES, .width = 2 * frequency->n_values);
 }
@@ -158,7 +186,8 @@ static void attention(struct backend *be, struct tensor *y, const struct tensor 
 
 static void conv(struct backend *be, struct tensor *y, const struct tensor *x,
                  const struct conv *c) {
-    NOTE(be, y, x, CASE_CONV, .conv = {.n_channels = c->n_channels, .n_taps = c->n_taps});
+    NOTE(be, y, x, CASE_CONV,
+         .conv = {.n_channels = c->n_channels, .n_taps = c->n_taps, .gated = c->gated});
 }
 
 static void delta_net(struct backend *be, struct tensor *y, const struct tensor *qkv,
@@ -166,6 +195,14 @@ static void delta_net(struct backend *be, struct tensor *y, const struct tensor 
     (void)gates;
     NOTE(be, y, qkv, CASE_DELTA_NET,
          .delta_net = {d->n_heads, d->n_key_heads, d->head_size, d->keys_cycle, .eps = d->eps});
+}
+
+static void mamba(struct backend *be, struct tensor *y, const struct tensor *vbc,
+                  const struct tensor *gates, const struct mamba *m) {
+    (void)gates;
+    NOTE(be, y, vbc, CASE_MAMBA,
+         .mamba = {m->n_heads, m->head_size, m->n_groups, m->state_size, m->n_norm_groups,
+                   .eps = m->eps});
 }
 
 static void sample(struct backend *be, const struct tensor *x, const struct matrix *head) {
@@ -179,11 +216,14 @@ static const struct backend_ops noting_ops = {
     .matmul = matmul,
     .matmul_add = matmul_add,
     .swiglu = swiglu,
+    .activate = activate,
+    .experts = experts,
     .rope_angles = rope_angles,
     .rope_and_cache = rope_and_cache,
     .attention = attention,
     .conv = conv,
     .delta_net = delta_net,
+    .mamba = mamba,
     .sample = sample,
 };
 

@@ -15,11 +15,14 @@ enum case_op {
     CASE_MATMUL,
     CASE_MATMUL_ADD,
     CASE_SWIGLU,
+    CASE_ACTIVATE,
+    CASE_EXPERTS,
     CASE_ROPE_ANGLES,
     CASE_ROPE_AND_CACHE,
     CASE_ATTENTION,
     CASE_CONV,
     CASE_DELTA_NET,
+    CASE_MAMBA,
     CASE_SAMPLE,
     CASE_N_OPS
 };
@@ -36,13 +39,16 @@ struct kernel_case {
     enum case_op op;
     int n_calls; /* in one pass of the model and one of its drafter */
 
-    int width;            /* of a norm or of the angles */
+    int width;            /* of a norm, an activation or the angles */
     struct matrix matrix; /* for the ops that take one: only its counts and layouts are set */
+    struct matrix down;   /* likewise; the experts' second one */
     bool has_bias;
-    struct attention attention; /* in these three, vectors and places in the pool are not set */
+    enum activation activation;
+    struct attention attention; /* in these four, vectors and places in the pool are not set */
     bool has_head_norms;
     struct conv conv;
     struct delta_net delta_net;
+    struct mamba mamba;
     int page_tokens;
 
     /* A back end stores a matmul's input to suit all the model's weights of that width. These have
@@ -57,16 +63,20 @@ static inline int case_rows(const struct kernel_case *c) {
     return c->batch.n_seqs * c->batch.n_rows;
 }
 
-/* Whether the op is a product with c->matrix, and so has variants. */
+/* Whether the op is one product with all of c->matrix, and so has variants. */
 static inline bool case_multiplies(const struct kernel_case *c) {
-    return c->matrix.n_segments > 0 && c->op != CASE_EMBED;
+    return c->matrix.n_segments > 0 && c->op != CASE_EMBED && c->op != CASE_EXPERTS;
+}
+
+static inline bool case_adds(const struct kernel_case *c) {
+    return c->op == CASE_MATMUL_ADD || c->op == CASE_EXPERTS;
 }
 
 static inline bool case_has_pages(const struct kernel_case *c) {
     return c->op == CASE_ROPE_AND_CACHE || c->op == CASE_ATTENTION;
 }
 static inline bool case_has_state(const struct kernel_case *c) {
-    return c->op == CASE_CONV || c->op == CASE_DELTA_NET;
+    return c->op == CASE_CONV || c->op == CASE_DELTA_NET || c->op == CASE_MAMBA;
 }
 static inline bool case_uses_pool(const struct kernel_case *c) {
     return case_has_pages(c) || case_has_state(c);

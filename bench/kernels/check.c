@@ -1,18 +1,26 @@
 #include "bench/kernels/check.h"
 
 #include "base/half.h"
+#include "kernels/host.h"
 #include "runtime/doctor/probe.h"
 
 #include <math.h>
 
 /* Outputs are sampled in whole blocks, since a back end may round a block's values together. */
-enum { MOST_ROWS = 16, MOST_BLOCKS = 6, BLOCK = BACKEND_WIDTH_STEP };
+enum { MOST_ROWS = 16, MOST_ROUTED_ROWS = 3, MOST_BLOCKS = 6, BLOCK = BACKEND_WIDTH_STEP };
 
 static const double ATTENTION_BUDGET = 5e7; /* multiply-adds that the reference may take */
+
+/* [n_rows, width] */
+struct table {
+    float *values;
+    int n_rows, width;
+};
 
 struct check {
     struct mount *device, reference;
     struct mount_outputs outputs;
+    struct table scores; /* of the reference's rows and experts */
     struct arena memory;
     bool *wrong;
     struct pawl_error *err;
@@ -55,6 +63,7 @@ static bool pick_outputs(struct check *k) {
 
 /* 0 if the reference takes all the rows. */
 static int most_rows(const struct mount *m, enum case_op op) {
+    if (op == CASE_EXPERTS) return MOST_ROUTED_ROWS;
     if (op != CASE_ATTENTION) return case_multiplies(&m->c) ? MOST_ROWS : 0;
     const struct attention *a = &m->c.attention;
     const double each = 3.0 * a->n_heads * a->head_size * (m->position + m->c.batch.n_rows);
@@ -62,12 +71,6 @@ static int most_rows(const struct mount *m, enum case_op op) {
 }
 
 /* ---- One call ---- */
-
-/* [n_rows, width] */
-struct table {
-    float *values;
-    int n_rows, width;
-};
 
 static size_t table_size(struct table t) { return (size_t)t.n_rows * (size_t)t.width; }
 static float *table_row(struct table t, int row) {
@@ -151,7 +154,7 @@ struct device_call {
 static bool call_device(struct device_call *d, struct check *k, enum case_op op) {
     struct mount *m = k->device;
     if (m->x && !read_table(&d->x, k, m->x)) return false;
-    if (op == CASE_MATMUL_ADD && !read_table(&d->before, k, m->y)) return false;
+    if (case_adds(&m->c) && !read_table(&d->before, k, m->y)) return false;
     if (!make_output(&d->got, k, m, op) ||
         !call(d->got, m, op, (struct choices){0}, d->before.values, k->err))
         return false;
@@ -176,6 +179,7 @@ static bool check_call(struct check *k, enum case_op op) {
     if (m->x && !(gather(&x, k, d.x, rows, n_rows, NULL, d.x.width) &&
                   mount_write(ref, ref->x, x.values, k->err)))
         return false;
+    if (op == CASE_EXPERTS && !mount_write(ref, ref->other, k->scores.values, k->err)) return false;
     if (!make_output(&wanted, k, ref, op) ||
         !gather(&got, k, d.got, rows, n_rows, columns, wanted.width) ||
         (d.before.values && !gather(&before, k, d.before, rows, n_rows, columns, wanted.width)) ||
@@ -183,7 +187,8 @@ static bool check_call(struct check *k, enum case_op op) {
         return false;
 
     struct probe_finding f = {
-        .tolerance = probe_tolerance(m->be, case_op_name(op), output_of(m, op), m->copies->matrix)};
+        .tolerance = probe_tolerance(m->be, case_op_name(op), output_of(m, op),
+                                     op == CASE_EXPERTS ? m->copies->down : m->copies->matrix)};
     for (int r = 0; r < n_rows; r++)
         probe_compare_row(&f, rows ? rows[r] : r, table_row(got, r), table_row(wanted, r),
                           before.values ? table_row(before, r) : NULL,
@@ -196,13 +201,36 @@ static bool check_call(struct check *k, enum case_op op) {
                  f.error, f.tolerance);
 }
 
+/* The reference holds only the experts that its few rows choose. */
+static bool pick_experts(struct check *k) {
+    const struct mount *m = k->device;
+    const struct experts e = {.routing = m->routing};
+    struct table all;
+    if (!read_table(&all, k, m->other) ||
+        !ARENA_TAKE(&k->memory, k->outputs.experts, all.width, k->err))
+        return false;
+    int rows[MOST_ROUTED_ROWS];
+    const int n_rows = pick(rows, all.n_rows, MOST_ROUTED_ROWS);
+    bool is_chosen[BACKEND_MAX_EXPERTS] = {0};
+    for (int r = 0; r < n_rows; r++) {
+        struct pick picks[BACKEND_MAX_USED];
+        host_route(picks, table_row(all, rows[r]), &e);
+        for (int i = 0; i < e.routing->n_used; i++) is_chosen[picks[i].expert] = true;
+    }
+    for (int i = 0; i < all.width; i++)
+        if (is_chosen[i]) k->outputs.experts[k->outputs.n_experts++] = i;
+    return gather(&k->scores, k, all, rows, n_rows, k->outputs.experts, k->outputs.n_experts);
+}
+
 static bool open_reference(struct check *k, const struct kernel_case *c) {
     const struct backend_options options = {.device = "reference",
                                             .max_rows = max_int(case_rows(c), MOUNT_FILL_ROWS),
                                             .kv_type = k->device->be->options.kv_type};
     if (case_multiplies(c) && !pick_outputs(k)) return false;
+    if (c->op == CASE_EXPERTS && !pick_experts(k)) return false;
+    const bool is_cut = k->outputs.rows || k->outputs.experts;
     struct backend *be = backend_create(&options, k->err);
-    return be && mount_open(&k->reference, be, c, 0, k->outputs.rows ? &k->outputs : NULL, k->err);
+    return be && mount_open(&k->reference, be, c, 0, is_cut ? &k->outputs : NULL, k->err);
 }
 
 static bool check_what_is_left(struct check *k) {

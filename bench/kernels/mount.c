@@ -10,6 +10,7 @@
 enum {
     MOST_COPIES = 1 << 14,
     USUAL_POSITION = 1024, /* for an op whose work does not depend on it */
+    MOST_SCORES = 64,
     LEAST_TABLE_ROWS = 64,
 };
 
@@ -56,12 +57,15 @@ static struct vector *frequencies(struct builder *b, int n_values) {
 struct source {
     struct weight_source source;
     struct random_weights whole;
-    const int *rows; /* or NULL for all */
-    int first_row;   /* of the segment */
+    const int *rows;    /* or NULL for all */
+    int first_row;      /* of the segment */
+    const int *experts; /* or NULL for all */
+    int expert_rows;
 };
 
 static void read_row(const struct weight_source *source, int row, const struct weight_row *out) {
     const struct source *s = (const struct source *)source;
+    if (s->experts) row = s->experts[row / s->expert_rows] * s->expert_rows + row % s->expert_rows;
     s->whole.source.read(&s->whole.source, s->rows ? s->rows[row] - s->first_row : row, out);
 }
 
@@ -135,6 +139,49 @@ static void declare_product(struct builder *b, size_t rotate_bytes,
         random_floats(m->bias->values + i, 1, (uint64_t)(outputs ? outputs->rows[i] : i), 0, 1);
 }
 
+static struct matrix *declare_stack(struct builder *b, const struct matrix *shape,
+                                    const struct mount_outputs *outputs) {
+    const struct routing *r = b->m->routing;
+    const struct weight_source *sources[BACKEND_MAX_SEGMENTS];
+    for (int i = 0; i < shape->n_segments; i++) {
+        struct source *s = source_of(b, &shape->segments[i], shape->n_cols);
+        if (!s) return NULL;
+        s->experts = outputs ? outputs->experts : NULL;
+        s->expert_rows = shape->segments[i].n_rows / shape->n_experts;
+        s->source.n_rows = r->n_experts * s->expert_rows;
+        sources[i] = &s->source;
+    }
+    struct matrix *w = checked(b, backend_matrix(b->m->be, sources, shape->n_segments, b->err));
+    if (w) w->n_experts = r->n_experts, w->n_used = r->n_used;
+    return w;
+}
+
+/* A call reads only some of a stack, so several copies share one and differ in their scores. */
+static void declare_experts(struct builder *b, size_t rotate_bytes,
+                            const struct mount_outputs *outputs) {
+    struct mount *m = b->m;
+    const struct matrix *up = &m->c.matrix, *down = &m->c.down;
+    const struct routing shape = {outputs ? outputs->n_experts : up->n_experts, up->n_used,
+                                  up->n_cols, .expert_width = down->n_cols};
+    if (!b->failed) m->routing = checked(b, backend_routing(m->be, shape, b->err));
+    m->x = input(b, shape.width, m->c.input_readers);
+    m->y = plain(b, shape.width);
+
+    const double share = matrix_share_read(up, case_rows(&m->c));
+    count_copies(b, matrix_bytes(up) + matrix_bytes(down), rotate_bytes);
+    m->n_scores = rotate_bytes ? (int)fmin(MOST_SCORES, ceil(1 / share)) : 1;
+    m->n_copies = min_int(m->n_copies * m->n_scores, MOST_COPIES);
+    m->copies = take(b, m->n_copies, sizeof *m->copies);
+    for (int i = 0; i < m->n_copies && !b->failed; i++) {
+        struct mount_copy *copy = &m->copies[i];
+        const bool is_new = i % m->n_scores == 0;
+        copy->matrix = is_new ? declare_stack(b, up, outputs) : copy[-1].matrix;
+        copy->down = is_new ? declare_stack(b, down, outputs) : copy[-1].down;
+        copy->scores = i < m->n_scores ? plain(b, shape.n_experts) : copy[-m->n_scores].scores;
+    }
+    if (!b->failed) m->other = m->copies->scores;
+}
+
 /* A step reads few of a table's rows. Many short tables make each call read rows of its own. */
 static void declare_table(struct builder *b, size_t rotate_bytes) {
     struct kernel_case *c = &b->m->c;
@@ -179,8 +226,8 @@ static void place_state(struct builder *b, size_t layer_bytes, size_t rotate_byt
 static void declare_conv(struct builder *b, size_t rotate_bytes) {
     struct mount *m = b->m;
     const int n_channels = m->c.conv.n_channels, n_taps = n_channels * m->c.conv.n_taps;
-    m->x = plain(b, n_channels);
-    m->y = plain(b, n_channels);
+    m->x = plain(b, n_channels * (m->c.conv.gated ? 3 : 1));
+    m->y = m->c.conv.gated ? input(b, n_channels, m->c.output_readers) : plain(b, n_channels);
     place_state(b, (size_t)n_taps * sizeof(float), rotate_bytes);
     for (int i = 0; i < m->n_copies && !b->failed; i++)
         m->copies[i].taps = constants(b, n_taps, 0, 0.8f);
@@ -201,6 +248,21 @@ static void declare_delta_net(struct builder *b, size_t rotate_bytes) {
     place_state(b, 0, rotate_bytes);
 }
 
+static void declare_mamba(struct builder *b, size_t rotate_bytes) {
+    struct mount *m = b->m;
+    const struct mamba *s = &m->c.mamba;
+    const int n_values = s->n_heads * s->head_size;
+    m->x = plain(b, mamba_channels(s));
+    m->other = plain(b, n_values + mamba_channels(s) + s->n_heads);
+    m->filler = plain(b, n_values);
+    m->y = input(b, n_values, m->c.output_readers);
+    m->gains[0] = gain(b, n_values);
+    m->gains[1] = constants(b, s->n_heads, -0.2f, 0.1f);
+    m->gains[2] = constants(b, s->n_heads, -2, 1);
+    m->gains[3] = gain(b, s->n_heads);
+    place_state(b, 0, rotate_bytes);
+}
+
 static void declare_norm(struct builder *b) {
     struct mount *m = b->m;
     const bool joins = m->c.op == CASE_JOIN;
@@ -217,6 +279,12 @@ static void declare(struct builder *b, size_t rotate_bytes, const struct mount_o
     case CASE_EMBED: declare_table(b, rotate_bytes); break;
     case CASE_RMSNORM:
     case CASE_JOIN: declare_norm(b); break;
+    case CASE_ACTIVATE:
+        m->x = plain(b, m->c.width);
+        m->y =
+            m->c.output_readers ? input(b, m->c.width, m->c.output_readers) : plain(b, m->c.width);
+        break;
+    case CASE_EXPERTS: declare_experts(b, rotate_bytes, outputs); break;
     case CASE_ROPE_ANGLES:
         m->y = plain(b, m->c.width);
         m->frequency = frequencies(b, m->c.width / 2);
@@ -225,6 +293,7 @@ static void declare(struct builder *b, size_t rotate_bytes, const struct mount_o
     case CASE_ATTENTION: declare_attention(b, rotate_bytes); break;
     case CASE_CONV: declare_conv(b, rotate_bytes); break;
     case CASE_DELTA_NET: declare_delta_net(b, rotate_bytes); break;
+    case CASE_MAMBA: declare_mamba(b, rotate_bytes); break;
     default: declare_product(b, rotate_bytes, outputs);
     }
 }

@@ -10,10 +10,11 @@
 
 enum { MOUNT_FILL_ROWS = 256 }; /* a back end fills its pages so many rows at a time */
 
-/* Some of a matrix's rows, in order, by their numbers in the whole. */
+/* Some of a matrix's rows, in order, by their numbers in the whole. Or some of its experts. */
 struct mount_outputs {
     int *rows;
     int n_in_segment[BACKEND_MAX_SEGMENTS];
+    int *experts, n_experts;
 };
 
 struct mount {
@@ -21,15 +22,20 @@ struct mount {
     struct kernel_case c; /* with the matrix as it is mounted */
     int n_copies;
 
-    /* The input, the output, and a second input: hidden states, angles or gates. Any may be NULL.
+    /* The input, the output, and a second input: hidden states, angles, gates or scores. Any may be
+     * NULL.
      */
     struct tensor *x, *y, *other;
-    struct tensor *filler;   /* keys and values on their way into the pages */
-    struct vector *gains[3]; /* and whatever other constants the op takes */
+    struct tensor *filler;   /* keys and values on their way into the pages, or Mamba's own */
+    struct vector *gains[4]; /* and whatever other constants the op takes */
     struct vector *frequency, *bias;
+    struct routing *routing;
+    int n_scores; /* the first so many copies have them all */
     struct mount_copy {
         struct matrix *matrix;
         struct vector *taps;
+        struct matrix *down;
+        struct tensor *scores; /* which differ, so that the calls choose different experts */
     } * copies;
 
     size_t copy_bytes, log_row_bytes; /* a block of the pool is n_copies of the former */

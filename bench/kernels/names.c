@@ -8,8 +8,9 @@
 
 const char *case_op_name(enum case_op op) {
     static const char *const names[CASE_N_OPS] = {
-        "embed",       "rmsnorm",        "join",      "matmul", "matmul_add", "swiglu",
-        "rope_angles", "rope_and_cache", "attention", "conv",   "delta_net",  "sample"};
+        "embed",     "rmsnorm",  "join",      "matmul",      "matmul_add",
+        "swiglu",    "activate", "experts",   "rope_angles", "rope_and_cache",
+        "attention", "conv",     "delta_net", "mamba",       "sample"};
     return names[op];
 }
 
@@ -25,13 +26,17 @@ struct case_text case_shape(const struct kernel_case *c) {
     const struct matrix *w = &c->matrix;
     const struct attention *a = &c->attention;
     const struct delta_net *d = &c->delta_net;
+    const struct mamba *m = &c->mamba;
     struct case_text t = {""};
     if (w->n_segments) append(&t, "%s%s", matrix_name(w).shape, c->has_bias ? "+bias" : "");
     if (c->width) append(&t, "%d", c->width);
+    if (c->activation == ACTIVATION_RELU2) append(&t, "+relu2");
     if (a->n_heads) append(&t, "%d/%dx%d", a->n_heads, a->n_kv_heads, a->head_size);
     if (a->gated) append(&t, "+gate");
     if (c->has_head_norms) append(&t, "+norm");
     if (c->conv.n_taps) append(&t, "%dx%d", c->conv.n_taps, c->conv.n_channels);
+    if (c->conv.gated) append(&t, "+gate");
+    if (m->n_heads) append(&t, "%d/%dx%dx%d", m->n_heads, m->n_groups, m->head_size, m->state_size);
     if (d->n_heads) append(&t, "%d/%dx%d", d->n_heads, d->n_key_heads, d->head_size);
     return t;
 }
@@ -39,6 +44,7 @@ struct case_text case_shape(const struct kernel_case *c) {
 struct case_text case_layouts(const struct kernel_case *c) {
     struct case_text t = {""};
     append(&t, "%s", matrix_name(&c->matrix).layouts);
+    if (c->down.n_segments) append(&t, "/%s", matrix_name(&c->down).layouts);
     return t;
 }
 

@@ -14,10 +14,11 @@ enum { WIDTH = 960, HEIGHT = 620, LEFT = 76, RIGHT = 780, TOP = 70, BOTTOM = 556
 enum { MOST_TITLE_BYTES = 80 };
 
 static const char *const colours[CASE_N_OPS] = {
-    [CASE_RMSNORM] = "#999999",    [CASE_JOIN] = "#000000",   [CASE_MATMUL] = "#0072b2",
-    [CASE_MATMUL_ADD] = "#56b4e9", [CASE_SWIGLU] = "#009e73", [CASE_ROPE_AND_CACHE] = "#8c6d31",
-    [CASE_ATTENTION] = "#d55e00",  [CASE_CONV] = "#e6ab02",   [CASE_DELTA_NET] = "#cc79a7",
-    [CASE_SAMPLE] = "#6a3d9a"};
+    [CASE_RMSNORM] = "#999999",    [CASE_JOIN] = "#000000",     [CASE_MATMUL] = "#0072b2",
+    [CASE_MATMUL_ADD] = "#56b4e9", [CASE_SWIGLU] = "#009e73",   [CASE_ROPE_AND_CACHE] = "#8c6d31",
+    [CASE_ATTENTION] = "#d55e00",  [CASE_CONV] = "#e6ab02",     [CASE_DELTA_NET] = "#cc79a7",
+    [CASE_SAMPLE] = "#6a3d9a",     [CASE_ACTIVATE] = "#666600", [CASE_EXPERTS] = "#b2182b",
+    [CASE_MAMBA] = "#1b9e9e"};
 
 enum symbol { SYMBOL_ONE_ROW, SYMBOL_FEW_ROWS, SYMBOL_MANY_ROWS, N_SYMBOLS };
 

@@ -34,10 +34,23 @@ static void call_recurrent(const struct mount *m, int copy) {
         op_conv(m->be, m->y, m->x, &c);
         return;
     }
+    if (m->c.op == CASE_MAMBA) {
+        struct mamba s = m->c.mamba;
+        s.gain = m->gains[0], s.decay_rate = m->gains[1], s.step_bias = m->gains[2];
+        s.skip = m->gains[3], s.outputs = m->filler;
+        s.heads = pieces_of(m, copy, state_bytes / (size_t)s.n_heads, s.n_heads), s.log = log;
+        op_mamba(m->be, m->y, m->x, m->other, &s);
+        return;
+    }
     struct delta_net d = m->c.delta_net;
     d.gain = m->gains[0], d.decay_rate = m->gains[1], d.decay_bias = m->gains[2];
     d.heads = pieces_of(m, copy, state_bytes / (size_t)d.n_heads, d.n_heads), d.log = log;
     op_delta_net(m->be, m->y, m->x, m->other, &d);
+}
+
+static void call_experts(const struct mount *m, const struct mount_copy *copy) {
+    const struct experts e = {m->routing, copy->matrix, copy->down, .normalised = true, .scale = 1};
+    op_experts(m->be, m->y, m->x, copy->scores, NULL, &e);
 }
 
 static void call_attention(const struct mount *m, enum case_op op, int copy) {
@@ -63,10 +76,13 @@ void mount_forward(struct backend *be, const void *arg) {
         case CASE_MATMUL: op_matmul(be, m->y, m->x, w, m->bias); break;
         case CASE_MATMUL_ADD: op_matmul_add(be, m->y, m->x, w); break;
         case CASE_SWIGLU: op_swiglu(be, m->y, m->x, w); break;
+        case CASE_ACTIVATE: op_activate(be, m->y, m->x, m->c.activation, 1.5f); break;
+        case CASE_EXPERTS: call_experts(m, &m->copies[copy]); break;
         case CASE_ROPE_ANGLES: op_rope_angles(be, m->y, m->frequency); break;
         case CASE_ROPE_AND_CACHE:
         case CASE_ATTENTION: call_attention(m, calls->op, copy); break;
         case CASE_CONV:
+        case CASE_MAMBA:
         case CASE_DELTA_NET: call_recurrent(m, copy); break;
         case CASE_SAMPLE: op_sample(be, m->x, w); break;
         case CASE_N_OPS: break;
@@ -161,7 +177,10 @@ bool mount_set_batch(struct mount *m, struct case_batch batch, int position,
     lay_out(m, batch, 0, position);
     const uint64_t seed = 3 * (uint64_t)position;
     if (!write_random(m, m->x, seed, UNIT_REACH, err)) return false;
-    if (m->c.op == CASE_MATMUL_ADD) return write_random(m, m->y, seed + 1, UNIT_REACH, err);
+    if (case_adds(&m->c) && !write_random(m, m->y, seed + 1, UNIT_REACH, err)) return false;
+    for (int i = 1; i < m->n_scores; i++)
+        if (!write_random(m, m->copies[i].scores, seed + 2 + (uint64_t)i, UNIT_REACH, err))
+            return false;
     if (case_has_pages(&m->c)) return run(m, write_angles, m, err);
     return write_random(m, m->other, seed + 2, UNIT_REACH, err);
 }

@@ -10,15 +10,18 @@ size_t work_token_bytes(const struct attention *a, enum kv_type kv_type) {
 
 size_t work_state_bytes(const struct kernel_case *c) {
     const struct delta_net *d = &c->delta_net;
-    const int n = c->op == CASE_CONV ? (c->conv.n_taps - 1) * c->conv.n_channels
-                                     : d->n_heads * d->head_size * d->head_size;
+    const struct mamba *m = &c->mamba;
+    const int n = c->op == CASE_CONV    ? (c->conv.n_taps - 1) * c->conv.n_channels
+                  : c->op == CASE_MAMBA ? m->n_heads * m->head_size * m->state_size
+                                        : d->n_heads * d->head_size * d->head_size;
     return (size_t)n * sizeof(float);
 }
 
 size_t work_log_row_bytes(const struct kernel_case *c) {
     const struct delta_net *d = &c->delta_net;
-    const int n =
-        c->op == CASE_CONV ? c->conv.n_channels : d->n_heads * delta_net_log_floats(d->head_size);
+    const int n = c->op == CASE_CONV    ? c->conv.n_channels
+                  : c->op == CASE_MAMBA ? c->mamba.n_heads * mamba_log_floats(&c->mamba)
+                                        : d->n_heads * delta_net_log_floats(d->head_size);
     return (size_t)n * sizeof(float);
 }
 
@@ -49,15 +52,20 @@ static int arithmetic_of(struct layout l) {
     }
 }
 
+static void count_weights(struct work *w, const struct matrix *m, double n_rows) {
+    for (const struct segment *s = m->segments; s < m->segments + m->n_segments; s++)
+        w->flop[arithmetic_of(s->layout)] +=
+            2 * n_rows * s->n_rows * m->n_cols * matrix_share_used(m);
+    w->layer_bytes += (double)matrix_bytes(m) * matrix_share_read(m, n_rows);
+}
+
 static void count_product(struct work *w, const struct kernel_case *c, const struct backend *be) {
     const struct matrix *m = &c->matrix;
     const double n_rows = case_rows(c);
-    for (const struct segment *s = m->segments; s < m->segments + m->n_segments; s++)
-        w->flop[arithmetic_of(s->layout)] += 2 * n_rows * s->n_rows * m->n_cols;
+    count_weights(w, m, n_rows);
     const bool rereads = c->op == CASE_MATMUL_ADD || c->op == CASE_SAMPLE;
     const double each_output = c->op == CASE_SWIGLU ? input_bytes(be, c->output_readers) / 2
                                                     : FLOAT_BYTES * (rereads ? 2 : 1);
-    w->layer_bytes = (double)matrix_bytes(m);
     w->activation_bytes =
         n_rows * (m->n_cols * input_bytes(be, c->input_readers) + m->n_rows * each_output);
 }
@@ -89,8 +97,18 @@ static void count_recurrent(struct work *w, const struct kernel_case *c, const s
     if (c->op == CASE_CONV) {
         const double n_taps = c->conv.n_taps * c->conv.n_channels;
         w->layer_bytes += n_taps * FLOAT_BYTES;
-        w->activation_bytes = 2 * FLOAT_BYTES * n_rows * c->conv.n_channels;
+        w->activation_bytes = n_rows * c->conv.n_channels *
+                              (c->conv.gated ? 3 * FLOAT_BYTES + input_bytes(be, c->output_readers)
+                                             : 2 * FLOAT_BYTES);
         w->flop[ON_FLOATS] = 2 * n_rows * n_taps;
+        return;
+    }
+    if (c->op == CASE_MAMBA) { /* for each value of the state: 3 to update, 2 to read */
+        const struct mamba *m = &c->mamba;
+        const double n_values = m->n_heads * m->head_size;
+        w->activation_bytes = n_rows * (FLOAT_BYTES * (mamba_channels(m) + n_values + m->n_heads) +
+                                        n_values * input_bytes(be, c->output_readers));
+        w->flop[ON_FLOATS] = (5 * n_rows + 3 * n_seqs * n_folded) * n_values * m->state_size;
         return;
     }
     /* For each value of the state: 2 to recall by the key, 3 to update, 2 to recall by the query.
@@ -108,6 +126,17 @@ struct work work_of(const struct kernel_case *c, const struct backend *be) {
     const int n_cols = c->matrix.n_cols;
     if (case_multiplies(c)) {
         count_product(&w, c, be);
+    } else if (c->op == CASE_EXPERTS) {
+        count_weights(&w, &c->matrix, n_rows);
+        count_weights(&w, &c->down, n_rows);
+        w.activation_bytes =
+            n_rows * (n_cols * (input_bytes(be, c->input_readers) + 2 * FLOAT_BYTES) +
+                      c->matrix.n_experts * FLOAT_BYTES);
+    } else if (c->op == CASE_ACTIVATE) {
+        w.activation_bytes =
+            n_values *
+            (FLOAT_BYTES + (c->output_readers ? input_bytes(be, c->output_readers) : FLOAT_BYTES));
+        w.flop[ON_FLOATS] = n_values * (c->activation == ACTIVATION_RELU2 ? 3 : 1);
     } else if (case_has_pages(c)) {
         count_attention(&w, c, be);
     } else if (case_has_state(c)) {

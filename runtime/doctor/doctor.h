@@ -14,7 +14,7 @@ enum { DOCTOR_MAX_OPS = 16 };
 struct doctor_call {
     struct probe_finding finding;
     const char *weights; /* in a kernel check, the type of the made-up model's; else NULL */
-    const char *block;   /* "embedding", "attention", "delta_net", "feed-forward" or "head" */
+    const char *block;   /* "embedding", a mixer such as "attention", "feed-forward" or "head" */
     int layer;           /* -1 outside the layers */
     int n_rows;          /* in the step */
 };

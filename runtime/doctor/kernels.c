@@ -39,6 +39,22 @@ static const struct check checks[] = {
     CHECK("Q6_K", "qwen3",   INT6, NESTED,  257,  256,  768,  2, 1, 128, 0, 0,  true,  false, 40),
 };
 
+/* The blocks that those lack. The last layer has attention. */
+#define BLOCKS(weights, family, values, scaling, d, layers, heads, groups, experts, used, prompt)  \
+    {{.name = (weights), .type = (family), .layout = {VALUES_##values, SCALING_##scaling},         \
+      .vocab_size = 40, .context = 2 * LONG, .width = (d), .ffn_width = (d),                       \
+      .n_layers = (layers), .attention_interval = (layers),                                        \
+      .n_heads = 2, .n_kv_heads = 1, .head_size = 64, .n_value_heads = (heads),                    \
+      .n_key_heads = (groups), .n_experts = (experts), .n_used = (used), .expert_width = (d)},     \
+     (prompt)}
+
+static const struct check block_checks[] = {
+    /*     weights family         layout         width layers recurrent experts prompt */
+    BLOCKS("Q4_K", "qwen3_5_moe", INT4, NESTED,  256,  1,     1, 1,     5, 2,   21),
+    BLOCKS("Q8_0", "nemotron_h",  INT8, CENTRED, 96,   3,     4, 2,     6, 3,   37),
+    BLOCKS("BF16", "lfm2",        BF16, NONE,    96,   2,     0, 0,     0, 0,   19),
+};
+
 /* A GPU keeps other kernels for long steps, and fast_prefill starts only there. */
 static const struct check gpu_checks[] = {
     CHECK("Q8_0", "qwen3",   INT8, CENTRED, 40,   64,   2432, 1, 1, 256, 0, 0,  true,  false, LONG),
@@ -115,6 +131,8 @@ bool doctor_check_kernels(struct doctor_result *out, doctor_create_fn *create,
     bool ok = keeper != NULL;
     for (size_t i = 0; i < COUNT_OF(checks) && ok; i++)
         ok = run_check(out, &checks[i], create, options, err);
+    for (size_t i = 0; i < COUNT_OF(block_checks) && ok; i++)
+        ok = run_check(out, &block_checks[i], create, options, err);
     const bool is_gpu = ok && strcmp(keeper->name, "cuda") == 0;
     for (size_t i = 0; i < COUNT_OF(gpu_checks) && ok && is_gpu; i++)
         ok = run_check(out, &gpu_checks[i], create, options, err);

@@ -110,6 +110,8 @@ double probe_tolerance(const struct backend *be, const char *op, const struct te
     if (strcmp(op, "attention") == 0) tolerance += SOFTMAX_OF_F16;
     if (y && y->use == TENSOR_MATMUL_INPUT) tolerance += INT8_OUTPUT;
     if (w && hides_rounding(be, w)) tolerance += INT8_INPUT;
+    if (w && w->n_experts) /* between whose matmuls a device rounds once more */
+        tolerance += layout_is_integer(w->segments[0].layout) ? INT8_INPUT : F16_ROUNDING;
     return tolerance;
 }
 
@@ -160,11 +162,15 @@ static void matmul(struct backend *be, struct tensor *y, const struct tensor *x,
     CHECK(be, "matmul", y, w->n_rows, .matrix = w);
 }
 
-/* Judged by what it adds, which a large residual would otherwise hide. */
+/* An op that adds to y is judged by what it adds, which a large residual would otherwise hide. */
+static const float *read_before(struct backend *be, const struct tensor *y) {
+    struct probe *p = (struct probe *)be;
+    return p->is_reference ? read_reference(p, &p->before, &p->n_before, y) : NULL;
+}
+
 static void matmul_add(struct backend *be, struct tensor *y, const struct tensor *x,
                        const struct matrix *w) {
-    struct probe *p = (struct probe *)be;
-    const float *before = p->is_reference ? read_reference(p, &p->before, &p->n_before, y) : NULL;
+    const float *before = read_before(be, y);
     op_matmul_add(inner(be), y, x, w);
     CHECK(be, "matmul_add", y, .matrix = w, .before = before);
 }
@@ -173,6 +179,20 @@ static void swiglu(struct backend *be, struct tensor *y, const struct tensor *x,
                    const struct matrix *gate_up) {
     op_swiglu(inner(be), y, x, gate_up);
     CHECK(be, "swiglu", y, .matrix = gate_up);
+}
+
+static void activate(struct backend *be, struct tensor *y, const struct tensor *x,
+                     enum activation activation, float scale) {
+    op_activate(inner(be), y, x, activation, scale);
+    CHECK(be, .op = "activate", y);
+}
+
+static void experts(struct backend *be, struct tensor *y, const struct tensor *x,
+                    const struct tensor *scores, const struct tensor *shared,
+                    const struct experts *e) {
+    const float *before = y->use == TENSOR_PLAIN ? read_before(be, y) : NULL;
+    op_experts(inner(be), y, x, scores, shared, e);
+    CHECK(be, "experts", y, .matrix = e->down, .before = before);
 }
 
 static void rope_angles(struct backend *be, struct tensor *angles, const struct vector *frequency) {
@@ -203,6 +223,12 @@ static void delta_net(struct backend *be, struct tensor *y, const struct tensor 
                       const struct tensor *gates, const struct delta_net *d) {
     op_delta_net(inner(be), y, qkv, gates, d);
     CHECK(be, .op = "delta_net", y);
+}
+
+static void mamba(struct backend *be, struct tensor *y, const struct tensor *vbc,
+                  const struct tensor *gates, const struct mamba *m) {
+    op_mamba(inner(be), y, vbc, gates, m);
+    CHECK(be, .op = "mamba", y);
 }
 
 static void compare_sample(struct probe_finding *f, int s, const struct batch *device,
@@ -245,11 +271,14 @@ static const struct backend_ops probe_ops = {
     .matmul = matmul,
     .matmul_add = matmul_add,
     .swiglu = swiglu,
+    .activate = activate,
+    .experts = experts,
     .rope_angles = rope_angles,
     .rope_and_cache = rope_and_cache,
     .attention = attention,
     .conv = conv,
     .delta_net = delta_net,
+    .mamba = mamba,
     .sample = sample,
 };
 

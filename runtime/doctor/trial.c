@@ -25,13 +25,17 @@ static void add_call(struct doctor_result *r, const struct doctor_call *call) {
 /* Each block starts with a norm, whose gain tells which block it is. */
 static void enter_block(struct doctor_call *call, const struct model *m,
                         const struct vector *gain) {
+    static const char *const mixers[] = {[MIXER_ATTENTION] = "attention",
+                                         [MIXER_DELTA_NET] = "delta_net",
+                                         [MIXER_MAMBA] = "mamba",
+                                         [MIXER_SHORT_CONV] = "short convolution"};
     if (gain == m->final_norm) call->layer = -1, call->block = "head";
     for (int i = 0; i < m->n_layers; i++) {
         const struct layer *l = &m->layers[i];
-        if (gain == l->ffn_norm) call->block = "feed-forward";
+        if (gain == l->ffn_norm) call->layer = i, call->block = "feed-forward";
         if (gain != l->mixer_norm) continue;
         call->layer = i;
-        call->block = l->mixer == MIXER_ATTENTION ? "attention" : "delta_net";
+        call->block = mixers[l->mixer];
     }
 }
 

@@ -13,8 +13,10 @@
 
 struct name {
     const char *hf, *gguf; /* NULL where a format has no such thing */
+    const char *scope;     /* if not NULL, the module that `hf` is in, such as "self_attn" */
 };
-#define NAME(hf, gguf) ((struct name){hf, gguf})
+#define NAME(hf, gguf) ((struct name){hf, gguf, NULL})
+#define NAME_IN(scope, hf, gguf) ((struct name){hf, gguf, scope})
 
 enum { NO_LAYER = -1 };
 
@@ -28,9 +30,13 @@ struct builder {
 
     const char *architecture; /* as the file gives it; GGUF keys start with it */
     const json_t *config;     /* config.json, or its text_config */
-    const char *prefix;       /* of safetensors names: "model." or "model.language_model." */
+    const char *prefix;       /* of safetensors names: "model.", "backbone.", ... */
     int layer;                /* tensor names are within this layer, unless NO_LAYER */
     int first_layer;          /* the number that the file gives to layer 0 */
+
+    /* Ollama's GGUF files hold an MTP head as safetensors do, though most names within its layer
+     * are GGUF's. */
+    bool is_ollama_head;
 
     bool *used; /* for each of the checkpoint's tensors */
     uint64_t n_parameters;
@@ -47,12 +53,15 @@ void builder_fail(struct builder *b, const char *format, ...) PRINTF_LIKE(2);
 /* Zeroed memory that lives as long as the model. */
 void *builder_array(struct builder *b, size_t n_items, size_t item_bytes);
 
-/* ---- Settings. A safetensors name may be a path such as "rope_parameters.rope_theta". ---- */
+/* ---- Settings. A safetensors name may be a path such as "rope_parameters.rope_theta". ----
+ *
+ * A number may be given for each layer, if it is the same in all those where it is not 0. */
 
 #define REQUIRED NAN /* as a fallback */
 
 double builder_number(struct builder *b, struct name key, double fallback, double min, double max);
 int builder_count(struct builder *b, struct name key, double fallback, int min, int max);
+bool builder_flag(struct builder *b, struct name key, bool fallback);
 const char *builder_string(struct builder *b, struct name key, const char *fallback);
 const json_t *builder_json(const struct builder *b, const char *path);
 
@@ -63,8 +72,15 @@ void builder_require_multiple(struct builder *b, const char *what, int value, in
 
 const struct checkpoint_tensor *builder_find(const struct builder *b, struct name name);
 
+/* `first`, unless the checkpoint has `second` alone. */
+struct name builder_either(const struct builder *b, struct name first, struct name second);
+
 /* A checked matrix, to be stacked by builder_matrix. */
 struct weights_matrix *builder_rows(struct builder *b, struct name name, int n_rows, int n_cols);
+struct weights_matrix *builder_stack(struct builder *b, struct name name, int n_matrices,
+                                     int n_rows, int n_cols);
+struct matrix *builder_sources(struct builder *b, const struct weight_source *const parts[],
+                               int n_parts);
 struct matrix *builder_matrix(struct builder *b, struct weights_matrix *const parts[], int n_parts);
 struct matrix *builder_weights(struct builder *b, struct name name, int n_rows, int n_cols);
 

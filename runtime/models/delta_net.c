@@ -3,7 +3,7 @@
 
 enum { MAX_HEADS = 1024, HEAD_SIZE_STEP = 64 };
 
-struct delta_net_block block_describe_delta_net(struct builder *b, struct model *m) {
+struct recurrent_block block_describe_delta_net(struct builder *b, struct model *m) {
     /* GGUF stores the value heads in another order, the same in all their tensors. */
     struct delta_net d = {.keys_cycle = b->checkpoint->gguf != NULL, .eps = m->eps};
     d.n_heads = builder_count(b, NAME("linear_num_value_heads", "ssm.time_step_rank"), REQUIRED, 1,
@@ -25,42 +25,23 @@ struct delta_net_block block_describe_delta_net(struct builder *b, struct model 
     m->act.projected = builder_tensor(b, c.n_channels + n_values + 2 * d.n_heads, TENSOR_PLAIN);
     m->act.convolved = builder_tensor(b, c.n_channels, TENSOR_PLAIN);
     m->act.recalled = builder_tensor(b, n_values, TENSOR_MATMUL_INPUT);
-    return (struct delta_net_block){.conv = c, .delta_net = d};
+    return (struct recurrent_block){.conv = c, .delta_net = d};
 }
 
-/* Files store [channels, taps]; the kernels want a tap's channels side by side. */
-static struct vector *read_taps(struct builder *b, const struct conv *c) {
-    const int n = c->n_channels * c->n_taps;
-    struct vector *taps = builder_vector(b, n);
-    float *stored = builder_array(b, (size_t)n, sizeof *stored);
-    builder_read(b, stored, NAME("linear_attn.conv1d.weight", "ssm_conv1d.weight"), c->n_channels,
-                 c->n_taps);
-    for (int i = 0; i < n && !b->failed; i++)
-        taps->values[i % c->n_taps * c->n_channels + i / c->n_taps] = stored[i];
-    return taps;
-}
-
-/* -exp(A_log), which is what GGUF stores. */
-static struct vector *read_decay_rate(struct builder *b, int n_heads) {
-    struct vector *rate = builder_floats(b, NAME("linear_attn.A_log", "ssm_a"), n_heads);
-    if (rate && !b->checkpoint->gguf)
-        for (int i = 0; i < n_heads; i++) rate->values[i] = -expf(rate->values[i]);
-    return rate;
-}
-
-/* Newer GGUF files have joined the four projections into two pairs, in the same order. */
-static struct matrix *read_projections(struct builder *b, const struct delta_net_block *shape,
+/* The order is q, k and v, then z, then the inputs to beta and to the decay. Newer GGUF files have
+ * joined the four projections into two pairs. */
+static struct matrix *read_projections(struct builder *b, const struct recurrent_block *shape,
                                        int width) {
     const int n_heads = shape->delta_net.n_heads;
     const int n_rows[2][2] = {{shape->conv.n_channels, n_heads * shape->delta_net.head_size},
                               {n_heads, n_heads}};
-    static const struct name joined[2] = {{NULL, "attn_qkv_gate.weight"},
-                                          {NULL, "ssm_beta_alpha.weight"}};
-    static const struct name apart[2][2] = {
-        {{"linear_attn.in_proj_qkv.weight", "attn_qkv.weight"},
-         {"linear_attn.in_proj_z.weight", "attn_gate.weight"}},
-        {{"linear_attn.in_proj_b.weight", "ssm_beta.weight"},
-         {"linear_attn.in_proj_a.weight", "ssm_alpha.weight"}},
+    const struct name joined[2] = {NAME(NULL, "attn_qkv_gate.weight"),
+                                   NAME(NULL, "ssm_beta_alpha.weight")};
+    const struct name apart[2][2] = {
+        {NAME("linear_attn.in_proj_qkv.weight", "attn_qkv.weight"),
+         NAME("linear_attn.in_proj_z.weight", "attn_gate.weight")},
+        {NAME("linear_attn.in_proj_b.weight", "ssm_beta.weight"),
+         NAME("linear_attn.in_proj_a.weight", "ssm_alpha.weight")},
     };
     struct weights_matrix *parts[4];
     int n_parts = 0;
@@ -76,18 +57,18 @@ static struct matrix *read_projections(struct builder *b, const struct delta_net
     return builder_matrix(b, parts, n_parts);
 }
 
-void block_delta_net(struct builder *b, struct model *m, struct delta_net_block shape) {
+void block_delta_net(struct builder *b, struct model *m, struct recurrent_block shape) {
     struct delta_net *d = &shape.delta_net;
     const int n_heads = d->n_heads;
     shape.in = read_projections(b, &shape, m->width);
     shape.out = builder_weights(b, NAME("linear_attn.out_proj.weight", "ssm_out.weight"), m->width,
                                 n_heads * d->head_size);
-    shape.conv.taps = read_taps(b, &shape.conv);
-    d->decay_rate = read_decay_rate(b, n_heads);
-    d->decay_bias = builder_floats(b, NAME("linear_attn.dt_bias", "ssm_dt.bias"), n_heads);
+    shape.conv.taps =
+        recurrent_read_taps(b, NAME("linear_attn.conv1d.weight", "ssm_conv1d.weight"), &shape.conv);
+    d->decay_rate = recurrent_read_decay_rate(b, "linear_attn", n_heads);
+    d->decay_bias = builder_floats(
+        b, builder_either(b, NAME("linear_attn.dt_bias", "ssm_dt.bias"), NAME(NULL, "ssm_dt")),
+        n_heads); /* the second is Ollama's */
     d->gain = builder_floats(b, NAME("linear_attn.norm.weight", "ssm_norm.weight"), d->head_size);
-
-    m->layers[b->layer].mixer = MIXER_DELTA_NET;
-    m->layers[b->layer].delta_net = shape;
-    m->n_recurrent_layers++;
+    recurrent_install(b, m, MIXER_DELTA_NET, &shape);
 }

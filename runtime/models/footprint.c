@@ -21,25 +21,39 @@ struct piece_sizes {
     size_t head, window, conv_log, log_row;
 };
 
-static struct piece_sizes piece_sizes(const struct delta_net_block *w) {
-    const size_t n = (size_t)w->delta_net.head_size, n_heads = (size_t)w->delta_net.n_heads;
-    const size_t inputs = (size_t)w->conv.n_channels * sizeof(float);
-    const size_t entries = n_heads * (size_t)delta_net_log_floats((int)n) * sizeof(float);
-    return (struct piece_sizes){.head = n * n * sizeof(float),
-                                .window = (size_t)(w->conv.n_taps - 1) * inputs,
+struct recurrence layer_recurrence(const struct layer *l) {
+    const struct delta_net *d = &l->recurrent.delta_net;
+    const struct mamba *m = &l->recurrent.mamba;
+    if (l->mixer == MIXER_DELTA_NET)
+        return (struct recurrence){d->n_heads, d->head_size * d->head_size,
+                                   delta_net_log_floats(d->head_size), d->heads};
+    if (l->mixer == MIXER_MAMBA)
+        return (struct recurrence){m->n_heads, m->head_size * m->state_size, mamba_log_floats(m),
+                                   m->heads};
+    return (struct recurrence){0};
+}
+
+static struct piece_sizes piece_sizes(const struct layer *l) {
+    const struct conv *c = &l->recurrent.conv;
+    const struct recurrence r = layer_recurrence(l);
+    const size_t inputs = (size_t)c->n_channels * sizeof(float);
+    const size_t entries = (size_t)r.n_heads * (size_t)r.log_floats * sizeof(float);
+    return (struct piece_sizes){.head = (size_t)r.head_floats * sizeof(float),
+                                .window = (size_t)(c->n_taps - 1) * inputs,
                                 .conv_log = inputs,
                                 .log_row = round_up_size(inputs + entries, 64)};
 }
 
 /* For recurrent layer `index` of n_layers, which all have the same shape. */
-static void place_recurrent(struct delta_net_block *w, struct footprint *f, int index,
-                            int n_layers) {
-    const struct piece_sizes bytes = piece_sizes(w);
-    struct delta_net *d = &w->delta_net;
-    d->heads = pieces_of(bytes.head, f->block_bytes, 0);
-    d->heads.first = index * d->n_heads;
+static void place_recurrent(struct layer *l, struct footprint *f, int index, int n_layers) {
+    struct recurrent_block *w = &l->recurrent;
+    const struct piece_sizes bytes = piece_sizes(l);
+    const int n_heads = layer_recurrence(l).n_heads;
+    struct pieces heads = {0};
+    if (n_heads) heads = pieces_of(bytes.head, f->block_bytes, 0);
+    heads.first = index * n_heads;
 
-    const int head_blocks = ceil_div(n_layers * d->n_heads, d->heads.per_block);
+    const int head_blocks = n_heads ? ceil_div(n_layers * n_heads, heads.per_block) : 0;
     w->conv.window = pieces_of(bytes.window, f->block_bytes, head_blocks);
     w->conv.window.first = index;
     f->state_blocks = head_blocks + ceil_div(n_layers, w->conv.window.per_block);
@@ -47,8 +61,10 @@ static void place_recurrent(struct delta_net_block *w, struct footprint *f, int 
     w->conv.log = pieces_of(bytes.log_row, f->block_bytes, 0);
     w->conv.log.first = index;
     w->conv.log.stride = n_layers;
-    d->log = w->conv.log;
-    d->log.offset = bytes.conv_log;
+    struct pieces log = w->conv.log;
+    log.offset = bytes.conv_log;
+    if (l->mixer == MIXER_DELTA_NET) w->delta_net.heads = heads, w->delta_net.log = log;
+    if (l->mixer == MIXER_MAMBA) w->mamba.heads = heads, w->mamba.log = log;
 }
 
 static size_t token_bytes(const struct attention *a, enum kv_type kv_type) {
@@ -60,8 +76,8 @@ static void measure(const struct model *m, enum kv_type kv_type, size_t *bytes_p
     for (const struct layer *l = m->layers; l < m->layers + m->n_layers; l++) {
         if (l->mixer == MIXER_ATTENTION) {
             *bytes_per_token += token_bytes(&l->attention.attention, kv_type);
-        } else {
-            const struct piece_sizes bytes = piece_sizes(&l->delta_net);
+        } else if (mixer_is_recurrent(l->mixer)) {
+            const struct piece_sizes bytes = piece_sizes(l);
             *largest_piece = max_size(max_size(*largest_piece, bytes.head),
                                       max_size(bytes.window, bytes.log_row));
         }
@@ -75,8 +91,8 @@ static void place(struct model *m, enum kv_type kv_type, size_t *page_offset) {
         if (l->mixer == MIXER_ATTENTION) {
             l->attention.attention.page_offset = *page_offset;
             *page_offset += (size_t)f->page_tokens * token_bytes(&l->attention.attention, kv_type);
-        } else {
-            place_recurrent(&l->delta_net, f, n_recurrent++, m->n_recurrent_layers);
+        } else if (mixer_is_recurrent(l->mixer)) {
+            place_recurrent(l, f, n_recurrent++, m->n_recurrent_layers);
         }
     }
 }
@@ -96,7 +112,7 @@ void footprint_assign(struct model *const models[], int n_models, enum kv_type k
 
 int footprint_log_blocks(const struct model *m, int n_rows) {
     for (const struct layer *l = m->layers; l < m->layers + m->n_layers; l++)
-        if (l->mixer == MIXER_DELTA_NET)
-            return ceil_div(n_rows * m->n_recurrent_layers, l->delta_net.conv.log.per_block);
+        if (mixer_is_recurrent(l->mixer))
+            return ceil_div(n_rows * m->n_recurrent_layers, l->recurrent.conv.log.per_block);
     return 0;
 }

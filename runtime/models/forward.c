@@ -8,7 +8,7 @@ static void project_and_cache(struct backend *be, const struct attention_block *
     op_rope_and_cache(be, a->qkv, a->angles, &w->attention);
 }
 
-/* x += Wout softmax(Q K^T / sqrt(head_size)) V, with Q, K and V projected from h */
+/* x += Wout softmax(scale * Q K^T) V, with Q, K and V projected from h */
 static void attention(struct backend *be, const struct attention_block *w,
                       const struct activations *a) {
     project_and_cache(be, w, a);
@@ -16,34 +16,70 @@ static void attention(struct backend *be, const struct attention_block *w,
     op_matmul_add(be, a->x, a->attended, w->out);
 }
 
-/* x += Wout (norm(S^T q) * silu(z)), after the delta rule has written (k, v) into the state S */
-static void delta_net(struct backend *be, const struct delta_net_block *w,
-                      const struct activations *a) {
-    op_matmul(be, a->projected, a->h, w->in, NULL);
-    op_conv(be, a->convolved, a->projected, &w->conv);
-    op_delta_net(be, a->recalled, a->convolved, a->projected, &w->delta_net);
-    op_matmul_add(be, a->x, a->recalled, w->out);
+/* From `projected` to `recalled`, through all that the layer remembers. */
+static void recall(struct backend *be, const struct layer *l, const struct activations *a) {
+    const struct recurrent_block *w = &l->recurrent;
+    op_conv(be, l->mixer == MIXER_SHORT_CONV ? a->recalled : a->convolved, a->projected, &w->conv);
+    if (l->mixer == MIXER_DELTA_NET)
+        op_delta_net(be, a->recalled, a->convolved, a->projected, &w->delta_net);
+    if (l->mixer == MIXER_MAMBA) op_mamba(be, a->recalled, a->convolved, a->projected, &w->mamba);
 }
 
-/* x += Wdown (silu(Wgate h) * Wup h) */
-static void feed_forward(struct backend *be, const struct ffn_block *w,
-                         const struct activations *a) {
-    op_swiglu(be, a->ffn, a->h, w->gate_up);
-    op_matmul_add(be, a->x, a->ffn, w->down);
+/* x += Wout recall(Win h) */
+static void recurrent(struct backend *be, const struct layer *l, const struct activations *a) {
+    op_matmul(be, a->projected, a->h, l->recurrent.in, NULL);
+    recall(be, l, a);
+    op_matmul_add(be, a->x, a->recalled, l->recurrent.out);
+}
+
+/* x += Wdown (silu(Wgate h) * Wup h), or Wdown relu(Wup h)^2. It goes to `held` instead, if given.
+ */
+static void dense(struct backend *be, struct tensor *held, const struct ffn_block *w,
+                  const struct activations *a) {
+    if (w->raw) {
+        op_matmul(be, w->raw, a->h, w->up, NULL);
+        op_activate(be, w->inside, w->raw, ACTIVATION_RELU2, 1);
+    } else {
+        op_swiglu(be, w->inside, a->h, w->up);
+    }
+    if (held)
+        op_matmul(be, held, w->inside, w->down, NULL);
+    else
+        op_matmul_add(be, a->x, w->inside, w->down);
+}
+
+/* x += the weighted sum of the experts that Wrouter h picks, each a dense block of its own */
+static void mixture(struct backend *be, const struct experts_block *w,
+                    const struct activations *a) {
+    op_matmul(be, w->scores, a->h, w->router, NULL);
+    if (!w->narrow) {
+        op_experts(be, a->x, a->h, w->scores, w->shared, &w->experts);
+        return;
+    }
+    op_matmul(be, w->narrowed, a->h, w->narrow, NULL);
+    op_activate(be, w->latent, w->narrowed, ACTIVATION_NONE, 1);
+    op_experts(be, w->latent, w->latent, w->scores, NULL, &w->experts);
+    op_matmul_add(be, a->x, w->latent, w->widen);
+}
+
+static void make_angles(struct backend *be, const struct model *m) {
+    struct tensor *angles = m->act.angles;
+    op_rope_angles(be, angles, m->frequencies);
+    if (m->rope_scale != 1) op_activate(be, angles, angles, ACTIVATION_NONE, m->rope_scale);
 }
 
 /* From x to the samples. x is left as the last layer wrote it, for a drafter to read. */
 static void decode(struct backend *be, const struct model *m) {
     const struct activations *a = &m->act;
-    op_rope_angles(be, a->angles, m->frequencies);
+    make_angles(be, m);
     for (const struct layer *w = m->layers; w < m->layers + m->n_layers; w++) {
-        op_rmsnorm(be, a->h, a->x, w->mixer_norm, m->eps);
-        switch (w->mixer) {
-        case MIXER_ATTENTION: attention(be, &w->attention, a); break;
-        case MIXER_DELTA_NET: delta_net(be, &w->delta_net, a); break;
-        }
-        op_rmsnorm(be, a->h, a->x, w->ffn_norm, m->eps);
-        feed_forward(be, &w->ffn, a);
+        if (w->mixer_norm) op_rmsnorm(be, a->h, a->x, w->mixer_norm, m->eps);
+        if (w->mixer == MIXER_ATTENTION) attention(be, &w->attention, a);
+        if (mixer_is_recurrent(w->mixer)) recurrent(be, w, a);
+
+        if (w->ffn_norm) op_rmsnorm(be, a->h, a->x, w->ffn_norm, m->eps);
+        if (w->ffn.up) dense(be, w->experts.shared, &w->ffn, a);
+        if (w->experts.router) mixture(be, &w->experts, a);
     }
     op_rmsnorm(be, a->h, a->x, m->final_norm, m->eps);
     op_sample(be, a->h, m->head);
@@ -51,18 +87,16 @@ static void decode(struct backend *be, const struct model *m) {
 
 void model_forward(struct backend *be, const void *model) {
     const struct model *m = model;
-    op_embed(be, m->act.x, m->embedding); /* [T, D] */
+    struct tensor *x = m->act.x;
+    op_embed(be, x, m->embedding); /* [T, D] */
+    if (m->embedding_scale != 1) op_activate(be, x, x, ACTIVATION_NONE, m->embedding_scale);
     decode(be, m);
 }
 
 void model_fold(struct backend *be, const void *model) {
     const struct model *m = model;
-    const struct activations *a = &m->act;
-    for (const struct layer *w = m->layers; w < m->layers + m->n_layers; w++) {
-        if (w->mixer != MIXER_DELTA_NET) continue;
-        op_conv(be, a->convolved, a->projected, &w->delta_net.conv);
-        op_delta_net(be, a->recalled, a->convolved, a->projected, &w->delta_net.delta_net);
-    }
+    for (const struct layer *w = m->layers; w < m->layers + m->n_layers; w++)
+        if (mixer_is_recurrent(w->mixer)) recall(be, w, &m->act);
 }
 
 /* x = Wmix (norm(embedding) | norm(hidden)), with `from`'s hidden states after its final norm */
@@ -78,7 +112,7 @@ void mtp_cache(struct backend *be, const void *mtp) {
     const struct mtp *m = mtp;
     const struct activations *a = &m->own.act;
     mtp_input(be, m, m->main);
-    op_rope_angles(be, a->angles, m->own.frequencies);
+    make_angles(be, &m->own);
     op_rmsnorm(be, a->h, a->x, m->own.layers->mixer_norm, m->own.eps);
     project_and_cache(be, &m->own.layers->attention, a);
 }

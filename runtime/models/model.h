@@ -1,4 +1,4 @@
-/* model.h: a decoder, as a stack of layers that each have a mixer and a feed-forward block.
+/* model.h: a decoder, as a stack of layers that have a mixer, a feed-forward block, or both.
  *
  * A family (families.h) reads the settings and picks the blocks; the forward pass is the same for
  * all of them, on every back end, for prefill and decode alike. */
@@ -8,32 +8,54 @@
 #include "kernels/backend.h"
 #include "loader/weights.h"
 
+enum { MODEL_MAX_TOKENS = 1 << 24 }; /* in a vocabulary, and in a context */
+
 struct attention_block {
     const struct matrix *qkv, *out;
     const struct vector *qkv_bias; /* or NULL */
     struct attention attention;
 };
 
-struct delta_net_block {
-    const struct matrix *in, *out; /* in: q, k, v, then z, then beta's and the decay's inputs */
+/* A convolution between two matmuls, and in most kinds a recurrence after it. */
+struct recurrent_block {
+    const struct matrix *in, *out;
     struct conv conv;
-    struct delta_net delta_net;
+    union {
+        struct delta_net delta_net;
+        struct mamba mamba;
+    };
 };
 
+/* A model may have such blocks of several widths, so each names the tensors that it needs. */
 struct ffn_block {
-    const struct matrix *gate_up, *down;
+    const struct matrix *up, *down; /* `up` is as in struct experts */
+    struct tensor *inside;
+    struct tensor *raw; /* what `up` gives; NULL for SwiGLU */
 };
 
-enum mixer { MIXER_ATTENTION, MIXER_DELTA_NET };
+struct experts_block {
+    const struct matrix *router;
+    const struct matrix *narrow, *widen; /* to the experts' own width and back; or NULL */
+    struct experts experts;
+    struct tensor *scores;
+    struct tensor *shared;            /* NULL unless the router gates the shared expert too */
+    struct tensor *narrowed, *latent; /* what `narrow` gives, plain and as a matmul's input */
+};
 
+enum mixer { MIXER_NONE, MIXER_ATTENTION, MIXER_DELTA_NET, MIXER_MAMBA, MIXER_SHORT_CONV };
+
+static inline bool mixer_is_recurrent(enum mixer mixer) { return mixer > MIXER_ATTENTION; }
+
+/* A block that a layer lacks is zeroed. Beside experts, `ffn` is the shared expert. */
 struct layer {
     const struct vector *mixer_norm, *ffn_norm;
     enum mixer mixer;
     union {
         struct attention_block attention;
-        struct delta_net_block delta_net;
+        struct recurrent_block recurrent;
     };
     struct ffn_block ffn;
+    struct experts_block experts;
 };
 
 /* The step's tensors, shared by all layers. */
@@ -41,8 +63,16 @@ struct activations {
     struct tensor *x, *h; /* the residual stream, and its norm */
     struct tensor *angles, *qkv, *attended;
     struct tensor *projected, *convolved, *recalled;
-    struct tensor *ffn;
 };
+
+/* What a recurrent layer keeps for a sequence, besides its convolution's window. */
+struct recurrence {
+    int n_heads;
+    int head_floats, log_floats; /* of one head: in the state, and in a row of the log */
+    struct pieces heads;
+};
+
+struct recurrence layer_recurrence(const struct layer *l);
 
 /* What sequences take from the pool. */
 struct footprint {
@@ -60,6 +90,7 @@ struct model {
     int width, vocab_size, trained_context;
     int n_layers, n_recurrent_layers;
     float eps;
+    float embedding_scale, rope_scale; /* the latter multiplies the cosines and sines */
 
     const struct matrix *embedding, *head; /* the same matrix, if tied */
     const struct matrix *matrices;         /* the back end's list, as this model left it */

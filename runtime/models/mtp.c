@@ -7,8 +7,7 @@
 
 static bool has_head(const struct checkpoint *c) {
     for (const struct checkpoint_tensor *t = c->tensors; t < c->tensors + c->n_tensors; t++)
-        if (c->gguf ? strstr(t->name, ".nextn.") != NULL : text_starts_with(t->name, "mtp."))
-            return true;
+        if (strstr(t->name, ".nextn.") || text_starts_with(t->name, "mtp.")) return true;
     return c->synthetic != NULL;
 }
 
@@ -24,7 +23,8 @@ static void build(struct builder *b, struct mtp *mtp) {
         builder_fail(b, "the %s family has no MTP head", main->family);
         return;
     }
-    if (b->checkpoint->gguf)
+    b->is_ollama_head = b->checkpoint->gguf && checkpoint_find(b->checkpoint, "mtp.fc.weight");
+    if (b->checkpoint->gguf && !b->is_ollama_head)
         b->first_layer = main->n_layers;
     else
         b->prefix = "mtp.";

@@ -99,10 +99,11 @@ uint64_t stepper_state_hash(const struct stepper *s, const struct pawl_request *
     const struct model *m = s->setup.model;
     uint64_t hash = 1;
     for (const struct layer *l = m->layers; l < m->layers + m->n_layers; l++) {
-        if (l->mixer != MIXER_DELTA_NET) continue;
-        hash = hash_piece(hash, s, r, &l->delta_net.conv.window, 0);
-        for (int head = 0; head < l->delta_net.delta_net.n_heads; head++)
-            hash = hash_piece(hash, s, r, &l->delta_net.delta_net.heads, head);
+        if (!mixer_is_recurrent(l->mixer)) continue;
+        const struct recurrence kept = layer_recurrence(l);
+        hash = hash_piece(hash, s, r, &l->recurrent.conv.window, 0);
+        for (int head = 0; head < kept.n_heads; head++)
+            hash = hash_piece(hash, s, r, &kept.heads, head);
     }
     return hash;
 }

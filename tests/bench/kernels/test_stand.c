@@ -93,6 +93,17 @@ static void swiglu(struct backend *be, struct tensor *y, const struct tensor *x,
     CALL(CASE_SWIGLU, swiglu, y, -1, x, gate_up);
 }
 
+static void activate(struct backend *be, struct tensor *y, const struct tensor *x,
+                     enum activation activation, float scale) {
+    CALL(CASE_ACTIVATE, activate, y, -1, x, activation, scale);
+}
+
+static void experts(struct backend *be, struct tensor *y, const struct tensor *x,
+                    const struct tensor *scores, const struct tensor *shared,
+                    const struct experts *e) {
+    CALL(CASE_EXPERTS, experts, y, -1, x, scores, shared, e);
+}
+
 static void rope_angles(struct backend *be, struct tensor *angles, const struct vector *frequency) {
     CALL(CASE_ROPE_ANGLES, rope_angles, angles, -1, frequency);
 }
@@ -115,6 +126,11 @@ static void conv(struct backend *be, struct tensor *y, const struct tensor *x,
 static void delta_net(struct backend *be, struct tensor *y, const struct tensor *qkv,
                       const struct tensor *gates, const struct delta_net *d) {
     CALL(CASE_DELTA_NET, delta_net, y, -1, qkv, gates, d);
+}
+
+static void mamba(struct backend *be, struct tensor *y, const struct tensor *vbc,
+                  const struct tensor *gates, const struct mamba *m) {
+    CALL(CASE_MAMBA, mamba, y, -1, vbc, gates, m);
 }
 
 static void sample(struct backend *be, const struct tensor *x, const struct matrix *head) {
@@ -149,11 +165,12 @@ static struct backend *create(const struct backend_options *options, struct pawl
     ops->matmul_add = matmul_add, ops->swiglu = swiglu, ops->rope_angles = rope_angles;
     ops->rope_and_cache = rope_and_cache, ops->attention = attention, ops->conv = conv;
     ops->delta_net = delta_net, ops->sample = sample, ops->matmul_variant = matmul_variant;
+    ops->activate = activate, ops->experts = experts, ops->mamba = mamba;
     be->ops = ops;
     return be;
 }
 
-/* ---- The stand, with the cases of a tiny hybrid ---- */
+/* ---- The stand, with the cases of two tiny hybrids ---- */
 
 static const int ONLY_DEFAULT[] = {STAND_DEFAULT};
 static const struct case_batch PREFILL = {2, 20, 50}, VERIFY = {2, 3, 50};
@@ -165,13 +182,15 @@ static struct pawl_error err;
 static void open_stand(const char *name, size_t rotate_bytes, doctor_create_fn *source) {
     struct pawl_options options;
     pawl_options_init(&options, sizeof options);
-    options.model = "tests/data/models/trained";
     options.device = name;
     options.quant = "q8_0";
-    struct setup s = {0};
-    cr_assert(setup_declare(&s, &options, &err) && cases_of_model(&shapes, &s, &err), "%s",
-              err.message);
-    setup_close(&s);
+    for (int i = 0; i < 2; i++) {
+        options.model = i ? "tests/data/models/nemotron_h_moe" : "tests/data/models/trained";
+        struct setup s = {0};
+        cr_assert(setup_declare(&s, &options, &err) && cases_of_model(&shapes, &s, &err), "%s",
+                  err.message);
+        setup_close(&s);
+    }
     const struct stand_options how = {
         {options.device, .n_threads = 1, .max_rows = MOST_ROWS}, rotate_bytes, source};
     stand = stand_create(&how, &err);
@@ -228,7 +247,7 @@ Test(stand, an_op_that_does_nothing_is_caught_though_its_last_output_was_right) 
 }
 
 Test(stand, a_lost_page_or_state_is_caught_by_a_further_call) {
-    const enum case_op ops[] = {CASE_ROPE_AND_CACHE, CASE_CONV, CASE_DELTA_NET};
+    const enum case_op ops[] = {CASE_ROPE_AND_CACHE, CASE_CONV, CASE_DELTA_NET, CASE_MAMBA};
     for (size_t i = 0; i < COUNT_OF(ops); i++) {
         mount(ops[i], PREFILL);
 
