@@ -54,8 +54,12 @@ static enum tool_call_match match_sequel(struct tool_call *c, char byte) {
         if (byte != ',' && byte != ']') return CALL_MISMATCH;
         return expect(c, byte == ',' ? SEQUEL_NAME : SEQUEL_LIST_END);
     }
+    const bool follows_space = p->n_read > c->mark + 2;
     const bool opens_long = p->scan.string == PYTHON_OPENED && byte == p->scan.quote;
-    if (opens_long && p->n_read == c->mark + 2) return CALL_MATCH;
+
+    /* Strings that Python would join make the call malformed, rather than its argument wrong. */
+    const bool joins = !p->has_bare_quote && (byte == '\'' || byte == '"' || byte == '+');
+    if (follows_space ? joins : opens_long) return CALL_MATCH;
     if (byte != ',' && byte != ')') return CALL_MISMATCH;
     return p->has_bare_quote ? expect(c, byte == ',' ? SEQUEL_KEY : SEQUEL_CALL_END) : CALL_MATCH;
 }

@@ -59,6 +59,12 @@ Test(reader_lists, a_quote_ends_a_string_only_if_the_call_goes_on_after_it) {
     expect(START "[f(s=`p(`a`)", "[C]f[=]{'s': 'p(`a`)");
 }
 
+Test(reader_lists, strings_that_python_would_join_are_not_taken_for_one_with_quotes) {
+    expect(PYTHON("f(s=`a`\n`b`)"), "[C]f[=]{'s': 'a'[A]" PYTHON("f(s=`a`\n`b`)"));
+    expect(PYTHON("f(s=`a` + `b`)"), "[C]f[=]{'s': 'a'[A]" PYTHON("f(s=`a` + `b`)"));
+    EXPECT_VALUE("`echo `a` `b``", "'echo `a` `b`'");
+}
+
 Test(reader_lists, strings_are_streamed_as_they_come) {
     expect_so_far(START "[f(i=1, s=`ab", "[C]f[=]{'i': 1, 's': 'ab");
     expect_so_far(START "[g(), f(list=[`a", "[C]g[=]{}[C]f[=]{'list': ['a");

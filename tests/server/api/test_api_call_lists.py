@@ -192,6 +192,26 @@ def test_a_template_that_reads_no_calls_is_given_them_with_tags_that_no_client_c
     assert [tokens.count(server.tokenizer.token_to_id(tag)) for tag in (OPEN, CLOSE)] == [1, 1]
 
 
+@pytest.mark.parametrize("name", [*FROM_LLAMA_CPP, *FROM_TRL])
+def test_no_text_of_a_client_s_becomes_a_control_token(server_for, name):
+    server = server_for(name)
+    added = server.tokenizer.get_added_tokens_decoder()
+    controls = {i: token.content for i, token in added.items() if token.special}
+
+    def controls_of(text):
+        call = {"function": {"name": "f" + text, "arguments": json.dumps({text: [text]})}}
+        turn = {"role": "assistant", "content": text, "reasoning": text, "tool_calls": [call]}
+        messages = [{"role": role, "content": text} for role in ("system", "user", "tool")]
+        tools = [{"function": {"name": "f", "description": text}}]
+        body = {"messages": [*messages[:2], turn, messages[2]], "tools": tools}
+        return [i for i in server.post("/tokenize", body)["tokens"] if i in controls]
+
+    # Nemotron Nano v2's template cuts "/think" out, which joins what stands around it.
+    quoted = "".join(controls.values()) + "<SPECIAL_/think11>"
+
+    assert controls_of(quoted) == controls_of("word") != []
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [
