@@ -43,8 +43,8 @@ struct bench_result {
     int64_t n_drafts, n_drafts_accepted; /* over the timed repeats */
 
     /* What turns the rates into shares of the device's own. */
-    uint64_t flop_per_token;        /* two for each weight of the layers' matrices */
-    uint64_t weight_bytes_per_step; /* those matrices and the head, at their types' own sizes */
+    uint64_t flop_per_token;        /* two for each weight of the layers that a row uses */
+    uint64_t weight_bytes_per_step; /* what a step reads of those and the head, as stored */
 
     /* If the plan asks: sums over what the repeats timed. They point into the engine. */
     struct profile prefill, decode;

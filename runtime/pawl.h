@@ -155,7 +155,8 @@ struct pawl_options {
     bool fast_prefill;
 
     /* Instead of `model`, random weights in the shapes of "qwen3.5-0.8b", "qwen3.5-9b",
-     * "qwen3.5-27b" or "llama3.2-1b". There is no tokenizer, so prompts are token ids. */
+     * "qwen3.5-27b", "qwen3.5-35b-a3b" or "llama3.2-1b". There is no tokenizer, so prompts are
+     * token ids. */
     const char *synthetic;
 
     /* "auto", "none", "mtp", "suffix", or the path of a draft model or of an MTP head. */

@@ -45,8 +45,8 @@ if [ -n "$quick" ]; then
     device_plan='--copy-bytes 1M --rows 16 --outputs 64 --inputs 64'
 else
     tests='*/*_on_cuda' checked='--synthetic=qwen3.5-0.8b' target_run=qwen3.5-9b:q8_0
-    runs="$target_run qwen3.5-0.8b:q8_0 llama3.2-1b:bf16 qwen3.5-9b:q4_k qwen3.5-27b:q8_0
-        qwen3.5-9b:bf16 qwen3.5-27b:q4_k"
+    runs="$target_run qwen3.5-0.8b:q8_0 llama3.2-1b:bf16 qwen3.5-9b:q4_k qwen3.5-35b-a3b:q4_k
+        qwen3.5-27b:q8_0 qwen3.5-9b:bf16 qwen3.5-27b:q4_k"
     prompt_tokens=2048 plan='--reply-tokens 64 --repeats 3 --context 2560 --max-batch 8'
     device_plan=
 fi

@@ -14,7 +14,7 @@ logs=$build/test-long
 reference_loops='kernels/reference/attention.c kernels/reference/dense.c kernels/reference/recurrent.c'
 inner_loops='kernels/cpu/simd/attention.c kernels/cpu/simd/delta_net.c kernels/cpu/simd/kv_%.c'
 inner_loops="$inner_loops kernels/cpu/simd/panel_%.c kernels/cpu/simd/matmul.c kernels/cpu/pack.c"
-inner_loops="$inner_loops $reference_loops"
+inner_loops="$inner_loops kernels/cpu/simd/mamba.c $reference_loops"
 
 # sanitized NAME FLAGS BORROWED [VARIABLE=VALUE...]: both suites on a build with a sanitizer.
 # Kernels that this processor cannot run are borrowed too.
@@ -38,7 +38,7 @@ sanitized() {
 # The simulator's own tests are left out: they run no program of this build.
 stage_address_and_undefined() {
     checks='-fsanitize=address,undefined -fno-sanitize-recover=all'
-    suites='(attention|dense|draft_ops|engine|recurrent)'
+    suites='(attention|dense|draft_ops|engine|experts|recurrent)'
     sanitized asan "$checks" '' CRITERION_ARGS="--filter '@$suites/*'" \
         PYTEST_ARGS=tests/tools/cli/test_cli_doctor.py
     first=$?

@@ -44,7 +44,7 @@ static const struct check checks[] = {
     {{.name = (weights), .type = (family), .layout = {VALUES_##values, SCALING_##scaling},         \
       .vocab_size = 40, .context = 2 * LONG, .width = (d), .ffn_width = (d),                       \
       .n_layers = (layers), .attention_interval = (layers),                                        \
-      .n_heads = 2, .n_kv_heads = 1, .head_size = 64, .n_value_heads = (heads),                    \
+      .n_heads = 2, .n_kv_heads = 1, .head_size = 128, .n_value_heads = (heads),                   \
       .n_key_heads = (groups), .n_experts = (experts), .n_used = (used), .expert_width = (d)},     \
      (prompt)}
 

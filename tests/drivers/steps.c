@@ -2,10 +2,10 @@
  * one layer of each kind and 1,024 tokens, at Q8_0, so that a profiler can watch them. Prints the
  * bytes of its matmuls' weights in a GGUF file.
  *
- * WIDTH replaces the model's and its feed-forward's, unless it is 0; the heads stay as they are. A
- * STEP is SEQS,POSITION,FOLDED,ROWS,DRAFTS: so many sequences stand at that position after folding
- * so many rows, and have so many new rows and drafts. Their caches and states hold whatever the
- * pool held. Long steps run under fast_prefill. */
+ * WIDTH replaces the model's, its feed-forward's and its experts', unless it is 0; the heads stay
+ * as they are. A STEP is SEQS,POSITION,FOLDED,ROWS,DRAFTS: so many sequences stand at that position
+ * after folding so many rows, and have so many new rows and drafts. Their caches and states hold
+ * whatever the pool held. Long steps run under fast_prefill. */
 #include "loader/synthetic.h"
 #include "runtime/models/model.h"
 
@@ -93,7 +93,7 @@ static struct synthetic_model cut_down(struct synthetic_model m, int width) {
     m.layout = (struct layout){VALUES_INT8, SCALING_CENTRED};
     m.n_layers = m.attention_interval = 2;
     m.vocab_size = 1024;
-    if (width) m.width = m.ffn_width = width;
+    if (width) m.width = m.ffn_width = m.expert_width = width;
     return m;
 }
 

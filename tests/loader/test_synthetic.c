@@ -14,9 +14,8 @@ Test(synthetic, each_model_has_the_published_model_s_sizes, .init = cr_redirect_
         uint64_t n_parameters, kv_bytes_per_token;
         int n_recurrent_layers;
     } published[] = {
-        {"qwen3.5-0.8b", 752393024, 12288, 18},
-        {"qwen3.5-9b", 8953803264, 32768, 24},
-        {"qwen3.5-27b", 26895998464, 65536, 48},
+        {"qwen3.5-0.8b", 752393024, 12288, 18},  {"qwen3.5-9b", 8953803264, 32768, 24},
+        {"qwen3.5-27b", 26895998464, 65536, 48}, {"qwen3.5-35b-a3b", 34660610688, 20480, 30},
         {"llama3.2-1b", 1235814400, 32768, 0},
     };
     for (size_t i = 0; i < COUNT_OF(published); i++) {

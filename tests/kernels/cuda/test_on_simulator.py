@@ -106,9 +106,12 @@ def test_a_few_rows_read_the_weights_once_and_waste_nothing(
         assert n_blocks >= 132
 
 
-@pytest.mark.parametrize(("model", "n_layers"), [("qwen3_5", 4), ("llama", 2)])
+# qwen3_moe has 11 in each layer, and one for YaRN.
+@pytest.mark.parametrize(
+    ("model", "in_layers"), [("qwen3_5", 36), ("llama", 18), ("qwen3_moe", 23)]
+)
 def test_a_decode_step_is_one_upload_one_graph_and_one_wait(
-    pawl, gpusim, tiny_models, tmp_path, model, n_layers
+    pawl, gpusim, tiny_models, tmp_path, model, in_layers
 ):
     log = tmp_path / "log"
     flags = ("--device", "cuda", "--raw", "--max-tokens", 4, "--ignore-eos", "--context", 64)
@@ -125,7 +128,7 @@ def test_a_decode_step_is_one_upload_one_graph_and_one_wait(
     assert wait["event"] == "wait"
     assert download["bytes"] < 200, "one result, and no logits"
     # The embedding, the angles, and the last norm, matmul and sampler belong to no layer.
-    assert graph["nodes"] - 5 <= 9 * n_layers
+    assert graph["nodes"] - 5 <= in_layers
 
 
 def test_a_gpu_that_shares_the_host_s_memory_gets_the_host_s_budget(pawl, gpusim, tiny_models):

@@ -32,9 +32,9 @@ class Step(NamedTuple):
 class Run:
     """The launches of each step, and the size of the weights."""
 
-    def __init__(self, driver, gpusim, log, steps, kv_type="f16", width=NARROW):
+    def __init__(self, driver, gpusim, log, steps, kv_type="f16", width=NARROW, model="qwen3.5-9b"):
         words = [",".join(map(str, step)) for step in steps]
-        command = [driver("steps"), "cuda", "qwen3.5-9b", kv_type, str(width), *words]
+        command = [driver("steps"), "cuda", model, kv_type, str(width), *words]
         env = os.environ | gpusim | {"GPUSIM_LOG": str(log)}
         self.weight_bytes = int(subprocess.check_output(command, env=env))
         self.steps = []
@@ -135,3 +135,23 @@ def test_the_chunked_scan_fills_the_gpu_and_moves_the_state_once(driver, gpusim,
     assert run.in_pool(0, "delta_scan", "read_sectors") == STATE_BYTES / 32
     assert run.in_pool(0, "delta_scan", "written_sectors") == STATE_BYTES / 32
     assert run.in_pool(0, "delta_rule", "read_sectors") == 0
+
+
+def test_a_step_reads_only_the_chosen_experts_and_each_once_for_all_its_rows(
+    driver, gpusim, tmp_path
+):
+    """The sequences start with the same token, so all of them choose the same 8 of the 256."""
+    steps, width = [Step(1, 0), Step(8, 0)], 128
+
+    run = Run(driver, gpusim, tmp_path / "log", steps, width=width, model="qwen3.5-35b-a3b")
+
+    expert_bytes = 3 * width * width * 34 // 32
+    for launches in run.steps:
+        routes = [i for i, launch in enumerate(launches) if launch["name"] == "route"]
+        assert len(routes) == 2
+        for i in routes:
+            assert launches[i + 3]["name"] == "mix"
+            read = traffic(launches[i + 1 : i + 3], "matmul")
+            upload = {t["address"] for t in traffic([launches[i]], "")}
+            weights = [t for t in read if t["address"] not in run.written | upload]
+            assert 32 * sum(t["read_sectors"] for t in weights) == 8 * expert_bytes

@@ -119,7 +119,7 @@ def test_the_version_is_the_header_s(pawl):
         ("bench model none --prompt-tokens 0 --reply-tokens 0", "nothing to measure"),
         ("bench model", "needs MODEL or --synthetic NAME"),
         ("bench model none --synthetic llama3.2-1b", "--synthetic takes the place of MODEL"),
-        ("bench model --synthetic 9b", "qwen3.5-9b, qwen3.5-27b or llama3.2-1b, not 9b"),
+        ("bench model --synthetic 9b", "qwen3.5-27b, qwen3.5-35b-a3b or llama3.2-1b, not 9b"),
         ("bench gpu --device cpu", "--device must be cuda or cuda:N, not cpu"),
         ("bench serve", "URL is missing from pawl bench serve URL"),
         ("bench serve none --rate 0", "--rate must be from 0.001"),
