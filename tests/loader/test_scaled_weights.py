@@ -9,7 +9,7 @@ import safetensors
 import safetensors.numpy
 from gguf import GGMLQuantizationType as Type
 
-from command_line import call, edited_model, error_of
+from command_line import call, call_json, edited_model, error_of
 from weight_files import Loader, write_gguf, write_safetensors
 
 QUANTIZED = Path(__file__).parents[1] / "data" / "quantized"
@@ -201,6 +201,12 @@ def test_modelopts_own_file_names_its_method(pawl, tmp_path):
     source = QUANTIZED / "modelopt"
     model = edited_model(source, tmp_path, "hf_quant_config.json", quantization=settings)
     assert "ModelOpt (W4A8_AWQ)" in error_of(pawl, "inspect", model, status=1)
+
+
+def test_inspect_shows_nvfp4_with_its_true_shape(pawl):
+    report = call_json(pawl, "inspect", QUANTIZED / "nvfp4", "--tensors")
+    head = {"name": "lm_head.weight_packed", "type": "NVFP4", "shape": [388, 192], "bytes": 37248}
+    assert head in report["tensors"]
 
 
 @pytest.mark.parametrize("model", MODELS)
