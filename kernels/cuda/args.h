@@ -161,11 +161,11 @@ enum matmul_end { END_STORE, END_ADD, END_SWIGLU };
 
 /* A block takes 16, 32, 64 or 128 rows of input. */
 #define MATMUL_THREADS(rows) ((rows) == 128 ? 256 : 128)
-#define MATMUL_STAGES(rows, bits) ((rows) > 32 || (bits) == 16 ? 3 : (bits) == 8 ? 4 : 5)
-#define MATMUL_SLOT_BYTES(bits) (RECORD_BYTES(bits) + ((bits) < 8 ? TABLE_BYTES : 0))
-#define MATMUL_STAGE_BYTES(rows, bits)                                                             \
-    (TILE_STRIPS * MATMUL_SLOT_BYTES(bits) + (rows)*2 * STEP_COLS)
-#define MATMUL_SHARED_BYTES(rows, bits) (MATMUL_STAGES(rows, bits) * MATMUL_STAGE_BYTES(rows, bits))
+#define MATMUL_STAGES(rows, form) ((rows) > 32 || (form) == 16 ? 3 : FORM_BITS(form) == 8 ? 4 : 5)
+#define MATMUL_SLOT_BYTES(form) (RECORD_BYTES(form) + (MAY_HAVE_SECOND(form) ? TABLE_BYTES : 0))
+#define MATMUL_STAGE_BYTES(rows, form)                                                             \
+    (TILE_STRIPS * MATMUL_SLOT_BYTES(form) + (rows)*2 * STEP_COLS)
+#define MATMUL_SHARED_BYTES(rows, form) (MATMUL_STAGES(rows, form) * MATMUL_STAGE_BYTES(rows, form))
 
 /* matmul_deep takes 16 rows, and weights of 8 bits. */
 enum { DEEP_STAGES = 6, DEEP_SHARED_BYTES = DEEP_STAGES * MATMUL_STAGE_BYTES(16, 8) };

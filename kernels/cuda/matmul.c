@@ -2,6 +2,7 @@
 #include "kernels/cuda/internal.h"
 
 #include <assert.h>
+#include <string.h>
 
 /* For each SM: the blocks that keep its loads in flight, and the most that a spread launch has. */
 enum { BLOCKS_TO_FILL = 2, MOST_SPREAD_BLOCKS = 8 };
@@ -20,7 +21,8 @@ bool cuda_fuses_swiglu(const struct matrix *gate_up) {
     const struct segment *s = gate_up->segments;
     const struct strips gate = strips_describe(s[0].layout, 0, 0);
     const struct strips up = strips_describe(s[1].layout, 0, 0);
-    return gate.bits == up.bits && gate.scaling == up.scaling;
+    return gate.form == up.form && gate.scaling == up.scaling &&
+           memcmp(gate.codes, up.codes, sizeof gate.codes) == 0;
 }
 
 /* Of a segment, or of one expert in it. */
@@ -43,7 +45,7 @@ static void describe_weights(struct matmul_args *a, const struct matrix *w) {
 static int shared_bytes(const struct matmul_args *a, int band_rows) {
     int most = 0;
     for (int i = 0; i < a->n_segments; i++)
-        most = max_int(most, MATMUL_SHARED_BYTES(band_rows, a->segments[i].w.bits));
+        most = max_int(most, MATMUL_SHARED_BYTES(band_rows, a->segments[i].w.form));
     return most;
 }
 

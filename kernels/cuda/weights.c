@@ -89,8 +89,8 @@ static void send_strips(struct streamer *s, const struct strips *w,
     if (source->done) source->done(source, job.first_row, job.to.n_rows);
     if (too_large)
         (void)gpu_fail(g, PAWL_BAD_MODEL,
-                       "a [%d, %d] matrix has a weight beyond 65504, which cuda cannot hold; "
-                       "use --device cpu",
+                       "a [%d, %d] matrix has a weight beyond 65504, or a scale that allows "
+                       "one, which cuda cannot hold; use --device cpu",
                        source->n_rows, source->n_cols);
 
     gpu_upload(g, w->records + strips_record_bytes(w, first), job.to.records,

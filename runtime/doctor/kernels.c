@@ -37,6 +37,13 @@ static const struct check checks[] = {
     CHECK("Q4_K", "qwen3_5", INT4, NESTED,  200,  256,  512,  2, 1, 256, 2, 2,  false, false, 18),
     CHECK("Q5_K", "llama",   INT5, NESTED,  45,   512,  256,  4, 2, 64,  0, 0,  true,  false, 5),
     CHECK("Q6_K", "qwen3",   INT6, NESTED,  257,  256,  768,  2, 1, 128, 0, 0,  true,  false, 40),
+    CHECK("FP8",  "llama",   FP8,  F32,     40,   160,  64,   2, 1, 64,  0, 0,  true,  false, 6),
+    CHECK("NVFP4", "llama",  FP4,  FP8,     40,   96,   64,   2, 1, 64,  0, 0,  true,  false, 6),
+    CHECK("IQ4_NL", "llama", IQ4,  CENTRED, 40,   96,   64,   2, 1, 64,  0, 0,  true,  false, 6),
+    CHECK("IQ4_XS", "llama", IQ4,  NESTED,  40,   256,  256,  2, 1, 128, 0, 0,  true,  false, 6),
+    CHECK("IQ3_S", "llama",  ODD4, NESTED,  40,   256,  256,  2, 1, 128, 0, 0,  true,  false, 6),
+    CHECK("Q3_K", "llama",   FP4,  NESTED,  40,   256,  256,  2, 1, 128, 0, 0,  true,  false, 6),
+    CHECK("Q2_K", "llama",   INT2, NESTED,  40,   256,  256,  2, 1, 128, 0, 0,  true,  false, 6),
 };
 
 /* The blocks that those lack. The last layer has attention. */

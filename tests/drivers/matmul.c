@@ -1,5 +1,5 @@
 /* matmul DEVICE TYPE OP OUTPUTS COLUMNS ROWS...: runs one matmul for each count of rows, so that a
- * profiler can watch it. Prints the size of the weights in a GGUF file.
+ * profiler can watch it. Prints the size of the weights in a file.
  *
  * TYPE is a name in the table below. OP is store, add or swiglu, whose weights have 2 * OUTPUTS
  * rows. */
@@ -12,13 +12,15 @@
 static const struct type {
     const char *name;
     struct layout layout;
-    size_t bytes_for_256; /* weights, in a GGUF file */
+    size_t bytes_for_256; /* weights, in a file */
 } types[] = {
-    {"F16", {VALUES_F16, SCALING_NONE}, 512},      {"Q8_0", {VALUES_INT8, SCALING_CENTRED}, 272},
-    {"Q4_0", {VALUES_INT4, SCALING_CENTRED}, 144}, {"Q4_1", {VALUES_INT4, SCALING_OFFSET}, 160},
-    {"Q5_0", {VALUES_INT5, SCALING_CENTRED}, 176}, {"Q5_1", {VALUES_INT5, SCALING_OFFSET}, 192},
-    {"Q4_K", {VALUES_INT4, SCALING_NESTED}, 144},  {"Q5_K", {VALUES_INT5, SCALING_NESTED}, 176},
-    {"Q6_K", {VALUES_INT6, SCALING_NESTED}, 210},
+    {"F16", {VALUES_F16, SCALING_NONE}, 512},       {"Q8_0", {VALUES_INT8, SCALING_CENTRED}, 272},
+    {"Q4_0", {VALUES_INT4, SCALING_CENTRED}, 144},  {"Q4_1", {VALUES_INT4, SCALING_OFFSET}, 160},
+    {"Q5_0", {VALUES_INT5, SCALING_CENTRED}, 176},  {"Q5_1", {VALUES_INT5, SCALING_OFFSET}, 192},
+    {"Q4_K", {VALUES_INT4, SCALING_NESTED}, 144},   {"Q5_K", {VALUES_INT5, SCALING_NESTED}, 176},
+    {"Q6_K", {VALUES_INT6, SCALING_NESTED}, 210},   {"Q2_K", {VALUES_INT2, SCALING_NESTED}, 84},
+    {"IQ4_NL", {VALUES_IQ4, SCALING_CENTRED}, 144}, {"NVFP4", {VALUES_FP4, SCALING_FP8}, 144},
+    {"FP8", {VALUES_FP8, SCALING_F32}, 256},
 };
 
 struct run {

@@ -106,8 +106,8 @@ static float *solve(const char *device, const struct problem *p) {
 
 static void compare_with_reference(const char *device, struct problem p, double tolerance) {
     char what[128];
-    snprintf(what, sizeof what, "op %d, layout %d/%d, [%d, %d], %d rows", p.op, p.layout.values,
-             p.layout.scaling, p.n_outputs, p.n_cols, p.n_rows);
+    snprintf(what, sizeof what, "op %d, %s, [%d, %d], %d rows", p.op, layout_name(p.layout),
+             p.n_outputs, p.n_cols, p.n_rows);
     float *got = solve(device, &p);
     p.rounded = is_cuda(device);
     float *wanted = solve("reference", &p);
@@ -254,7 +254,7 @@ TEST_ON_CPUS(dense, every_cpu_variant_gives_the_same_bits) {
 
 /* A variant may take several blocks at a time. Float weights beside them keep their own loop. */
 TEST_ON_CPUS(dense, every_cpu_variant_gives_the_same_bits_for_any_number_of_blocks) {
-    const struct layout int8 = rig_layouts[RIG_N_LAYOUTS - 1], floats = rig_layouts[0];
+    const struct layout int8 = rig_layouts[10], floats = rig_layouts[0];
     for (int n_blocks = 1; n_blocks <= 7; n_blocks++) {
         const struct problem p = {MATMUL,      int8,          floats, 32, n_blocks * LAYOUT_BLOCK,
                                   .n_rows = 6, .n_threads = 1};
@@ -269,7 +269,7 @@ TEST_ON_CPUS(dense, every_cpu_variant_gives_the_same_bits_around_its_blocks) {
                                     {32, 1, 1},   {64, 3, 1},   {65, 2, 1},   {128, 64, 1},
                                     {129, 5, 1},  {33, 65, 1},  {32, 128, 1}, {33, 129, 3},
                                     {32, 256, 3}, {33, 257, 3}, {5, 512, 3},  {32, 513, 3}};
-    const struct layout int8 = rig_layouts[RIG_N_LAYOUTS - 1], floats = rig_layouts[0];
+    const struct layout int8 = rig_layouts[10], floats = rig_layouts[0];
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         struct problem p = {MATMUL_ADD, floats, floats, shapes[i][0], 32, .n_rows = shapes[i][1]};
         cr_expect_eq(compare_variants(device, p), shapes[i][2], "%d rows", p.n_rows);
@@ -283,7 +283,7 @@ TEST_ON_CPUS(dense, every_cpu_variant_gives_the_same_bits_around_its_blocks) {
 Test(dense, every_variant_gives_the_same_bits_on_cuda) {
     const char *device = rig_require("cuda");
     static const int row_counts[] = {1, 13, 27, 50, 67, 130};
-    const struct layout int8 = rig_layouts[RIG_N_LAYOUTS - 1], int4 = {VALUES_INT4, SCALING_OFFSET};
+    const struct layout int8 = rig_layouts[10], int4 = {VALUES_INT4, SCALING_OFFSET};
     for (int i = 0; i < (int)COUNT_OF(row_counts); i++) {
         struct problem p = {(enum op)(i % 4), int8, int8, 32, 320, .n_rows = row_counts[i]};
         cr_expect_geq(compare_variants(device, p), 2, "%d rows", p.n_rows);

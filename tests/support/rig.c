@@ -9,7 +9,9 @@ const struct layout rig_layouts[] = {
     {VALUES_F32, SCALING_NONE},     {VALUES_F16, SCALING_NONE},     {VALUES_BF16, SCALING_NONE},
     {VALUES_INT4, SCALING_CENTRED}, {VALUES_INT4, SCALING_OFFSET},  {VALUES_INT4, SCALING_NESTED},
     {VALUES_INT5, SCALING_CENTRED}, {VALUES_INT5, SCALING_OFFSET},  {VALUES_INT5, SCALING_NESTED},
-    {VALUES_INT6, SCALING_NESTED},  {VALUES_INT8, SCALING_CENTRED},
+    {VALUES_INT6, SCALING_NESTED},  {VALUES_INT8, SCALING_CENTRED}, {VALUES_FP8, SCALING_F32},
+    {VALUES_INT2, SCALING_NESTED},  {VALUES_FP4, SCALING_NESTED},   {VALUES_FP4, SCALING_FP8},
+    {VALUES_IQ4, SCALING_CENTRED},  {VALUES_IQ4, SCALING_NESTED},   {VALUES_ODD4, SCALING_NESTED},
 };
 
 const char *rig_require(const char *device) {
@@ -79,28 +81,52 @@ struct random_source {
     uint64_t seed;
 };
 
+/* Any E4M3 but NaN. */
+static uint8_t random_fp8(uint64_t key, size_t index) {
+    const uint64_t bits = random_at(key, index);
+    return (uint8_t)((bits & 0x80) | (bits >> 8) % 0x7f);
+}
+
+/* The q of the largest size. */
+static unsigned extreme_q(struct layout l) {
+    return l.values == VALUES_FP4 ? 7 : l.values == VALUES_IQ4 ? 0 : (1U << layout_bits(l)) - 1;
+}
+
+static void put_random_scales(const struct weight_row *out, struct layout l, size_t n_cols,
+                              uint64_t key) {
+    const float largest = layout_is_coded(l)     ? fabsf((float)layout_table(l)[extreme_q(l)])
+                          : layout_is_integer(l) ? (float)extreme_q(l)
+                                                 : 1;
+    const bool small_factors = l.values == VALUES_INT2;
+    const float unit = l.scaling != SCALING_NESTED ? 1 : small_factors ? 1.0f / 16 : 1.0f / 128;
+    for (size_t g = 0; g < n_cols / 16; g++) {
+        out->scale[g] = f16_from_float(rig_uniform(key + 1, g) * unit / largest);
+        out->offset[g] = f16_from_float(rig_uniform(key + 2, g) * unit / 2);
+        out->scale_factor[g] = (int8_t)floorf(128 * rig_uniform(key + 3, g));
+        out->offset_factor[g] = (int8_t)floorf(128 * rig_uniform(key + 4, g));
+        if (small_factors) out->scale_factor[g] &= 15, out->offset_factor[g] &= 15;
+        if (l.scaling == SCALING_FP8) out->scale_factor[g] = (int8_t)random_fp8(key + 3, g);
+        out->f32_scale[g / 8] = rig_uniform(key + 5, g / 8) / largest / float_from_fp8(0x7e);
+    }
+}
+
 static void read_random_row(const struct weight_source *source, int row,
                             const struct weight_row *out) {
     const uint64_t seed = ((const struct random_source *)source)->seed;
     const uint64_t key = random_at(seed, (uint64_t)row);
     const struct layout l = source->layout;
-    const size_t n = (size_t)source->n_cols;
-    const unsigned largest = layout_is_integer(l) ? (1U << layout_bits(l)) - 1 : 1;
-    for (size_t i = 0; i < n; i++) {
+    uint8_t *bytes = out->values;
+    for (size_t i = 0; i < (size_t)source->n_cols; i++) {
         const float x = rig_uniform(key, i);
         if (l.values == VALUES_F32) ((float *)out->values)[i] = x;
         if (l.values == VALUES_F16) ((uint16_t *)out->values)[i] = f16_from_float(x);
         if (l.values == VALUES_BF16) ((uint16_t *)out->values)[i] = bf16_from_float(x);
+        if (l.values == VALUES_FP8) bytes[i] = seed ? random_fp8(key, i) : 0x7e;
         if (layout_is_integer(l))
-            ((uint8_t *)out->values)[i] = (uint8_t)((seed ? random_at(key, i) : 255) & largest);
+            bytes[i] =
+                (uint8_t)(seed ? random_at(key, i) & ((1U << layout_bits(l)) - 1) : extreme_q(l));
     }
-    const float unit = l.scaling == SCALING_NESTED ? 1.0f / 128 : 1;
-    for (size_t g = 0; g < n / 16; g++) {
-        out->scale[g] = f16_from_float(rig_uniform(key + 1, g) * unit / (float)largest);
-        out->offset[g] = f16_from_float(rig_uniform(key + 2, g) * unit / 2);
-        out->scale_factor[g] = (int8_t)floorf(128 * rig_uniform(key + 3, g));
-        out->offset_factor[g] = (int8_t)floorf(128 * rig_uniform(key + 4, g));
-    }
+    put_random_scales(out, l, (size_t)source->n_cols, key);
 }
 
 const struct weight_source *rig_source(struct rig *rig, struct layout layout, int n_rows,
@@ -117,23 +143,31 @@ struct rounded_source {
 
 static float to_f16(double x) { return float_from_f16(f16_from_float((float)x)); }
 
+/* A weight whose group's scale is not an F16 as it is stored, with that scale rounded to one. */
+static double with_rounded_scale(const struct weight_row *row, struct layout l, int column) {
+    const int g = column / layout_group(l), nest = column / LAYOUT_NEST;
+    const uint8_t q = ((const uint8_t *)row->values)[column];
+    if (l.values == VALUES_FP8)
+        return to_f16(256 * row->f32_scale[g]) * (double)float_from_fp8(q) / 256;
+    const bool centred = layout_is_centred(l);
+    const double integer = layout_is_coded(l) ? layout_table(l)[q] : q - (centred ? 32 : 0);
+    if (l.scaling == SCALING_FP8)
+        return to_f16(row->f32_scale[0] * float_from_fp8((uint8_t)row->scale_factor[g])) * integer;
+    const double scale = float_from_f16(row->scale[nest]) * (double)row->scale_factor[g];
+    const double offset = float_from_f16(row->offset[nest]) * (double)row->offset_factor[g];
+    return to_f16(scale) * integer + (centred ? 0 : to_f16(offset));
+}
+
 static void read_rounded_row(const struct weight_source *source, int row,
                              const struct weight_row *out) {
     const struct weight_source *exact = ((const struct rounded_source *)source)->exact;
     const struct layout l = exact->layout;
     exact->read(exact, row, out);
-    if (l.scaling == SCALING_NESTED) {
-        const bool centred = layout_is_centred(l);
-        for (int i = 0; i < source->n_cols; i++) {
-            const int g = i / layout_group(l), nest = i / LAYOUT_NEST;
-            const int q = ((const uint8_t *)out->values)[i] - (centred ? 32 : 0);
-            const double scale = float_from_f16(out->scale[nest]) * (double)out->scale_factor[g];
-            const double offset = float_from_f16(out->offset[nest]) * (double)out->offset_factor[g];
-            out->work[i] = to_f16((double)to_f16(scale) * q + (centred ? 0 : to_f16(offset)));
-        }
-    } else {
+    if (l.scaling == SCALING_NESTED || l.scaling == SCALING_FP8 || l.scaling == SCALING_F32)
+        for (int i = 0; i < source->n_cols; i++)
+            out->work[i] = to_f16(with_rounded_scale(out, l, i));
+    else
         weight_row_to_floats(out->work, out, l, source->n_cols);
-    }
     for (int i = 0; i < source->n_cols; i++) ((float *)out->values)[i] = to_f16(out->work[i]);
 }
 

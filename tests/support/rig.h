@@ -45,8 +45,8 @@ static inline bool is_cuda(const char *device) { return strcmp(device, "cuda") =
 /* The relative error in reading a matmul's input back, which cuda keeps as F16. */
 static inline double input_rounding(const char *device) { return is_cuda(device) ? 0x1p-11 : 0; }
 
-enum { RIG_N_LAYOUTS = 11 };
-extern const struct layout rig_layouts[RIG_N_LAYOUTS]; /* F32 first, and INT8 last */
+enum { RIG_N_LAYOUTS = LAYOUT_COUNT };
+extern const struct layout rig_layouts[RIG_N_LAYOUTS]; /* 0 is F32, 5 is q4_k and 10 is q8_0 */
 
 struct rig {
     struct backend *be;

@@ -77,21 +77,16 @@ template <int ROWS> struct tile {
         }
     }
 
-    DEVICE bool needs_second(int step) {
-        return w.scaling == SCALING_OFFSET ||
-               (w.scaling == SCALING_NESTED && (step % NEST_STEPS == 0 || step == first_step));
-    }
-
     /* A stage is the band's 64 columns of x, and then a slot for each strip. */
-    template <int BITS> DEVICE int slot(int i) {
-        return ROWS * 2 * STEP_COLS + (2 * pair + i) * MATMUL_SLOT_BYTES(BITS);
+    template <int FORM> DEVICE int slot(int i) {
+        return ROWS * 2 * STEP_COLS + (2 * pair + i) * MATMUL_SLOT_BYTES(FORM);
     }
 
-    template <int BITS> DEVICE uint32_t stage_address(int stage) {
-        return shared_address(dynamic_shared) + stage * MATMUL_STAGE_BYTES(ROWS, BITS);
+    template <int FORM> DEVICE uint32_t stage_address(int stage) {
+        return shared_address(dynamic_shared) + stage * MATMUL_STAGE_BYTES(ROWS, FORM);
     }
 
-    template <int BITS> DEVICE void fetch_weights(int stage, int step) {
+    template <int FORM> DEVICE void fetch_weights(int stage, int step) {
         const int mine = 16 * lane_id();
         const auto copy = [](uint32_t to, const void *from) {
             ROWS < 64 ? copy_async_once(to, from) : copy_async(to, from);
@@ -99,52 +94,54 @@ template <int ROWS> struct tile {
         UNROLL
         for (int i = 0; i < 2 / SHARERS; i++) {
             const auto &[records, seconds] = fetched[i];
-            const uint8_t *record = records + (size_t)step * RECORD_BYTES(BITS) + mine;
-            const uint32_t place = stage_address<BITS>(stage) + slot<BITS>(sharer + i) + mine;
+            const uint8_t *record = records + (size_t)step * RECORD_BYTES(FORM) + mine;
+            const uint32_t place = stage_address<FORM>(stage) + slot<FORM>(sharer + i) + mine;
             UNROLL
-            for (int at = 0; at < RECORD_BYTES(BITS); at += PLANE_BYTES)
-                if (at + mine < RECORD_BYTES(BITS)) copy(place + at, record + at);
-            if (BITS < 8 && needs_second(step) && mine < TABLE_BYTES)
-                copy(place + RECORD_BYTES(BITS), seconds + second_offset(w.scaling, step) + mine);
+            for (int at = 0; at < RECORD_BYTES(FORM); at += PLANE_BYTES)
+                if (at + mine < RECORD_BYTES(FORM)) copy(place + at, record + at);
+            if (needs_second(FORM, w.scaling, step, first_step) && mine < TABLE_BYTES)
+                copy(place + RECORD_BYTES(FORM),
+                     seconds + second_offset(FORM, w.scaling, step) + mine);
         }
     }
 
-    template <int BITS> DEVICE void fetch_input(int stage, int step) {
+    template <int FORM> DEVICE void fetch_input(int stage, int step) {
         UNROLL
         for (int i = 0; i < X_COPIES; i++) {
             const int r = (i * THREADS + threadIdx.x) / 8;
-            copy_async(stage_address<BITS>(stage) + swizzled<128>(r, threadIdx.x % 8),
+            copy_async(stage_address<FORM>(stage) + swizzled<128>(r, threadIdx.x % 8),
                        reinterpret_cast<const uint4 *>(a.x.at) + (x_at[i] + 8 * step), r < n_rows);
         }
     }
 
     /* One group of copies, which is empty beyond the last step. */
-    template <int BITS> DEVICE void fetch(int stage, int step) {
-        if (step < end_step) fetch_weights<BITS>(stage, step), fetch_input<BITS>(stage, step);
+    template <int FORM> DEVICE void fetch(int stage, int step) {
+        if (step < end_step) fetch_weights<FORM>(stage, step), fetch_input<FORM>(stage, step);
         commit_copies();
     }
 
     /* Fetches the first n_stages steps. Their weights do not wait for the earlier kernels. */
-    template <int BITS> DEVICE void begin(int n_stages) {
+    template <int FORM> DEVICE void begin(int n_stages) {
         UNROLL_BY(1)
         for (int i = 0; i < min(n_stages, end_step - first_step); i++)
-            fetch_weights<BITS>(i, first_step + i);
+            fetch_weights<FORM>(i, first_step + i);
         await_earlier_kernels();
         UNROLL_BY(1)
         for (int i = 0; i < n_stages; i++) {
-            if (first_step + i < end_step) fetch_input<BITS>(i, first_step + i);
+            if (first_step + i < end_step) fetch_input<FORM>(i, first_step + i);
             commit_copies();
         }
     }
 
-    template <int BITS> DEVICE void load_weights(unpacker<BITS> &held, int i, int stage, int step) {
-        const uint8_t *at = dynamic_shared + stage * MATMUL_STAGE_BYTES(ROWS, BITS) + slot<BITS>(i);
-        if (BITS < 8 && needs_second(step)) held.load_second(at + RECORD_BYTES(BITS));
-        held.load(at, w.scaling);
+    template <int FORM> DEVICE void load_weights(unpacker<FORM> &held, int i, int stage, int step) {
+        const uint8_t *at = dynamic_shared + stage * MATMUL_STAGE_BYTES(ROWS, FORM) + slot<FORM>(i);
+        if (needs_second(FORM, w.scaling, step, first_step))
+            held.load_second(at + RECORD_BYTES(FORM));
+        held.load(at, w);
     }
 
-    template <int BITS>
-    DEVICE void multiply(float (&split)[2][OCTETS][4], unpacker<BITS> (&held)[2], int stage) {
+    template <int FORM>
+    DEVICE void multiply(float (&split)[2][OCTETS][4], unpacker<FORM> (&held)[2], int stage) {
         const int r = sharer * OCTETS * 8 + lane_id() / 16 * 8 + lane_id() % 8;
         UNROLL
         for (int j = 0; j < 4; j++) {
@@ -152,7 +149,7 @@ template <int ROWS> struct tile {
             UNROLL
             for (int i = 0; i < 2; i++) held[i].fragment(weights[i], j);
             const uint32_t first =
-                stage_address<BITS>(stage) + swizzled<128>(r, 2 * j + lane_id() / 8 % 2);
+                stage_address<FORM>(stage) + swizzled<128>(r, 2 * j + lane_id() / 8 % 2);
             UNROLL
             for (int octet = 0; octet < OCTETS; octet += 2) {
                 load_matrices(x, first + octet * 8 * 128);
@@ -171,19 +168,19 @@ template <int ROWS> struct tile {
             sums[i % 2][i / 8][i / 2 % 4] += split[i % 2][i / 8][i / 2 % 4];
     }
 
-    template <int BITS, int STAGES = MATMUL_STAGES(ROWS, BITS)> DEVICE void walk() {
-        unpacker<BITS> held[2] = {};
-        begin<BITS>(STAGES - 1);
+    template <int FORM, int STAGES = MATMUL_STAGES(ROWS, FORM)> DEVICE void walk() {
+        unpacker<FORM> held[2] = {};
+        begin<FORM>(STAGES - 1);
         for (int step = first_step, stage = 0, spent = STAGES - 1; step < end_step;) {
             float split[2][OCTETS][4] = {};
             UNROLL_BY(1)
             for (const int end = min(end_step, step + a.split_steps); step < end; step++) {
                 await_copies<STAGES - 2>();
-                fetch<BITS>(spent, step + STAGES - 1);
+                fetch<FORM>(spent, step + STAGES - 1);
                 if (step == max(first_step, end_step - LEAD_STEPS)) let_next_kernel_start();
                 UNROLL
                 for (int i = 0; i < 2; i++) load_weights(held[i], i, stage, step);
-                multiply<BITS>(split, held, stage);
+                multiply<FORM>(split, held, stage);
                 spent = stage;
                 stage = stage == STAGES - 1 ? 0 : stage + 1;
             }
@@ -294,14 +291,14 @@ template <int ROWS> struct tile {
 template <int ROWS> DEVICE void matmul(const matmul_args &a) {
     tile<ROWS> t = {a};
     if (!t.find_work()) return;
-    for_width(t.w.bits, [&](auto width) { t.template walk<width.bits>(); });
+    for_form(t.w.form, [&](auto known) { t.template walk<known.form>(); });
     if (!t.is_spread() || t.gather()) t.finish();
 }
 
 KERNEL(MATMUL_THREADS(16), 3) matmul_deep(const matmul_args a) {
     tile<16> t = {a};
     if (!t.find_work()) return;
-    t.walk<8, DEEP_STAGES>();
+    t.w.form == 8 ? t.walk<8, DEEP_STAGES>() : t.walk<FORM_FP8, DEEP_STAGES>();
     if (!t.is_spread() || t.gather()) t.finish();
 }
 

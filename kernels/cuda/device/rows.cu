@@ -4,11 +4,11 @@
 
 /* By a whole warp: calls put(row within the strip, column, F16 pair) for each pair of a step. */
 template <class Put> DEVICE void unpack_step(const strips &w, int strip, int step, Put put) {
-    for_width(w.bits, [&](auto width) {
-        unpacker<width.bits> held = {};
+    for_form(w.form, [&](auto known) {
+        unpacker<known.form> held = {};
         if (strips_n_seconds(&w))
-            held.load_second(seconds_of(w, strip) + second_offset(w.scaling, step));
-        held.load(records_of(w, strip) + (size_t)step * RECORD_BYTES(width.bits), w.scaling);
+            held.load_second(seconds_of(w, strip) + second_offset(known.form, w.scaling, step));
+        held.load(records_of(w, strip) + (size_t)step * RECORD_BYTES(known.form), w);
         UNROLL
         for (int j = 0; j < 4; j++) {
             uint32_t pairs[4];
@@ -121,7 +121,7 @@ DEVICE void move_row(uint8_t *to, int to_row, const uint8_t *from, int from_row,
  * Order    There are no sums. It writes weights, so no kernel may start before it has ended. */
 KERNEL(WARP) copy_weights(const copy_args a) {
     await_earlier_kernels();
-    const int bits = a.to.bits, step = blockIdx.x;
+    const int form = a.to.form, bits = FORM_BITS(form), step = blockIdx.x;
     const layout_scaling scaling = a.to.scaling;
     UNROLL_BY(1)
     for (int t = 0; t < a.step->n_rows; t++) {
@@ -133,16 +133,18 @@ KERNEL(WARP) copy_weights(const copy_args a) {
                      a.step->tokens[t] % STRIP_ROWS, n, unit);
         };
         const uint8_t *to = records_of(a.to, to_strip), *from = records_of(a.from, from_strip);
-        const size_t record = (size_t)step * RECORD_BYTES(bits);
+        const size_t record = (size_t)step * RECORD_BYTES(form);
         UNROLL_BY(1)
         for (int plane = 0; plane < bits / 4; plane++)
-            move(to, from, record + plane * PLANE_BYTES, 8, bits < 8 ? 4 : 2 * bits);
-        if (bits % 4) move(to, from, record + PLANE_BYTES, 2 * (bits - 4), bits - 4);
-        if (bits < 16)
-            move(to, from, record + VALUE_BYTES(bits), 1, scaling == SCALING_NESTED ? 8 : 16);
-        if (scaling == SCALING_OFFSET || (scaling == SCALING_NESTED && step % NEST_STEPS == 0))
+            move(to, from, record + plane * PLANE_BYTES, 8, form < 8 ? 4 : 2 * bits);
+        if (bits % 4) move(to, from, record + bits / 4 * PLANE_BYTES, 2 * (bits % 4), bits % 4);
+        const bool has_f32 = scaling == SCALING_F32 || scaling == SCALING_FP8;
+        if (HAS_TABLE(form))
+            move(to, from, record + VALUE_BYTES(form), 1,
+                 scaling == SCALING_NESTED || has_f32 ? 8 : 16);
+        if (needs_second(form, scaling, step, 0))
             move(seconds_of(a.to, to_strip), seconds_of(a.from, from_strip),
-                 second_offset(scaling, step), 1, 16);
+                 second_offset(form, scaling, step), 1, has_f32 ? 32 : 16);
     }
 }
 

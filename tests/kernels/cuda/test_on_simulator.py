@@ -72,6 +72,7 @@ MATMULS_9B = {
     "output head": ("store", 248320, 4096),
 }
 OTHER_TYPES = ("F16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q5_K", "Q6_K")
+OTHER_TYPES += ("Q2_K", "IQ4_NL", "NVFP4", "FP8")
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,31 @@ Test(cuda_weights, a_weight_beyond_f16_is_refused_on_cuda) {
     }
 }
 
+static void read_hugely_scaled_row(const struct weight_source *source, int row,
+                                   const struct weight_row *out) {
+    memset(out->values, 0, (size_t)source->n_cols);
+    memset(out->scale_factor, 0, (size_t)source->n_cols / 16);
+    const float most = source->layout.values == VALUES_FP8 ? 146 : 12; /* of 448, and of 448 * 12 */
+    out->f32_scale[0] = row == 17 ? -most - 1 : most;
+}
+
+Test(cuda_weights, a_scale_that_allows_a_weight_beyond_f16_is_refused_on_cuda) {
+    static const struct layout layouts[] = {{VALUES_FP8, SCALING_F32}, {VALUES_FP4, SCALING_FP8}};
+    for (int i = 0; i < 4; i++) {
+        struct rig rig = rig_open(rig_require("cuda"), 2, 1);
+        const struct weight_source source = {layouts[i / 2], 17 + i % 2, 32, read_hugely_scaled_row,
+                                             NULL};
+        rig_matrix(&rig, (const struct weight_source *[]){&source}, 1);
+        struct pawl_error err;
+
+        const bool loaded = backend_load(rig.be, no_pool, &err);
+
+        cr_assert_eq(loaded, source.n_rows == 17);
+        cr_expect(loaded || strstr(err.message, "or a scale that allows one"));
+        rig_close(&rig);
+    }
+}
+
 static void multiply(struct backend *be, const void *arg) {
     const struct run *r = arg;
     op_write(be, r->x, r->input);
