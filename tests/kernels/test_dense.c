@@ -252,6 +252,19 @@ TEST_ON_CPUS(dense, every_cpu_variant_gives_the_same_bits) {
     }
 }
 
+/* Each count up to 4 has a loop of its own. The last group of columns is short. */
+TEST_ON_CPUS(dense, a_few_rows_of_fp8_have_the_bits_that_they_have_among_many) {
+    const struct layout fp8 = {VALUES_FP8, SCALING_F32};
+    struct problem p = {NORM_THEN_MATMUL, fp8, fp8, 40, 288, .n_rows = 13};
+    float *whole = solve(device, &p);
+    for (p.n_rows = 1; p.n_rows <= 5; p.n_rows++) {
+        float *part = solve(device, &p);
+        expect_same_bits(part, whole, (size_t)p.n_rows * 80, "matmul");
+        free(part);
+    }
+    free(whole);
+}
+
 /* A variant may take several blocks at a time. Float weights beside them keep their own loop. */
 TEST_ON_CPUS(dense, every_cpu_variant_gives_the_same_bits_for_any_number_of_blocks) {
     const struct layout int8 = rig_layouts[10], floats = rig_layouts[0];
