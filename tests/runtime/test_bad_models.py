@@ -1,6 +1,7 @@
 """A model that pawl cannot run correctly is refused by name, and never run wrongly."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,6 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
+
+from command_line import call, edited_model, error_of
+from tools.gguf_edit import GgufFile
 
 QWEN2 = Path(__file__).parents[1] / "data" / "models" / "qwen2"
 
@@ -50,7 +54,8 @@ def edit_tensors(model, edit):
         ({"vocab_size": 5}, "vocab_size"),
         ({"hidden_act": "gelu"}, "gelu"),
         ({"use_sliding_window": True}, "sliding"),
-        ({"rope_scaling": {"type": "yarn", "factor": 4}}, "yarn"),
+        ({"rope_scaling": {"type": "longrope", "factor": 4}}, "longrope"),
+        ({"rope_scaling": {"type": "yarn", "factor": -4}}, "factor"),
         ({"rope_scaling": {"rope_type": "llama3"}}, "factor"),
         ({"partial_rotary_factor": 0.001}, "rotary"),
         ({"tie_word_embeddings": False}, "lm_head.weight"),
@@ -64,6 +69,80 @@ def test_a_setting_that_cannot_be_honoured_is_named(pawl, model, changes, named)
 
     assert result.returncode == 1
     assert named in result.stderr and str(model) in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "named"),
+    [
+        ("qwen3_moe", {"num_experts_per_tok": 13}, "num_experts_per_tok"),
+        ("qwen3_moe", {"num_experts_per_tok": 0}, "num_experts_per_tok"),
+        ("qwen3_moe", {"num_experts": 13}, "mlp.gate.weight"),
+        ("qwen3_moe", {"num_experts": 100000}, "num_experts"),
+        ("qwen3_moe", {"moe_intermediate_size": 48}, "48"),
+        ("qwen3_moe", {"moe_intermediate_size": 64}, "experts.0."),
+        ("granitemoehybrid", {"mamba_n_groups": 4}, "heads"),
+        ("granitemoehybrid", {"mamba_n_heads": 24, "mamba_d_head": 8}, "head size is 8"),
+        ("granitemoehybrid", {"mamba_d_state": 40}, "state size is 40"),
+        ("granitemoehybrid", {"mamba_d_conv": 5}, "mamba_d_conv"),
+        ("granitemoehybrid", {"logits_scaling": 0}, "logits_scaling"),
+        ("granitemoehybrid", {"time_step_limit": [0.0, 0.1]}, "time_step_limit"),
+        ("granitemoehybrid", {"num_local_experts": 0}, "num_local_experts"),
+        ("nemotron_h", {"mlp_hidden_act": "gelu"}, "gelu"),
+        ("nemotron_h", {"mamba_hidden_act": "relu"}, "relu"),
+        ("nemotron_h", {"ssm_state_size": 64}, "in_proj"),
+        ("nemotron_h_moe", {"n_group": 2}, "2 groups"),
+        ("nemotron_h_latent", {"moe_latent_size": None}, "experts.0."),
+        ("lfm2", {"conv_L_cache": 9}, "conv_L_cache"),
+    ],
+)
+def test_so_is_one_of_experts_or_of_a_recurrent_block(
+    pawl, tiny_models, tmp_path, name, changes, named
+):
+    model = edited_model(tiny_models / name, tmp_path, "config.json", **changes)
+
+    message = error_of(pawl, "inspect", model, status=1)
+
+    assert named in message.replace(str(model), "") and str(model) in message
+
+
+def test_a_missing_expert_is_named(pawl, tiny_models, tmp_path):
+    model = shutil.copytree(tiny_models / "qwen3_moe", tmp_path / "model")
+    weights, name = model / "model.safetensors", "layers.1.mlp.experts.11.up_proj"
+    weights.write_bytes(weights.read_bytes().replace(name.encode(), name.upper().encode()))
+
+    assert name in error_of(pawl, "inspect", model, status=1)
+
+
+def test_an_unknown_architecture_is_named_beside_all_that_are_known(pawl, tiny_models, tmp_path):
+    folder = edited_model(tiny_models / "lfm2", tmp_path, "config.json", model_type="lfm2_moe")
+    file = GgufFile(tiny_models / "lfm2.gguf")
+    file.architecture = "lfm2moe"
+    configs = [json.loads(path.read_text()) for path in tiny_models.glob("*/config.json")]
+    in_folders = {config["model_type"] for config in configs}
+    in_ggufs = {GgufFile(path).architecture for path in tiny_models.glob("*.gguf")}
+
+    for model, name, known in [
+        (folder, "lfm2_moe", in_folders),
+        (file.write(tmp_path / "a.gguf"), "lfm2moe", in_ggufs),
+    ]:
+        refusal, _, listed = error_of(pawl, "inspect", model, status=1).partition("pawl runs ")
+        assert f"architecture {name} is not supported" in refusal
+        assert known <= set(listed.split(", "))
+
+
+@pytest.mark.parametrize("name", ["qwen3_5_moe.gguf", "granitemoehybrid"])
+def test_a_model_that_does_not_fit_says_what_it_needs_and_what_helps(pawl, tiny_models, name):
+    words = ["run", tiny_models / name, "Hi", "--max-tokens", 2, "--draft", "none"]
+    words += ["--context", 256, "--chunk", 16]
+
+    message = error_of(pawl, *words, "--memory", "100K", status=1)
+
+    needed = float(re.search(r"the model needs ([\d.]+) MiB", message)[1])
+    enough, too_little = (int((needed + error) * 2**20) for error in (0.06, -0.06))
+    assert "a larger --memory" in message and "--quant" in message
+    call(pawl, *words, "--memory", enough)
+    call(pawl, *words, "--memory", too_little, status=1)
+    call(pawl, *words, "--memory", too_little, "--quant", "q8_0")
 
 
 def test_a_tensor_that_would_be_ignored_is_named(pawl, model):

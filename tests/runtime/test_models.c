@@ -8,11 +8,22 @@
 #include <math.h>
 #include <stdio.h>
 
-static const char *const models[][2] = {
-    {"llama", ""},      {"llama", ".gguf"},   {"qwen2", ""},
-    {"qwen2", ".gguf"}, {"qwen3", ""},        {"qwen3", ".gguf"},
-    {"qwen3_5", ""},    {"qwen3_5", ".gguf"}, {"qwen3_5", "-fused.gguf"},
+/* The first N_HEAD_SIZES have every size of attention head between them. */
+static const char *const models[] = {
+    "llama",
+    "qwen2",
+    "qwen3",
+    "qwen3_5",
+    "qwen3_moe",
+    "qwen3_5_moe",
+    "granitemoehybrid",
+    "granite_dense",
+    "nemotron_h",
+    "nemotron_h_moe",
+    "nemotron_h_latent",
+    "lfm2",
 };
+enum { N_HEAD_SIZES = 4 };
 
 /* Prefills two thirds of the tokens in one step, and decodes the rest one at a time. */
 static void compute_logits(float *logits, struct setup *s, const int32_t *tokens, int n) {
@@ -46,10 +57,11 @@ static void compute_logits(float *logits, struct setup *s, const int32_t *tokens
 }
 
 /* Checks each logit's error against `tolerance`, and returns their root mean square. */
-static double compare(const char *const model[2], struct pawl_options options, double tolerance) {
+static double compare(const char *model, const char *form, struct pawl_options options,
+                      double tolerance) {
     char path[128], reference_path[128];
-    snprintf(path, sizeof path, TINY("%s%s"), model[0], model[1]);
-    snprintf(reference_path, sizeof reference_path, TINY("%s.logits"), model[0]);
+    snprintf(path, sizeof path, TINY("%s%s"), model, form);
+    snprintf(reference_path, sizeof reference_path, TINY("%s.logits"), model);
     struct pawl_error err;
     struct file_map file;
     struct setup s = {0};
@@ -75,55 +87,64 @@ static double compare(const char *const model[2], struct pawl_options options, d
 }
 
 Test(models, the_reference_matches_transformers) {
-    for (size_t i = 0; i < COUNT_OF(models); i++)
-        compare(models[i], (struct pawl_options){.device = "reference", .kv_type = "f32"}, 1e-3);
+    const struct pawl_options options = {.device = "reference", .kv_type = "f32"};
+    for (size_t i = 0; i < COUNT_OF(models); i++) {
+        compare(models[i], "", options, 1e-3);
+        compare(models[i], ".gguf", options, 1e-3);
+    }
+    compare("qwen3_5", "-fused.gguf", options, 1e-3);
 }
 
 /* What remains is the rounding to F16 of keys and values, and on cuda of matmuls' inputs. */
 TEST_ON_KERNELS(models, the_kernels_match_transformers) {
-    for (size_t i = 0; i < COUNT_OF(models); i++)
-        compare(models[i], (struct pawl_options){.device = device}, is_cuda(device) ? 3e-2 : 1e-2);
+    const struct pawl_options options = {.device = device};
+    const double tolerance = is_cuda(device) ? 3e-2 : 1e-2;
+    for (size_t i = 0; i < COUNT_OF(models); i++) {
+        if (!is_cuda(device)) compare(models[i], "", options, tolerance); /* the same weights */
+        compare(models[i], ".gguf", options, tolerance);
+    }
+    compare("qwen3_5", "-fused.gguf", options, tolerance);
 }
 
 /* The reference rounds only the weights to 8 bits. The cpu kernels round the activations as
  * finely, which should multiply the error by about the root of 2. */
 TEST_ON_KERNELS(models, int8_activations_cost_no_more_than_int8_weights) {
-    for (size_t i = 0; i < COUNT_OF(models); i += 2) {
+    for (size_t i = 0; i < COUNT_OF(models); i++) {
         struct pawl_options options = {.device = "reference", .quant = "q8_0"};
-        const double weights_only = compare(models[i], options, 0.5);
+        const double weights_only = compare(models[i], "", options, 0.5);
         options.device = device;
-        const double both = compare(models[i], options, 0.5);
+        const double both = compare(models[i], "", options, 0.5);
         cr_expect_gt(weights_only, 3e-3, "quantising took place");
-        cr_expect_lt(both, 2 * weights_only, "%s: %g and %g", models[i][0], both, weights_only);
+        cr_expect_lt(both, 2 * weights_only, "%s: %g and %g", models[i], both, weights_only);
     }
 }
 
 /* A group's largest value is about 2.3 standard deviations, so steps of 1/127 of it leave an error
  * of 0.5%. That is 25 times F16's. Int8 weights are as coarse, but touch far more numbers. */
 Test(models, a_q8_0_cache_costs_more_than_f16_and_less_than_int8_weights) {
-    for (size_t i = 0; i + 1 < COUNT_OF(models); i += 2) {
+    for (size_t i = 0; i < N_HEAD_SIZES; i++) {
         struct pawl_options options = {.device = "reference"};
-        const double f16 = compare(models[i], options, 1e-2);
+        const double f16 = compare(models[i], "", options, 1e-2);
         options.kv_type = "q8_0";
-        const double q8 = compare(models[i], options, 25 * 1e-2);
+        const double q8 = compare(models[i], "", options, 25 * 1e-2);
         options.kv_type = "f16", options.quant = "q8_0";
-        const double weights = compare(models[i], options, 0.5);
+        const double weights = compare(models[i], "", options, 0.5);
 
-        cr_expect(q8 > 10 * f16 && q8 < 50 * f16, "%s: %g and %g", models[i][0], q8, f16);
-        cr_expect_lt(q8, weights, "%s: %g and %g", models[i][0], q8, weights);
+        cr_expect(q8 > 10 * f16 && q8 < 50 * f16, "%s: %g and %g", models[i], q8, f16);
+        cr_expect_lt(q8, weights, "%s: %g and %g", models[i], q8, weights);
     }
 }
 
 /* The kernels round other numbers up or down, but by as much. cuda adds its own error of F16. */
 TEST_ON_KERNELS(models, a_q8_0_cache_costs_the_kernels_what_it_costs_the_reference) {
-    for (size_t i = 0; i + 1 < COUNT_OF(models); i += 2) {
+    for (size_t i = 0; i < N_HEAD_SIZES; i++) {
         struct pawl_options options = {.device = "reference", .kv_type = "q8_0"};
-        const double wanted = compare(models[i], options, 25 * 1e-2);
+        const double wanted = compare(models[i], "", options, 25 * 1e-2);
         options.device = device;
-        const double got = compare(models[i], options, 25 * 1e-2);
+        const double got = compare(models[i], "", options, 25 * 1e-2);
 
         cr_expect_float_eq(got, wanted, 0.2 * wanted + (is_cuda(device) ? 1.5e-3 : 0),
-                           "%s: %g and %g", models[i][0], got, wanted);
+                           "%s: %g and %g", models[i], got, wanted);
     }
 }
 

@@ -81,6 +81,30 @@ TEST_ON_KERNELS(promise, so_does_each_other_family) {
     check_all_ways(device, TINY("qwen3.gguf"), "q8_0");
 }
 
+/* Which rows share an expert depends on the batch, and a rejected draft is among them. */
+TEST_ON_KERNELS(promise, so_do_experts_mamba_and_short_convolutions_with_drafts_or_without) {
+    static const struct pawl_options ways[] = {
+        {.model = TINY("qwen3_moe"), .draft = TINY("lfm2")},
+        {.model = TINY("qwen3_5_moe.gguf"), .quant = "q8_0", .draft = "mtp"},
+        {.model = TINY("granitemoehybrid"), .quant = "q4_k", .draft = TINY("granite_dense")},
+        {.model = TINY("nemotron_h.gguf"), .draft = "suffix"},
+        {.model = TINY("nemotron_h_latent"), .quant = "q8_0", .draft = "mtp"},
+        {.model = TINY("lfm2"), .quant = "q8_0", .draft = TINY("nemotron_h_moe")},
+    };
+    for (size_t w = 0; w < COUNT_OF(ways); w++) {
+        struct pawl_options options = ways[w];
+        options.device = device;
+        struct reply *alone[N_REQUESTS];
+        run_alone(alone, options, is_cuda(device) ? 40 : 300);
+
+        options.threads = 2, options.chunk = 7, options.draft_depth = 3;
+        if (!is_cuda(device)) expect_same_together(alone, options);
+        options.chunk = 512, options.draft = "none", options.draft_depth = 0;
+        expect_same_together(alone, options);
+        for (int i = 0; i < N_REQUESTS; i++) free(alone[i]);
+    }
+}
+
 /* The MTP head is random, so most drafts are rejected and their places written again. */
 TEST_ON_KERNELS(promise, so_does_a_q8_0_cache_with_drafts_or_without) {
     struct pawl_options options = {.model = TINY("qwen3_5"), .device = device, .kv_type = "q8_0"};

@@ -4,7 +4,8 @@
 
 #include <math.h>
 
-static const char *const models[] = {TINY("llama"), TINY("qwen3_5")};
+static const char *const models[] = {TINY("llama"), TINY("qwen3_5"), TINY("granitemoehybrid"),
+                                     TINY("lfm2")};
 
 static void open_on(struct stepper *s, struct pawl_options options) {
     options.device = rig_require("cpu");

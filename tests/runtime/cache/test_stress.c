@@ -158,6 +158,19 @@ Test(stress, every_request_gets_the_bits_of_its_cold_run) {
          CONTEXT,
          0},
         {{.model = TINY("qwen3_5"), .draft_depth = 3, .no_prefix_cache = true}, CONTEXT, 3},
+        {{.model = TINY("qwen3_moe"), .draft_depth = 3, .chunk = 40}, CONTEXT + 64, 0},
+        {{.model = TINY("qwen3_5_moe"), .draft_depth = 3, .chunk = 24}, CONTEXT, 3},
+        {{.model = TINY("granitemoehybrid"),
+          .draft_depth = 4,
+          .chunk = 100,
+          .cache_host_size = 8 << 20},
+         CONTEXT,
+         2},
+        {{.model = TINY("nemotron_h"), .draft = TINY("nemotron_h"), .draft_depth = 2, .chunk = 7},
+         CONTEXT,
+         3},
+        {{.model = TINY("nemotron_h_moe"), .draft_depth = 3, .chunk = 50}, CONTEXT, 3},
+        {{.model = TINY("lfm2"), .draft = TINY("lfm2"), .draft_depth = 5, .chunk = 24}, CONTEXT, 3},
     };
     for (size_t w = 0; w < COUNT_OF(ways); w++) {
         struct crowd c = {
@@ -176,15 +189,25 @@ Test(stress, every_request_gets_the_bits_of_its_cold_run) {
 }
 
 Test(stress, so_does_a_smaller_crowd_on_cuda) {
-    struct crowd c = {.seed = 1, .n_requests = 16, .most_prompt = 70, .most_reply = 30};
-    const struct pawl_options options = {.model = TINY("qwen3_5"),
-                                         .device = rig_require("cuda"),
-                                         .draft_depth = 2,
-                                         .chunk = 24,
-                                         .cache_host_size = 40 << 20};
+    static const char *const models[] = {TINY("qwen3_5"),           TINY("qwen3_moe"),
+                                         TINY("qwen3_5_moe"),       TINY("granitemoehybrid"),
+                                         TINY("nemotron_h_latent"), TINY("lfm2")};
+    for (size_t m = 0; m < COUNT_OF(models); m++) {
+        struct crowd c = {.seed = 1, .n_requests = 16, .most_prompt = 70, .most_reply = 30};
+        if (strcmp(models[m], TINY("qwen3_moe")) == 0)
+            c.most_prompt = 170; /* no state fills its pool */
+        const struct pawl_options options = {.model = models[m],
+                                             .device = rig_require("cuda"),
+                                             .draft_depth = 2,
+                                             .chunk = 24,
+                                             .cache_host_size = 40 << 20};
 
-    run_crowd(&c, options, CONTEXT, 1);
+        run_crowd(&c, options, CONTEXT + 32, 1);
 
-    cr_expect(c.total.n_cached_tokens > 0 && c.total.n_evictions > 0 && c.total.n_rewinds > 0 &&
-              c.n_from_below > 0);
+        const struct pawl_stats *t = &c.total;
+        cr_expect(t->n_cached_tokens > 0 && t->n_evictions > 0 && t->n_rewinds > 0 &&
+                      c.n_from_below > 0,
+                  "%s: %d cached, %d preemptions, %d rewinds, %d from the host", models[m],
+                  t->n_cached_tokens, t->n_evictions, t->n_rewinds, c.n_from_below);
+    }
 }

@@ -1,39 +1,42 @@
 /* MTP heads and draft models. A mistake here changes no reply, so the drafts themselves are
- * checked: against the training script's, and against a drafter that must always be right. */
+ * checked: against those of PyTorch, and against a drafter that must always be right. */
 #include "base/file.h"
 #include "tests/support/rig.h"
 #include "tests/support/stepper.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #define TRAINED TINY("trained")
 
-enum { DEPTH = 3, VOCAB = 1024 };
+enum { DEPTH = 3, MOST_TOKENS = 1024 };
 
 static struct backend_ops sound;
-static float seen[DEPTH][VOCAB];
-static int n_seen;
+static float seen[DEPTH * MOST_TOKENS];
+static int n_seen, vocab_size;
 
 static void submit_and_keep_logits(struct backend *be, forward_fn *forward, const void *model) {
     if ((forward == mtp_draft || forward == mtp_chain) && n_seen < DEPTH)
-        ((struct batch *)be->batch)->logits = seen[n_seen++];
+        ((struct batch *)be->batch)->logits = seen + n_seen++ * vocab_size;
     sound.submit(be, forward, model);
 }
 
 /* The file has four counts and the tokens. Each case is then how many of them are known, and the
  * drafts and their logits. With a chunk of 1, the last known token takes a step of its own, as a
  * reply's does. So does it when the chunk divides the others evenly. */
-static void compare_drafts(struct pawl_options options, int case_step, double tolerance) {
+static void compare_drafts(const char *path, struct pawl_options options, int case_step,
+                           double tolerance) {
     struct pawl_error err;
     struct file_map file;
-    cr_assert(file_map(&file, TRAINED ".drafts", &err), "%s", err.message);
+    cr_assert(file_map(&file, path, &err), "%s", err.message);
     const int32_t *counts = (const int32_t *)file.data, *tokens = counts + 4;
-    cr_assert(counts[1] == VOCAB && counts[2] > 8 && counts[3] == DEPTH);
+    vocab_size = counts[1];
+    cr_assert(vocab_size <= MOST_TOKENS && counts[2] > 8 && counts[3] == DEPTH);
 
     for (int i = 0; i < counts[2]; i += case_step) {
-        const int32_t *known = tokens + counts[0] + i * (1 + DEPTH + DEPTH * VOCAB);
+        const int32_t *known = tokens + counts[0] + i * (1 + DEPTH + DEPTH * vocab_size);
         struct stepper s;
-        options.model = TRAINED, options.draft = "mtp", options.draft_depth = DEPTH;
+        options.draft = "mtp", options.draft_depth = DEPTH;
         options.chunk = (*known - 1) / (*known % 2 ? 2 : 1), options.context = 256;
         options.no_prefix_cache = true; /* which would have the head take its rows before then */
         stepper_open(&s, options);
@@ -46,8 +49,8 @@ static void compare_drafts(struct pawl_options options, int case_step, double to
         while (stepper_step(&s)) continue;
 
         cr_expect_eq(n_seen, DEPTH);
-        expect_close(seen[0], (const float *)(known + 1 + DEPTH), DEPTH * VOCAB, tolerance,
-                     "drafts");
+        expect_close(seen, (const float *)(known + 1 + DEPTH), DEPTH * (size_t)vocab_size,
+                     tolerance, options.model);
         stepper_close(&s);
         free(r);
     }
@@ -56,12 +59,29 @@ static void compare_drafts(struct pawl_options options, int case_step, double to
 
 /* Sums in another order. Taking the hidden state before its norm is off by more than 1. */
 Test(network, draft_logits_match_the_training_scripts) {
-    compare_drafts((struct pawl_options){.device = "reference", .kv_type = "f32"}, 1, 2e-4);
+    compare_drafts(TRAINED ".drafts",
+                   (struct pawl_options){.model = TRAINED, .device = "reference", .kv_type = "f32"},
+                   1, 2e-4);
 }
 
 /* Keys and values are rounded to F16, and on cuda so are weights and inputs. Logits reach 20. */
 TEST_ON_KERNELS(network, so_they_do_with_the_fast_kernels) {
-    compare_drafts((struct pawl_options){.device = device}, is_cuda(device) ? 4 : 1, 5e-2);
+    compare_drafts(TRAINED ".drafts", (struct pawl_options){.model = TRAINED, .device = device},
+                   is_cuda(device) ? 4 : 1, 5e-2);
+}
+
+TEST_ON_DEVICES(network, heads_with_experts_draft_as_transformers_layers_do) {
+    static const char *const names[] = {"qwen3_5_moe", "nemotron_h_moe", "nemotron_h_latent"};
+    const bool is_exact = strcmp(device, "reference") == 0;
+    for (size_t i = 0; i < 2 * COUNT_OF(names); i++) {
+        char model[128], drafts[128];
+        snprintf(model, sizeof model, TINY("%s%s"), names[i / 2], i % 2 ? ".gguf" : "");
+        snprintf(drafts, sizeof drafts, TINY("%s.drafts"), names[i / 2]);
+        const struct pawl_options options = {
+            .model = model, .device = device, .kv_type = is_exact ? "f32" : NULL};
+
+        compare_drafts(drafts, options, is_cuda(device) ? 5 : 1, is_exact ? 2e-4 : 3e-2);
+    }
 }
 
 static struct pawl_stats run_together(struct pawl_options options, const char *const texts[], int n,
@@ -91,7 +111,8 @@ static void vary(struct reply *r, int i) {
 }
 
 TEST_ON_KERNELS(network, a_model_that_drafts_for_itself_is_always_right) {
-    static const char *const models[] = {TINY("qwen3_5"), TINY("llama")};
+    static const char *const models[] = {TINY("qwen3_5"), TINY("llama"), TINY("granitemoehybrid"),
+                                         TINY("lfm2")};
     for (size_t m = 0; m < COUNT_OF(models); m++) {
         const struct pawl_options options = {.model = models[m],
                                              .device = device,

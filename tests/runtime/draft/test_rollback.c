@@ -3,18 +3,25 @@
 #include "tests/support/rig.h"
 #include "tests/support/stepper.h"
 
-enum { N_LONG = 5, N_REQUESTS = 10, LONG_REPLY = 215, MOST_POSITIONS = 300 };
-enum { N_CASES = PAWL_MAX_DRAFTS * (PAWL_MAX_DRAFTS + 3) / 2 };
+enum { N_LONG = 5, N_REQUESTS = 10, MOST_POSITIONS = 300 };
+enum { MOST_CASES = PAWL_MAX_DRAFTS * (PAWL_MAX_DRAFTS + 3) / 2 };
 
 struct draft_case {
     int depth, n_right;
 };
 
+/* Every case up to a depth is played. The long replies leave room for them all. */
+struct extent {
+    int depth, n_long_reply, n_longest_prompt;
+};
+static const struct extent whole = {PAWL_MAX_DRAFTS, 215, 60}, brief = {4, 16, 29};
+
 struct trial {
+    struct extent extent;
     uint64_t seed, n_drawn;
     struct reply *plain[N_REQUESTS], *drafted[N_REQUESTS];
     uint64_t hashes[N_REQUESTS][MOST_POSITIONS]; /* of the plain state; 0 where none was seen */
-    struct draft_case cases[N_CASES];            /* those left to play */
+    struct draft_case cases[MOST_CASES];         /* those left to play */
     int n_cases, n_drafts, n_right;
     int n_across_pages, page_tokens;
     int n_states, n_wrong_states;
@@ -25,7 +32,9 @@ static int draw(struct trial *t, int n) { return (int)(random_at(t->seed, t->n_d
 static struct reply *request(const struct trial *t, int i) {
     static const struct pawl_text stops[] = {{"e", 1}, {"th", 2}};
     static const struct pawl_bias bias[] = {{7, 3}, {8, -100}, {300, 2}};
-    struct reply *r = reply_prepare(1 + 7 * i, i < N_LONG ? LONG_REPLY : 40, (int)t->seed + i);
+    const int n_prompt = i == N_LONG - 1 ? t->extent.n_longest_prompt : 1 + 7 * i;
+    struct reply *r =
+        reply_prepare(n_prompt, i < N_LONG ? t->extent.n_long_reply : 40, (int)t->seed + i);
     struct pawl_sampling *s = &r->sampling;
     if (i % 2 == 0) s->temperature = 0;
     if (i < 4)
@@ -56,14 +65,17 @@ static int index_of(struct reply *const replies[], const void *user) {
     return i;
 }
 
-/* A case counts as played only if the reply goes on for long enough to show all of it. */
-static struct draft_case next_case(struct trial *t, int n_wanted, int n_left) {
+/* A case counts as played only if the reply goes on for long enough to show all of it. Other drafts
+ * are right, but for the first that reach into a new page. */
+static struct draft_case next_case(struct trial *t, int n_tokens, int n_wanted, int n_left) {
     const int i = t->n_cases ? draw(t, t->n_cases) : 0;
     const struct draft_case c = t->cases[i];
     if (t->n_cases && c.depth <= n_wanted && c.n_right < n_left) {
         t->cases[i] = t->cases[--t->n_cases];
         return c;
     }
+    if (!t->n_across_pages && (n_tokens - 1) % t->page_tokens + n_wanted >= t->page_tokens)
+        return (struct draft_case){n_wanted, 0};
     return (struct draft_case){n_wanted, min_int(n_wanted, n_left)};
 }
 
@@ -74,7 +86,7 @@ static bool propose(void *trial, struct pawl_draft *const requests[], int n_requ
         const int n_emitted = (*d)->n_tokens - (int)plain->prompt.n_ids;
         const int n_left = max_int(0, plain->n_reply_tokens - n_emitted);
         const int32_t *truth = plain->tokens + plain->n_tokens - n_left;
-        const struct draft_case c = next_case(t, (*d)->n_wanted, n_left);
+        const struct draft_case c = next_case(t, (*d)->n_tokens, (*d)->n_wanted, n_left);
 
         /* The drafts after the wrong one are right again, and must not count. */
         for (int i = 0; i < c.depth; i++) (*d)->drafts[i] = truth[i] ^ (i == c.n_right);
@@ -108,15 +120,16 @@ static void run(struct trial *t, struct stepper *s, struct reply *replies[]) {
     }
 }
 
-static struct trial *play(const char *device, uint64_t seed, void (*damage)(struct stepper *s)) {
+static struct trial *play(const char *model, const char *device, struct extent extent,
+                          uint64_t seed, void (*damage)(struct stepper *s)) {
     struct trial *t = calloc(1, sizeof *t);
     if (!t) abort();
-    t->seed = seed;
-    for (int depth = 1; depth <= PAWL_MAX_DRAFTS; depth++)
+    t->seed = seed, t->extent = extent;
+    for (int depth = 1; depth <= extent.depth; depth++)
         for (int n = 0; n <= depth; n++) t->cases[t->n_cases++] = (struct draft_case){depth, n};
 
     struct stepper s;
-    struct pawl_options options = {.model = TINY("qwen3_5"),
+    struct pawl_options options = {.model = model,
                                    .device = device,
                                    .context = MOST_POSITIONS,
                                    .chunk = 24,
@@ -127,7 +140,7 @@ static struct trial *play(const char *device, uint64_t seed, void (*damage)(stru
     stepper_close(&s);
 
     options.draft = NULL;
-    options.draft_depth = PAWL_MAX_DRAFTS;
+    options.draft_depth = extent.depth;
     options.drafter = &(struct pawl_drafter){sizeof *options.drafter, t, .propose = propose};
     stepper_open(&s, options);
     t->page_tokens = s.setup.pool.page_tokens;
@@ -142,16 +155,17 @@ static void trial_free(struct trial *t) {
     free(t);
 }
 
-TEST_ON_KERNELS(rollback, every_accepted_length_at_every_depth_gives_the_bits_of_plain_decoding) {
+static void check_every_case(const char *model, const char *device, struct extent extent,
+                             int n_seeds) {
     static const enum pawl_stop stops[N_REQUESTS - N_LONG] = {
         PAWL_STOP_STRING, PAWL_STOP_END_TOKEN, PAWL_STOP_END_TOKEN, PAWL_STOP_REPETITION,
         PAWL_STOP_LENGTH};
-    for (uint64_t seed = 100; seed < (is_cuda(device) ? 101 : 104); seed++) {
-        struct trial *t = play(device, seed, NULL);
+    for (uint64_t seed = 100; seed < 100 + (uint64_t)n_seeds; seed++) {
+        struct trial *t = play(model, device, extent, seed, NULL);
 
         int n_drafts = 0, n_accepted = 0;
         for (int i = 0; i < N_REQUESTS; i++) {
-            expect_same_reply(t->drafted[i], t->plain[i], "drafted");
+            expect_same_reply(t->drafted[i], t->plain[i], model);
             cr_expect_eq(t->drafted[i]->stats.stop,
                          i < N_LONG ? PAWL_STOP_LENGTH : stops[i - N_LONG]);
             n_drafts += t->drafted[i]->stats.n_drafts;
@@ -162,10 +176,24 @@ TEST_ON_KERNELS(rollback, every_accepted_length_at_every_depth_gives_the_bits_of
         cr_expect_eq(t->n_cases, 0, "every case was played");
         cr_expect_eq(n_drafts, t->n_drafts, "and verified whole");
         cr_expect_eq(n_accepted, t->n_right);
-        cr_expect_geq(t->n_states, N_CASES - N_REQUESTS);
-        cr_expect_gt(t->n_across_pages, 0, "some rollbacks went back into an earlier page");
+        cr_expect_geq(t->n_states, extent.depth * (extent.depth + 3) / 2 - N_REQUESTS);
+        if (extent.depth == whole.depth)
+            cr_expect_gt(t->n_across_pages, 0, "%s: some went back into an earlier page", model);
         trial_free(t);
     }
+}
+
+TEST_ON_KERNELS(rollback, every_accepted_length_at_every_depth_gives_the_bits_of_plain_decoding) {
+    check_every_case(TINY("qwen3_5"), device, whole, is_cuda(device) ? 1 : 4);
+}
+
+/* A simulated GPU would take most of a minute over the whole. */
+TEST_ON_KERNELS(rollback, so_it_does_with_experts_mamba_and_short_convolutions) {
+    static const char *const models[] = {TINY("nemotron_h_latent"), TINY("lfm2"),
+                                         TINY("nemotron_h"),        TINY("granitemoehybrid"),
+                                         TINY("qwen3_5_moe"),       TINY("qwen3_moe")};
+    for (size_t m = 0; m < COUNT_OF(models); m++)
+        check_every_case(models[m], device, is_cuda(device) ? brief : whole, 1);
 }
 
 /* ---- The test can fail: each of these folds gives all logged rows the values of the last. ---- */
@@ -186,14 +214,29 @@ static void broken_conv(struct backend *be, struct tensor *y, const struct tenso
     sound.conv(be, y, x, &broken);
 }
 
+static void broken_mamba(struct backend *be, struct tensor *y, const struct tensor *vbc,
+                         const struct tensor *gates, const struct mamba *m) {
+    struct mamba broken = *m;
+    broken.log.stride = 0;
+    sound.mamba(be, y, vbc, gates, &broken);
+}
+
+static void break_mamba(struct stepper *s) { sound = s->ops, s->ops.mamba = broken_mamba; }
 static void break_delta_net(struct stepper *s) {
     sound = s->ops, s->ops.delta_net = broken_delta_net;
 }
 static void break_conv(struct stepper *s) { sound = s->ops, s->ops.conv = broken_conv; }
 
 Test(rollback, a_broken_fold_shows_in_the_state_and_in_the_logprobs) {
-    for (int i = 0; i < 2; i++) {
-        struct trial *t = play(rig_require("cpu"), 100, i ? break_conv : break_delta_net);
+    static const struct {
+        const char *model;
+        void (*damage)(struct stepper *s);
+    } faults[] = {{TINY("qwen3_5"), break_delta_net},
+                  {TINY("qwen3_5"), break_conv},
+                  {TINY("nemotron_h_latent"), break_mamba},
+                  {TINY("lfm2"), break_conv}};
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        struct trial *t = play(faults[i].model, rig_require("cpu"), whole, 100, faults[i].damage);
 
         cr_expect_gt(t->n_wrong_states, t->n_states / 2);
         cr_expect_not(is_same_reply(t->drafted[0], t->plain[0]));
