@@ -116,5 +116,6 @@ bool quant_method_check_config(const json_t *config, const char *path, struct pa
         return check_compressed_tensors(scheme, path, err);
     if (text_starts_with(method, "modelopt") || (!*method && *text_of(scheme, "quant_algo")))
         return check_modelopt(scheme, path, err);
-    return refuse(path, *method ? method : "an unnamed method", "", err);
+    if (!*method) method = json_object_get(scheme, "group_size") ? "MLX" : "an unnamed method";
+    return refuse(path, method, "", err);
 }

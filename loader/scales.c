@@ -145,7 +145,8 @@ bool scales_find(struct scales *out, const struct checkpoint *c,
         return !out->floats ||
                error_set(err, PAWL_BAD_MODEL,
                          "%s: tensor %s is stored as %s and has the scales %s, but pawl applies "
-                         "such scales only to F8_E4M3 and NVFP4",
+                         "such scales only to F8_E4M3 and NVFP4; if the file was requantised, use "
+                         "the one that it was made from",
                          weight->file, weight->name, weight->type_name, out->floats->name);
     if (n_cols % LAYOUT_BLOCK != 0 || weight->dims[weight->n_dims - 1] != n_cols)
         return error_set(err, PAWL_BAD_MODEL,

@@ -113,6 +113,11 @@ static bool check_tensor(const struct checkpoint_tensor *t, struct shape s,
         if (s.n_matrices != 1) buf_printf(&list, "%d, ", s.n_matrices);
         error_set(err, PAWL_BAD_MODEL, "%s: tensor %s has shape %s%d, %d]", t->file, t->name,
                   buf_text(&list), s.n_rows, s.n_cols);
+    } else if (strcmp(t->type_name, "U8") == 0) {
+        error_set(err, PAWL_BAD_MODEL,
+                  "%s: tensor %s is stored as U8, which pawl reads only as NVFP4; that needs a "
+                  "weight_scale of F8_E4M3 beside it, with one value for each 8 of its bytes",
+                  t->file, t->name);
     } else {
         stored_type_list(&list);
         error_set(err, PAWL_BAD_MODEL,
@@ -123,7 +128,7 @@ static bool check_tensor(const struct checkpoint_tensor *t, struct shape s,
     return false;
 }
 
-static struct layout choose_layout(struct layout stored, int n_cols, enum weights_quant quant) {
+struct layout weights_quantised(struct layout stored, int n_cols, enum weights_quant quant) {
     if (quant == QUANT_AS_STORED || n_cols % LAYOUT_BLOCK != 0) return stored;
     const struct layout wanted = quant == QUANT_Q4_K && n_cols % LAYOUT_NEST == 0
                                      ? (struct layout){VALUES_INT4, SCALING_NESTED}
@@ -140,7 +145,7 @@ bool weights_stack(struct weights_matrix *out, const struct checkpoint *c, const
                          "%s: %d matrices of %d rows are too many for tensor %s", c->path,
                          n_matrices, n_rows, name);
     if (c->synthetic) { /* made in its final layout, with no quantiser */
-        const struct layout layout = choose_layout(c->synthetic->layout, n_cols, quant);
+        const struct layout layout = weights_quantised(c->synthetic->layout, n_cols, quant);
         *out =
             (struct weights_matrix){.random = synthetic_matrix(name, layout, n_all_rows, n_cols)};
         return true;
@@ -150,7 +155,7 @@ bool weights_stack(struct weights_matrix *out, const struct checkpoint *c, const
         return error_set(err, PAWL_BAD_MODEL, "%s: tensor %s is missing; is this a whole model?",
                          c->path, name);
     if (!check_tensor(t, (struct shape){n_matrices, n_rows, n_cols}, err)) return false;
-    const struct layout layout = choose_layout(t->type->layout, n_cols, quant);
+    const struct layout layout = weights_quantised(t->type->layout, n_cols, quant);
     *out = (struct weights_matrix){
         .source = {layout, n_all_rows, n_cols, read_converted, drop_rows},
         .tensor = t,
@@ -176,7 +181,7 @@ static void drop_slice(const struct weight_source *source, int first_row, int n_
 
 struct weights_slice weights_slice(const struct weight_source *whole, int first_row, int n_rows,
                                    enum weights_quant quant) {
-    const struct layout layout = choose_layout(whole->layout, whole->n_cols, quant);
+    const struct layout layout = weights_quantised(whole->layout, whole->n_cols, quant);
     return (struct weights_slice){
         {layout, n_rows, whole->n_cols, read_slice, drop_slice}, whole, first_row};
 }

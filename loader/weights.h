@@ -17,6 +17,8 @@ enum weights_quant {
     QUANT_Q4_K, /* Q8_0 where the rows are no multiple of 256 long */
 };
 
+struct layout weights_quantised(struct layout stored, int n_cols, enum weights_quant quant);
+
 /* A weight_source over one tensor. It borrows the checkpoint, owns nothing, and may be copied. */
 struct weights_matrix {
     union {

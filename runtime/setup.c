@@ -138,6 +138,19 @@ size_t setup_mask_bytes(const struct setup *s) {
     return (size_t)n_masks * (size_t)setup_mask_words(s) * sizeof(uint32_t);
 }
 
+/* Whether the strongest --quant would save less than a tenth of the weights. */
+static bool is_compact(const struct backend *be) {
+    double n_bytes = 0, n_least = 0;
+    for (const struct matrix *m = be->matrices; m; m = m->next) {
+        struct matrix least = *m;
+        for (struct segment *s = least.segments; s < least.segments + m->n_segments; s++)
+            s->layout = weights_quantised(s->layout, m->n_cols, QUANT_Q4_K);
+        n_bytes += (double)matrix_bytes(m);
+        n_least += (double)matrix_bytes(&least);
+    }
+    return n_least > 0.9 * n_bytes;
+}
+
 static bool divide_memory(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
     const struct model *m = s->model;
     const struct footprint *f = &m->footprint;
@@ -152,6 +165,7 @@ static bool divide_memory(struct setup *s, const struct pawl_options *opt, struc
         .memory_bytes = opt->memory,
         .free_bytes = s->backend->free_bytes,
         .is_dedicated = s->backend->has_own_memory,
+        .is_compact = is_compact(s->backend),
     };
     struct budget budget;
     if (!budget_divide(&budget, &request, err)) return false;

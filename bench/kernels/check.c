@@ -186,9 +186,11 @@ static bool check_call(struct check *k, enum case_op op) {
         !call(wanted, ref, op, (struct choices){0}, before.values, k->err))
         return false;
 
+    const struct mount_copy *w = m->copies;
     struct probe_finding f = {
-        .tolerance = probe_tolerance(m->be, case_op_name(op), output_of(m, op),
-                                     op == CASE_EXPERTS ? m->copies->down : m->copies->matrix)};
+        .tolerance = w->down
+                         ? probe_experts_tolerance(m->be, m->y, w->matrix, w->down)
+                         : probe_tolerance(m->be, case_op_name(op), output_of(m, op), w->matrix)};
     for (int r = 0; r < n_rows; r++)
         probe_compare_row(&f, rows ? rows[r] : r, table_row(got, r), table_row(wanted, r),
                           before.values ? table_row(before, r) : NULL,

@@ -43,11 +43,19 @@ static void place_tensors(struct cuda *c, struct placer *p) {
     c->spare.at = take(p, float_bytes(max_rows, c->spare.stride));
 }
 
+/* The most outputs that an expert of this input width has. */
+static int widest_expert(const struct backend *be, int n_cols) {
+    int most = 0;
+    for (const struct matrix *m = be->matrices; m; m = m->next)
+        if (m->n_experts && m->n_cols == n_cols) most = max_int(most, m->n_rows / m->n_experts);
+    return most;
+}
+
 static void place_routing(const struct cuda *c, struct placer *p, const struct routing *r) {
     const int max_rows = c->be.options.max_rows, n_picks = max_rows * r->n_used;
     struct routed s = {.picks = {.n_experts = r->n_experts, .n_used = r->n_used},
                        .inside.stride = round_up(r->expert_width, STEP_COLS),
-                       .outputs.stride = max_int(r->width, 2 * r->expert_width)};
+                       .outputs.stride = max_int(r->width, widest_expert(&c->be, r->width))};
     const size_t n_bands = (size_t)cuda_most_bands(&s.picks, max_rows, LEAST_BAND_ROWS);
     s.picks.experts = take(p, (size_t)n_picks * sizeof *s.picks.experts);
     s.picks.weights = take(p, (size_t)n_picks * sizeof *s.picks.weights);

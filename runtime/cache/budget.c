@@ -21,13 +21,16 @@ static bool does_not_fit(const struct budget_request *r, int context, struct paw
     const char *cure = r->memory_bytes || r->is_simulated ? "a larger --memory, "
                        : r->is_dedicated                  ? "--device cpu, "
                                                           : "";
+    const size_t n_total = r->memory_bytes ? r->memory_bytes : r->free_bytes;
+    const bool weights_fit = r->fixed.weight_bytes < n_total;
     return error_set(err, PAWL_NO_MEMORY,
                      "the model needs %s (weights %s, scratch %s, and %s for one sequence of %d "
-                     "tokens), but %s %s; try %s--quant, or a smaller --context or --chunk",
+                     "tokens), but %s %s; try %s%s%sa smaller %s",
                      format_size(n_needed).text, format_size(r->fixed.weight_bytes).text,
                      format_size(r->fixed.scratch_bytes).text, format_size(sequence_bytes).text,
-                     context, limit,
-                     format_size(r->memory_bytes ? r->memory_bytes : r->free_bytes).text, cure);
+                     context, limit, format_size(n_total).text, cure,
+                     r->is_compact ? "" : "--quant, ", *cure || !r->is_compact ? "or " : "",
+                     weights_fit ? "--context or --chunk" : "model or file");
 }
 
 bool budget_divide(struct budget *out, const struct budget_request *r, struct pawl_error *err) {

@@ -16,6 +16,7 @@ struct budget_request {
     size_t memory_bytes; /* 0 to go by free_bytes */
     size_t free_bytes;
     bool is_dedicated; /* a GPU's memory, which nothing else needs */
+    bool is_compact;   /* --quant would hardly shrink the weights */
     bool is_simulated; /* so a budget may exceed it */
 };
 

@@ -7,6 +7,20 @@ bool python_history_is_needed(const char *source) {
     return tool_format_detect(source) == TOOL_FORMAT_PYTHON && !strstr(source, "tool_calls");
 }
 
+/* These templates drop all that comes before a </think>, so it is written with an escape. */
+static void write_string(struct buf *out, const char *text, size_t n_bytes) {
+    struct buf quoted = {0};
+    json_write_string(&quoted, text, n_bytes);
+    const char *rest = buf_text(&quoted);
+    for (const char *tag; (tag = strstr(rest, "</think>")); rest = tag + 1) {
+        buf_add(out, rest, (size_t)(tag - rest));
+        buf_add_string(out, "\\u003c");
+    }
+    buf_add_string(out, rest);
+    out->failed |= quoted.failed;
+    buf_free(&quoted);
+}
+
 static void write_value(struct buf *out, const json_t *value);
 
 static void write_members(struct buf *out, const json_t *object, bool as_keywords) {
@@ -17,7 +31,7 @@ static void write_members(struct buf *out, const json_t *object, bool as_keyword
         if (as_keywords)
             buf_add_string(out, key);
         else
-            json_write_string(out, key, strlen(key));
+            write_string(out, key, strlen(key));
         buf_add_string(out, as_keywords ? "=" : ": ");
         write_value(out, value);
         separator = ", ";
@@ -42,6 +56,7 @@ static void write_value(struct buf *out, const json_t *value) {
         }
         buf_add_char(out, ']');
         break;
+    case JSON_STRING: write_string(out, json_string_value(value), json_string_length(value)); break;
     default: json_write(out, value);
     }
 }

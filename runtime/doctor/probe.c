@@ -86,8 +86,8 @@ double probe_compare_row(struct probe_finding *f, int row, const float *got, con
 struct output {
     const char *op;
     struct tensor *y;
-    int n_columns; /* 0 for all */
-    const struct matrix *matrix;
+    int n_columns;                      /* 0 for all */
+    const struct matrix *matrix, *down; /* the latter for experts */
     const struct vector *gain;
     const float *before;
 };
@@ -110,14 +110,20 @@ double probe_tolerance(const struct backend *be, const char *op, const struct te
     if (strcmp(op, "attention") == 0) tolerance += SOFTMAX_OF_F16;
     if (y && y->use == TENSOR_MATMUL_INPUT) tolerance += INT8_OUTPUT;
     if (w && hides_rounding(be, w)) tolerance += INT8_INPUT;
-    if (w && w->n_experts) /* between whose matmuls a device rounds once more */
-        tolerance += layout_is_integer(w->segments[0].layout) ? INT8_INPUT : F16_ROUNDING;
     return tolerance;
+}
+
+/* A device rounds once more between the two matmuls. */
+double probe_experts_tolerance(const struct backend *be, const struct tensor *y,
+                               const struct matrix *up, const struct matrix *down) {
+    return probe_tolerance(be, "experts", y, up) +
+           (layout_is_integer(down->segments[0].layout) ? INT8_INPUT : F16_ROUNDING);
 }
 
 static void describe(struct probe_finding *f, const struct probe *p, const struct output *o) {
     f->op = o->op, f->gain = o->gain;
-    f->tolerance = probe_tolerance(p->side.be, o->op, o->y, o->matrix);
+    f->tolerance = o->down ? probe_experts_tolerance(p->side.be, o->y, o->matrix, o->down)
+                           : probe_tolerance(p->side.be, o->op, o->y, o->matrix);
 }
 
 static void check(struct probe *p, struct output o) {
@@ -192,7 +198,7 @@ static void experts(struct backend *be, struct tensor *y, const struct tensor *x
                     const struct experts *e) {
     const float *before = y->use == TENSOR_PLAIN ? read_before(be, y) : NULL;
     op_experts(inner(be), y, x, scores, shared, e);
-    CHECK(be, "experts", y, .matrix = e->down, .before = before);
+    CHECK(be, "experts", y, .matrix = e->up, .down = e->down, .before = before);
 }
 
 static void rope_angles(struct backend *be, struct tensor *angles, const struct vector *frequency) {

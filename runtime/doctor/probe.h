@@ -33,6 +33,8 @@ static inline bool probe_passed(const struct probe_finding *f) { return f->error
 /* What rounding explains in an op of `be` that writes `y` with `w`. Either may be NULL. */
 double probe_tolerance(const struct backend *be, const char *op, const struct tensor *y,
                        const struct matrix *w);
+double probe_experts_tolerance(const struct backend *be, const struct tensor *y,
+                               const struct matrix *up, const struct matrix *down);
 
 /* Keeps the row's worst error in `f`, if it is the worst so far. `before` is what the op added to,
  * or NULL. Returns the size that the errors are shares of. */

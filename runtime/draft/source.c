@@ -140,8 +140,9 @@ static bool choose(struct draft_source *d, const char *draft, const struct draft
     d->matches_suffixes = !is(draft, "none");
     if (!is(draft, "auto") || !t->model->build_mtp || find_mtp(d, t, err)) return true;
     if (err->status == PAWL_NO_MEMORY) return false;
-    log_warning("drafting from suffixes alone, since the MTP head cannot be used: %s",
-                err->message);
+    if (!t->model->may_lack_mtp || d->checkpoint)
+        log_warning("drafting from suffixes alone, since the MTP head cannot be used: %s",
+                    err->message);
     *err = (struct pawl_error){0};
     return true;
 }

@@ -33,6 +33,9 @@ struct attention block_describe_attention(struct builder *b, struct model *m,
 void block_attention(struct builder *b, const struct model *m, struct attention shape,
                      struct attention_style style);
 
+/* Cuts the context to a sliding window, within which attention is the usual kind. */
+void attention_keep_within_window(struct builder *b, struct model *m, struct name key);
+
 /* For attention.c: sets the model's frequencies and rope_scale, and returns n_rotary. */
 int rope_describe(struct builder *b, struct model *m, int head_size, struct attention_style style);
 

@@ -27,12 +27,10 @@ void family_llama(struct builder *b, struct model *m) {
     build(b, m, (struct attention_style){.gguf_interleaves = true, .rotary_share = 1}, NULL);
 }
 
-/* Its first version has a sliding window, within which it is a Llama. */
+/* Its first version has a sliding window. */
 void family_mistral(struct builder *b, struct model *m) {
     family_llama(b, m);
-    const int window =
-        builder_count(b, NAME("sliding_window", NULL), MODEL_MAX_TOKENS, 2, MODEL_MAX_TOKENS);
-    m->trained_context = min_int(m->trained_context, window);
+    attention_keep_within_window(b, m, NAME("sliding_window", NULL));
 }
 
 /* Its biases on q, k and v are picked up wherever a checkpoint has them. */

@@ -102,6 +102,7 @@ struct model {
 
     /* Reads the weights of the model's MTP head. NULL in a family that never has one. */
     void (*build_mtp)(struct builder *b, struct mtp *mtp);
+    bool may_lack_mtp; /* as it was published, so a missing head is no news */
 };
 
 /* A multi-token prediction head. A row takes the model's hidden state at one position and the token

@@ -118,4 +118,6 @@ void family_nemotron_h(struct builder *b, struct model *m) {
     b->layer = NO_LAYER;
     m->final_norm = builder_floats(b, NAME("norm_f.weight", "output_norm.weight"), m->width);
     if (mixture.ffn.inside) m->build_mtp = build_mtp;
+    m->may_lack_mtp =
+        !builder_count(b, NAME("num_nextn_predict_layers", "nextn_predict_layers"), 0, 0, 1 << 10);
 }

@@ -178,6 +178,7 @@ def compressed(**weights):
     ("scheme", "named"),
     [
         ({"quant_method": "gptq", "bits": 4}, "gptq"),
+        ({"group_size": 64, "bits": 4}, "MLX"),
         ({"quant_method": "mxfp4"}, "mxfp4"),
         ({"quant_method": "fp8", "fmt": "e5m2"}, "fp8 (e5m2)"),
         ({"quant_method": "fp8", "weight_block_size": [96, 96]}, "blocks of another size"),

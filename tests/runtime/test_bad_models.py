@@ -49,6 +49,7 @@ def edit_tensors(model, edit):
         ({"num_hidden_layers": 3}, "model.layers.2."),
         ({"num_hidden_layers": 1e12}, "num_hidden_layers"),
         ({"num_attention_heads": 0}, "num_attention_heads"),
+        ({"num_key_value_heads": 0}, "num_key_value_heads"),
         ({"num_key_value_heads": 2}, "number of attention heads"),
         ({"head_dim": 512}, "head size is 512"),
         ({"vocab_size": 5}, "vocab_size"),
@@ -143,6 +144,16 @@ def test_a_model_that_does_not_fit_says_what_it_needs_and_what_helps(pawl, tiny_
     call(pawl, *words, "--memory", enough)
     call(pawl, *words, "--memory", too_little, status=1)
     call(pawl, *words, "--memory", too_little, "--quant", "q8_0")
+
+
+def test_no_option_is_advised_that_could_not_help(pawl, tiny_models):
+    def advice(*flags):
+        words = ["run", tiny_models / "qwen3_moe", "Hi", "--draft", "none", *flags]
+        return error_of(pawl, *words, status=1).strip().partition("; try a larger --memory, ")[2]
+
+    assert advice("--memory", "100K") == "--quant, or a smaller model or file"
+    assert advice("--memory", "100K", "--quant", "q4_k") == "or a smaller model or file"
+    assert advice("--memory", "4M", "--quant", "q4_k") == "or a smaller --context or --chunk"
 
 
 def test_a_tensor_that_would_be_ignored_is_named(pawl, model):

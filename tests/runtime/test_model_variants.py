@@ -53,6 +53,13 @@ def fuse_gate_and_up(file):
         file.tensors[name.replace("gate", "gate_up")] = Stored(fused, gate.kind)
 
 
+def fuse_q_k_and_v(file):
+    for name in [name for name in file.tensors if ".attn_q." in name]:
+        parts = [file.tensors.pop(name.replace("attn_q", f"attn_{part}")) for part in "qkv"]
+        fused = np.concatenate([part.data for part in parts])
+        file.tensors[name.replace("attn_q", "attn_qkv")] = Stored(fused, parts[0].kind)
+
+
 def repeat_the_ends_in_the_head(file):
     prefix, embedding = f"blk.{n_layers(file)}.nextn.", file.tensors["token_embd.weight"]
     file.tensors[prefix + "embed_tokens.weight"] = embedding
@@ -106,6 +113,7 @@ def write_as_ollama(file):
         ("qwen3_5_moe", write_as_ollama),
         ("qwen3_5", repeat_the_ends_in_the_head),
         ("qwen3_5", write_as_ollama),
+        ("qwen3_5", fuse_q_k_and_v),
     ],
 )
 def test_a_gguf_variant_replies_and_drafts_alike(pawl, tiny_models, tmp_path, name, change):
@@ -115,6 +123,17 @@ def test_a_gguf_variant_replies_and_drafts_alike(pawl, tiny_models, tmp_path, na
     change(file)
 
     assert outcome(pawl, file.write(tmp_path / "a.gguf")) == outcome(pawl, source)
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen2"])
+def test_fused_q_k_and_v_may_be_interleaved_or_have_a_bias(pawl, tiny_models, tmp_path, name):
+    source = tiny_models / f"{name}.gguf"
+    file = GgufFile(source)
+
+    fuse_q_k_and_v(file)
+
+    path = file.write(tmp_path / "a.gguf")
+    assert outcome(pawl, path, "suffix") == outcome(pawl, source, "suffix")
 
 
 @pytest.mark.parametrize("name", ["qwen3_5", "qwen3_5_moe"])
@@ -157,6 +176,29 @@ def test_other_spellings_of_a_config_are_read(pawl, tiny_models, tmp_path, name,
     model = edited_model(tiny_models / name, tmp_path, "config.json", **changes)
 
     assert outcome(pawl, model, "suffix") == outcome(pawl, tiny_models / name, "suffix")
+
+
+def test_a_sliding_window_cuts_the_context(pawl, tiny_models, tmp_path):
+    changes = {"model_type": "mistral", "sliding_window": 48}
+    folder = edited_model(tiny_models / "llama", tmp_path, "config.json", **changes)
+    file = GgufFile(tiny_models / "llama.gguf")
+    file.set("attention.sliding_window", 48)
+
+    for model in (folder, file.write(tmp_path / "a.gguf")):
+        report = json.loads(call(pawl, "inspect", model, "--json").stdout)
+        assert report["model"]["trained_context"] == 48
+
+
+def test_a_nemotron_that_was_published_without_a_head_gets_no_warning(pawl, tiny_models, tmp_path):
+    file = GgufFile(tiny_models / "nemotron_h_moe.gguf")
+    for name in [name for name in file.tensors if name.startswith(f"blk.{n_layers(file)}.")]:
+        del file.tensors[name]
+    assert "warning" in call(pawl, "inspect", file.write(tmp_path / "a.gguf")).stderr
+
+    file.set("block_count", n_layers(file))
+    file.set("nextn_predict_layers", None)
+
+    assert "warning" not in call(pawl, "inspect", file.write(tmp_path / "b.gguf")).stderr
 
 
 def test_nemotron_may_have_the_prefix_of_other_families(pawl, tiny_models, tmp_path):

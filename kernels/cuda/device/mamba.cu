@@ -27,12 +27,13 @@ DEVICE float *log_entry(const mamba_args &a, const batch_seq &seq, int i, int he
 
 /* S = decay S + (d v) B^T and outputs = S C, row by row.
  *
- * Shapes   A head's state S is [P, N], in slabs of 16 values. In a slab, float4 number
- *          128 q + 8 value + part has the four items from 32 q + 4 part on. outputs: f32 [T, heads
- * * P]. Threads  A block has a slab of one head and sequence, in registers from the first row to
- * the last. Eight lanes share a value. The inputs of 16 rows at a time wait in shared memory. Bytes
- * The state once in and once out. Order    A lane keeps four sums, by item modulo 4; those and then
- * the lanes are added in a tree. Folding a logged row runs the same `update` as a new one. */
+ * Shapes   outputs: f32 [T, heads * P]. A head's state S is [P, N], in slabs of 16 values. In a
+ *          slab, float4 number 128 q + 8 value + part has the four items from 32 q + 4 part on.
+ * Threads  A block has a slab of one head and sequence, in registers from the first row to the
+ *          last. Eight lanes share a value. The inputs of 16 rows at a time wait in shared memory.
+ * Bytes    The state once in and once out.
+ * Order    A lane keeps four sums, by item modulo 4; those and then the lanes are added in a tree.
+ *          Folding a logged row runs the same `update` as a new one. */
 struct mamba_slab {
     static constexpr int QUADS = BACKEND_MAX_HEAD / WARP, STAGED = 16, PARTS = 8;
 

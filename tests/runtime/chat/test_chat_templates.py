@@ -221,6 +221,26 @@ def test_templates_from_llama_cpp_render_as_in_transformers(compare, llama_cpp_s
     assert sum(compare(path) for path in paths) >= 10
 
 
+def test_a_closing_think_tag_in_an_earlier_call_does_not_cut_its_turn(
+    encode, llama_cpp_source, tiny_models
+):
+    source = (llama_cpp_source / "models" / "templates" / "LFM2.5-Instruct.jinja").read_text()
+    arguments = {"text": "a</think>b", "more": {"</think>": 1}}
+    made = {"id": "1", "type": "function", "function": {"name": "f", "arguments": arguments}}
+    messages = [
+        {"role": "user", "content": "Go."},
+        {"role": "assistant", "content": "Now.", "tool_calls": [made]},
+        {"role": "tool", "content": "Done.", "tool_call_id": "1"},
+        {"role": "assistant", "content": "It is done."},
+        {"role": "user", "content": "Again."},
+    ]
+
+    [one] = encode(tiny_models / "llama", [CHATS[0] | {"messages": messages}], template=source)
+
+    listed = one["text"].partition("Now." + OPEN)[2].partition(CLOSE)[0]
+    assert parse_calls(listed) == [["f", arguments]]
+
+
 def test_smollm2_gets_the_ids_that_transformers_gives(encode, smollm2):
     tokenizer = AutoTokenizer.from_pretrained(smollm2)
     expected = [apply(tokenizer, chat, return_dict=False) for chat in CHATS]
