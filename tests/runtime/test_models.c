@@ -119,6 +119,28 @@ TEST_ON_KERNELS(models, int8_activations_cost_no_more_than_int8_weights) {
     }
 }
 
+#define QUANTIZED(name) "../quantized/" name
+
+Test(models, fp8_and_nvfp4_give_the_logits_of_their_dequantised_weights) {
+    const struct pawl_options options = {.device = "reference", .kv_type = "f32"};
+    compare(QUANTIZED("fp8"), "", options, 1e-3);
+    compare(QUANTIZED("nvfp4"), "", options, 1e-3);
+    compare(QUANTIZED("modelopt"), "", options, 1e-3);
+    compare(QUANTIZED("modelopt"), ".gguf", options, 1e-3);
+}
+
+/* FP8 is multiplied as floats are. For NVFP4 the cpu kernels round the activations to 8 bits, which
+ * should cost about as much as rounding weights does. */
+TEST_ON_KERNELS(models, the_kernels_run_fp8_and_nvfp4) {
+    const struct pawl_options options = {.device = device};
+    const struct pawl_options q8 = {.device = "reference", .quant = "q8_0"};
+    const double int8_weights = compare("llama", "", q8, 0.5);
+
+    compare(QUANTIZED("fp8"), "", options, is_cuda(device) ? 3e-2 : 1e-2);
+    cr_expect_lt(compare(QUANTIZED("nvfp4"), "", options, 0.5), int8_weights);
+    cr_expect_lt(compare(QUANTIZED("modelopt"), ".gguf", options, 0.5), int8_weights);
+}
+
 /* A group's largest value is about 2.3 standard deviations, so steps of 1/127 of it leave an error
  * of 0.5%. That is 25 times F16's. Int8 weights are as coarse, but touch far more numbers. */
 Test(models, a_q8_0_cache_costs_more_than_f16_and_less_than_int8_weights) {

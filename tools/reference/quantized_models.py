@@ -149,8 +149,10 @@ def write_references(folder: Path, weights: dict[str, torch.Tensor]) -> None:
     """Some rows of each dequantised matrix, and the logits of the model that they make up."""
     rows = {name: weight[::ROW_STEP].contiguous() for name, weight in weights.items()}
     save_file(rows, folder.with_suffix(".rows"), {"row_step": str(ROW_STEP)})
-    model = create_model().float()
-    assert not model.load_state_dict(weights, strict=False).unexpected_keys
+    # A new model, since the cast to BF16 has rounded the other's rotary frequencies too.
+    source = create_model()
+    model = transformers.LlamaForCausalLM(source.config).float().eval().requires_grad_(False)
+    model.load_state_dict(source.state_dict() | weights)
     ids = transformers.AutoTokenizer.from_pretrained(folder).encode(TEXT)[:N_POSITIONS]
     logits = model(input_ids=torch.tensor([ids])).logits[0]
     header = struct.pack(f"<2i{len(ids)}i", *logits.shape, *ids)
