@@ -76,7 +76,7 @@ static void print_tensors(const struct checkpoint *c) {
     putchar('\n');
     for (size_t i = 0; i < c->n_tensors; i++) {
         const struct checkpoint_tensor *t = &c->tensors[i];
-        print_name(t->type_name, 6);
+        print_name(t->type_name, 8);
         printf("%10s  ", format_size(t->n_bytes).text);
         print_name(t->name, 0);
         putchar('[');
@@ -104,7 +104,7 @@ static void print_text(const struct cli_call *call, const struct pawl_info *info
     json_t *total;
     json_object_foreach(totals, type_name, total) {
         fputs("  ", stdout);
-        print_name(type_name, 7);
+        print_name(type_name, 8);
         printf("%-5lld %10s\n", (long long)count_of(total, "tensors"),
                format_size((size_t)count_of(total, "bytes")).text);
     }
