@@ -68,7 +68,7 @@ def test_a_sound_gpu_gets_a_report_with_every_figure(check):
     result, report = check(0)
 
     assert result.stdout.startswith(report)
-    assert re.search(r"^cuda +ok: \d+ calls of 11 ops", report, re.M)
+    assert re.search(r"^cuda +ok: \d+ calls of 14 ops", report, re.M)
     assert re.search(r"== Tests\n([1-9]\d*) of \1 passed\n", report)
     assert re.search(r"^([1-9]\d*) of \1 passed with no report$", report, re.M)
     assert re.search(r"^qwen3_5.gguf +q8_0( +[\d.]+[%x]?){8}$", report, re.M)

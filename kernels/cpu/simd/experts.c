@@ -9,6 +9,8 @@
  *          first, and one for the shared expert. Last, that sum is added to y. */
 #include "kernels/cpu/simd/panel.h"
 
+#include <assert.h>
+
 enum { TASK_ROWS = 8 };
 
 struct experts_job {
@@ -66,6 +68,7 @@ static void gather(const struct input *to, const struct experts_job *job,
     bool int8 = false, floats = false;
     for (int i = 0; i < w->n_segments; i++)
         *(layout_is_integer(w->segments[i].layout) ? &int8 : &floats) = true;
+    assert((!int8 || to->int8) && (!floats || to->floats));
     for (int r = 0; r < band->n_rows; r++) {
         const int row = job->routes->order[band->first + r] / job->r->n_used;
         size_t from = input_index(job->x, job->n_rows, row, 0), at = (size_t)r;

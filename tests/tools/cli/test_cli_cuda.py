@@ -135,7 +135,7 @@ def test_the_doctor_names_the_op_where_a_model_overflows_the_gpu(pawl, model, gp
     result = call(pawl, "doctor", model, "--device", "cuda", env=gpusim, status=1)
 
     assert re.search(r"^cuda:0 .* SMs", result.stdout, re.M)
-    assert re.search(r"^cuda +ok: \d+ calls of 11 ops", result.stdout, re.M)
+    assert re.search(r"^cuda +ok: \d+ calls of 14 ops", result.stdout, re.M)
     assert "The first is rmsnorm in layer 1 (feed-forward)" in result.stdout
     assert ", column 5 is " in result.stdout
 

@@ -19,14 +19,14 @@ def test_it_describes_the_machine_and_checks_every_op(pawl, tiny_models):
     labels = {line.split()[0] for line in survey.splitlines()}
     assert labels >= {"pawl", "cpu", "features", "cuBLAS", "libcurl", "auto"}
     assert re.search(r"^features (avx2 fma|asimd asimddp)", survey, re.MULTILINE)
-    assert re.search(r"^cpu:(avx2|neon) +ok: \d+ calls of 11 ops", kernels, re.MULTILINE)
+    assert re.search(r"^cpu:(avx2|neon) +ok: \d+ calls of 14 ops", kernels, re.MULTILINE)
     assert [line.split()[0] for line in model.splitlines()[3:]] == [*OPS.split(), "sample"]
 
 
 def test_it_checks_a_q8_0_cache_when_asked(pawl, tiny_models):
     result = call(pawl, "doctor", tiny_models / "qwen3_5", "--kv-type", "q8_0", "--device", "cpu")
 
-    assert re.search(r"^cpu +ok: \d+ calls of 11 ops", result.stdout, re.MULTILINE)
+    assert re.search(r"^cpu +ok: \d+ calls of 14 ops", result.stdout, re.MULTILINE)
 
 
 def test_it_finds_the_layer_whose_weights_are_damaged(pawl, tiny_models, tmp_path):
