@@ -55,12 +55,17 @@ def saved(tmp_path, run):
     return tmp_path / "old.json"
 
 
-def test_every_op_of_a_forward_pass_is_covered(whole):
-    run, _ = whole
+def test_every_op_of_a_forward_pass_is_covered(whole, pawl, tiny_models):
+    words = ["--quant", "q8_0", "--rows", "1,3,20", "--samples", 3, "--variant", "default", *FAST]
+    others = [
+        call_json(pawl, "bench", "kernels", tiny_models / name, *words)
+        for name in ("nemotron_h_latent", "lfm2")
+    ]
+    runs = [run["results"] for run in (whole[0], *others)]
 
     forward = (ROOT / "runtime/models/forward.c").read_text()
-    assert {r["op"] for r in run["results"]} == set(re.findall(r"\bop_(\w+)\(", forward))
-    assert len({r["name"] for r in run["results"]}) == len(run["results"])
+    assert {r["op"] for run in runs for r in run} == set(re.findall(r"\bop_(\w+)\(", forward))
+    assert all(len({r["name"] for r in run}) == len(run) for run in runs)
 
 
 def test_each_op_gets_the_batches_that_it_can_tell_apart(whole, config):

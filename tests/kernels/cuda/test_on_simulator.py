@@ -59,7 +59,7 @@ def test_the_kernels_also_suit_a_small_gpu(build_dir, gpusim):
     takes several of attention's items. Capability 8.6 has the least shared memory, and the PTX for
     kernels that never start early."""
     small = {"GPUSIM_SMS": "2", "GPUSIM_CAPABILITY": "8.6"}
-    run_c_tests(build_dir, "@(dense/*|attention/matches*)_on_cuda", gpusim | small)
+    run_c_tests(build_dir, "@(dense/*|attention/matches*|experts/a_row*)_on_cuda", gpusim | small)
 
 
 # Qwen3.5-9B's matmuls: the op, its outputs and its columns.
