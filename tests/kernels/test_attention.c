@@ -57,7 +57,7 @@ static struct run prepare(struct rig *rig, const struct problem *p, struct way w
     const struct run r = {
         .a = {p->n_heads, p->n_kv_heads, n, p->n_rotary, p->gated,
               normed ? rig_vector(rig, n, 1, 1, 0.5f) : NULL,
-              normed ? rig_vector(rig, n, 2, 1, 0.5f) : NULL, 1e-6f, layer_bytes},
+              normed ? rig_vector(rig, n, 2, 1, 0.5f) : NULL, 1e-6f, .page_offset = layer_bytes},
         .qkv = rig_tensor(rig, width, TENSOR_PLAIN),
         .angles = rig_tensor(rig, p->n_rotary, TENSOR_PLAIN),
         .y = rig_tensor(rig, p->n_heads * n, TENSOR_MATMUL_INPUT),

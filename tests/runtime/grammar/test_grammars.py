@@ -106,8 +106,8 @@ def test_many_more_walks_do(run):
 
 @pytest.mark.long
 def test_they_do_with_qwens_vocabulary(run, llama_cpp_source):
-    jobs = [strictly(s, walks=2, checks=15) for s in SCHEMAS.values()]
-    check_walks(run(jobs, llama_cpp_source / "models" / "ggml-vocab-qwen2.gguf"), 2)
+    jobs = [strictly(s, walks=3, checks=15) for s in SCHEMAS.values()]
+    check_walks(run(jobs, llama_cpp_source / "models" / "ggml-vocab-qwen2.gguf"), 3)
 
 
 @pytest.mark.parametrize("name", CASES)
