@@ -10,9 +10,9 @@
  * Bytes    Each state once in and once out, however many rows there are.
  * Order    One FMA for each key dimension, in order, for both products. The update is
  *          fma(k, delta, decay * S), in the fold as well. Where a run ends plays no part. */
-#include "kernels/cpu/simd/kernels.h"
+#include "kernels/cpu/simd/runs.h"
 
-enum { SLAB_VECTORS = 2 * HELD_TILES, SLAB = SLAB_VECTORS * LANES, RUN_ROWS = 16 };
+enum { SLAB_VECTORS = 2 * HELD_TILES, SLAB = SLAB_VECTORS * LANES };
 
 struct row {
     float key[BACKEND_MAX_HEAD], query[BACKEND_MAX_HEAD];
@@ -162,40 +162,22 @@ static void head_task(const void *arg, int task, int thread) {
     const struct host_backend *host = &job->cpu->host;
     const struct batch_seq *seq = &host->be.batch->seqs[task / job->d->n_heads];
     const int head = task % job->d->n_heads, n = job->d->head_size;
-    const size_t state_bytes = (size_t)n * (size_t)n * sizeof(float);
     struct scratch *s = cpu_scratch(job->cpu, thread);
 
-    float *state = host_piece(host, &job->d->heads, seq->state_at, head);
-    if (seq->position == seq->n_fold) memset(state, 0, state_bytes);
+    struct runs r = runs_start(host, seq, &job->d->heads, head, n * n, s->state);
     for (int column = 0; column < n; column += SLAB)
         for (int i = 0; i < seq->n_fold; i++)
-            fold_slab(state + column * n, log_entry(job, seq, i, head), column, n);
-
-    /* A run ends wherever the state is wanted: at a snapshot, and before the logged rows. */
-    const struct batch_store *stores = host->be.batch->stores;
-    const int n_advanced = seq->n_rows - seq->n_logged,
-              end_store = seq->first_store + seq->n_stores;
-    for (int done = 0, store = seq->first_store;;) {
-        for (; store < end_store && stores[store].n_rows == done; store++)
-            memcpy(host_piece(host, &job->d->heads, stores[store].state_at, head), state,
-                   state_bytes);
-        if (done == seq->n_rows) break;
-
-        int end = min_int(done + RUN_ROWS, done < n_advanced ? n_advanced : seq->n_rows);
-        if (store < end_store) end = min_int(end, stores[store].n_rows);
-        float *next_state = done < n_advanced ? state : s->state;
-        for (int i = done; i < end; i++)
-            read_row(&s->rows[i - done], job, seq->first_row + i, head);
+            fold_slab(r.to + column * n, log_entry(job, seq, i, head), column, n);
+    while (runs_next(&r)) {
+        const int first = seq->first_row + r.first, n_rows = r.end - r.first;
+        for (int i = 0; i < n_rows; i++) read_row(&s->rows[i], job, first + i, head);
         for (int column = 0; column < n; column += SLAB)
-            advance_slab(next_state + column * n, state + column * n, s->rows, end - done, column,
-                         n);
-        for (int i = done; i < end; i++) {
-            write_output(job, s->rows[i - done].out, seq->first_row + i, head);
-            if (i >= n_advanced)
-                write_entry(log_entry(job, seq, i - n_advanced, head), &s->rows[i - done], n);
+            advance_slab(r.to + column * n, r.from + column * n, s->rows, n_rows, column, n);
+        for (int i = 0; i < n_rows; i++) {
+            write_output(job, s->rows[i].out, first + i, head);
+            if (r.first_logged >= 0)
+                write_entry(log_entry(job, seq, r.first_logged + i, head), &s->rows[i], n);
         }
-        state = next_state;
-        done = end;
     }
 }
 

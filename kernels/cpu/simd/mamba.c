@@ -7,10 +7,10 @@
  * Bytes    Each state once in and once out, however many rows there are.
  * Order    One FMA for each line, in order, starting from skip * v. The update is
  *          fma(B, d v, decay * S), in the fold as well. Where a run ends plays no part. */
-#include "kernels/cpu/simd/kernels.h"
+#include "kernels/cpu/simd/runs.h"
 
 enum { SLAB = BACKEND_MAMBA_HEAD_STEP, SLAB_VECTORS = SLAB / LANES, HELD = 8 / SLAB_VECTORS };
-enum { RUN_ROWS = 16, AHEAD_FLOATS = 512 };
+enum { AHEAD_FLOATS = 512 };
 
 struct row {
     float written[BACKEND_MAX_HEAD], out[BACKEND_MAX_HEAD]; /* the former is d v */
@@ -131,35 +131,20 @@ static void head_task(const void *arg, int task, int thread) {
     const struct mamba *m = job->m;
     const struct host_backend *host = &job->cpu->host;
     const struct batch_seq *seq = &host->be.batch->seqs[task / m->n_heads];
-    const int head = task % m->n_heads, n_floats = m->head_size * m->state_size;
+    const int head = task % m->n_heads;
     struct scratch *s = cpu_scratch(job->cpu, thread);
 
-    float *state = host_piece(host, &m->heads, seq->state_at, head);
-    if (seq->position == seq->n_fold) memset(state, 0, (size_t)n_floats * sizeof *state);
-    fold(state, s->rows, job, seq, head);
-
-    /* A run ends wherever the state is wanted: at a snapshot, and before the logged rows. */
-    const struct batch_store *stores = host->be.batch->stores;
-    const int n_advanced = seq->n_rows - seq->n_logged,
-              end_store = seq->first_store + seq->n_stores;
-    for (int done = 0, store = seq->first_store;;) {
-        for (; store < end_store && stores[store].n_rows == done; store++)
-            copy(host_piece(host, &m->heads, stores[store].state_at, head), state, n_floats);
-        if (done == seq->n_rows) break;
-
-        int end = min_int(done + RUN_ROWS, done < n_advanced ? n_advanced : seq->n_rows);
-        if (store < end_store) end = min_int(end, stores[store].n_rows);
-        float *next_state = done < n_advanced ? state : s->state;
-        for (int i = done; i < end; i++)
-            read_row(&s->rows[i - done], job, seq->first_row + i, head);
-        advance(next_state, state, s->rows, end - done, m);
-        for (int i = done; i < end; i++) {
-            write_output(job, s->rows[i - done].out, seq->first_row + i, head);
-            if (i >= n_advanced)
-                write_entry(log_entry(job, seq, i - n_advanced, head), &s->rows[i - done], m);
+    struct runs r = runs_start(host, seq, &m->heads, head, m->head_size * m->state_size, s->state);
+    fold(r.to, s->rows, job, seq, head);
+    while (runs_next(&r)) {
+        const int first = seq->first_row + r.first, n_rows = r.end - r.first;
+        for (int i = 0; i < n_rows; i++) read_row(&s->rows[i], job, first + i, head);
+        advance(r.to, r.from, s->rows, n_rows, m);
+        for (int i = 0; i < n_rows; i++) {
+            write_output(job, s->rows[i].out, first + i, head);
+            if (r.first_logged >= 0)
+                write_entry(log_entry(job, seq, r.first_logged + i, head), &s->rows[i], m);
         }
-        state = next_state;
-        done = end;
     }
 }
 
