@@ -248,8 +248,8 @@ gpu-check: gpu-bundle
 
 # ---- Checking the source ----
 
-TIDY := $(addprefix tidy/,$(filter %.c,$(if $(NVCC),$(C_FILES), \
-	$(filter-out $(CUDA_LEFT_OUT) $(GPUSIM_LEFT_OUT),$(C_FILES)))))
+TIDY := $(addprefix tidy/,$(filter %.c, \
+	$(filter-out $(if $(NVCC),,$(CUDA_LEFT_OUT)) $(GPUSIM_LEFT_OUT),$(C_FILES))))
 # The analyzer roams over a large heap, and is faster with it in huge pages.
 TIDY_COMMAND = GLIBC_TUNABLES=glibc.malloc.hugetlb=1 \
 	clang-tidy --quiet $* -- $(PAWL_CFLAGS) -fno-caret-diagnostics

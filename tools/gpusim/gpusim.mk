@@ -6,10 +6,12 @@ GPUSIM := $(SHARED_BUILD)/gpusim
 export PAWL_GPUSIM = $(GPUSIM)
 export PAWL_NVCC = $(NVCC)
 
+GPUSIM_NCCL := $(wildcard tools/gpusim/nccl/*.c)
+
 ifeq ($(NVCC),)
 
 # These need the toolkit's headers, so there is no linting them either.
-GPUSIM_LEFT_OUT := $(wildcard tools/gpusim/driver/*.c) tools/gpusim/cublas.c
+GPUSIM_LEFT_OUT := $(wildcard tools/gpusim/driver/*.c) tools/gpusim/cublas.c $(GPUSIM_NCCL)
 gpusim:
 	echo 'There is no nvcc, so the GPU simulator is not built.'
 
@@ -26,8 +28,9 @@ tidy/tools/gpusim/%: PAWL_CFLAGS += -fopenmp-simd -Wno-missing-field-initializer
 # exec/ is compiled for each instruction set. The dynamic loader takes the best of the libraries.
 GPUSIM_LEVELS := $(if $(filter avx2,$(ISAS)),x86-64-v3 x86-64-v4)
 GPUSIM_EXEC := $(wildcard tools/gpusim/exec/*.c)
+GPUSIM_BASE := $(addprefix base/,arena.c buf.c c_locale.c error.c mem.c utf8.c)
 GPUSIM_REST := $(wildcard tools/gpusim/driver/*.c tools/gpusim/ptx/*.c) tools/gpusim/heap.c \
-	$(addprefix base/,arena.c buf.c c_locale.c error.c mem.c utf8.c)
+	$(GPUSIM_BASE)
 GPUSIM_LINK = $(GPUSIM_CC) -shared -Wl,-soname,$(@F),-z,defs,-Bsymbolic $^ -lm -ldl -pthread -o $@
 
 $(GPUSIM)/flags: export TEXT = $(GPUSIM_CC) $(GPUSIM_CFLAGS) $(GPUSIM_EXEC) $(GPUSIM_REST)
@@ -60,6 +63,18 @@ gpusim: $(GPUSIM)/libcublas.so.13
 $(GPUSIM)/libcublas.so.13: $(GPUSIM)/obj/portable/tools/gpusim/cublas.o $(GPUSIM)/libcuda.so.1
 	$(call announce,LD)
 	$(GPUSIM_LINK)
+
+# NCCL is no part of the toolkit.
+ifeq ($(wildcard $(addsuffix nccl.h,$(CUDA_INCLUDE) /usr/include/)),)
+GPUSIM_LEFT_OUT := $(GPUSIM_NCCL)
+else
+# It is never unloaded, since its threads and the driver's queues point into it.
+gpusim: $(GPUSIM)/libnccl.so.2
+$(GPUSIM)/libnccl.so.2: $(patsubst %.c,$(GPUSIM)/obj/portable/%.o,$(GPUSIM_NCCL) $(GPUSIM_BASE)) \
+		$(GPUSIM)/libcuda.so.1
+	$(call announce,LD)
+	$(GPUSIM_LINK) -Wl,-z,nodelete
+endif
 
 -include $(shell find $(GPUSIM)/obj -name '*.d' 2>/dev/null)
 

@@ -49,16 +49,17 @@ class Gpu:
         self._log = log
         self._context = None
 
-    def start(self) -> "Gpu":
+    def start(self, device: int = 0) -> "Gpu":
         self.cuInit(0)
-        self._context = self.make("cuDevicePrimaryCtxRetain", 0)
+        self._device = device
+        self._context = self.make("cuDevicePrimaryCtxRetain", device)
         self.cuCtxSetCurrent(self._context)
         self.stream = self.make("cuStreamCreate", NON_BLOCKING)
         return self
 
     def close(self) -> None:
         if self._context:
-            self.cuDevicePrimaryCtxRelease(0)
+            self.cuDevicePrimaryCtxRelease(self._device)
         _ctypes.dlclose(self._library._handle)
 
     def __getattr__(self, name: str):

@@ -156,6 +156,24 @@ def test_a_kernel_cannot_reach_another_device(load, probes, capfd):
     assert "read of the memory of device 1" in capfd.readouterr().err
 
 
+def test_the_host_cannot_use_memory_through_another_device(load, capfd):
+    gpu = load(GPUSIM_DEVICES="2").start()
+    theirs, host = gpu.make("cuMemAlloc", 4), np.zeros(1, np.int32)
+    gpu.cuCtxSetCurrent(gpu.make("cuDevicePrimaryCtxRetain", 1))
+    mine = gpu.put(host)
+
+    for name, *arguments in [
+        ("cuMemcpyHtoD", theirs, host, 4),
+        ("cuMemcpyDtoH", host, theirs, 4),
+        ("cuMemcpyDtoD", mine, theirs, 4),
+        ("cuMemsetD8Async", theirs, 0, 4, None),
+        ("cuMemFree", theirs),
+    ]:
+        with pytest.raises(DriverError, match="INVALID_VALUE"):
+            getattr(gpu, name)(*arguments)
+        assert f"{name}: the memory of device 0, but this is device 1" in capfd.readouterr().err
+
+
 def test_a_copy_past_the_end_and_a_second_free_are_refused(gpu, capfd):
     memory = gpu.make("cuMemAlloc", 16)
 
@@ -501,3 +519,18 @@ def test_gemm_checks_its_types_sizes_and_bounds(gpu, gemm, capfd):
     with pytest.raises(DriverError, match="ILLEGAL_ADDRESS"):
         gpu.wait()
     assert "cublasGemmEx: matrix B: 64 bytes at offset 0 of an" in capfd.readouterr().err
+
+
+@pytest.fixture
+def two_devices(monkeypatch):
+    monkeypatch.setenv("GPUSIM_DEVICES", "2")
+
+
+def test_gemm_refuses_the_memory_of_another_device(two_devices, gpu, gemm, capfd):
+    mine, first = put_columns(gpu, np.ones((4, 4)), np.float16), gpu.make("cuCtxGetCurrent")
+    gpu.cuCtxSetCurrent(gpu.make("cuDevicePrimaryCtxRetain", 1))
+    theirs = put_columns(gpu, np.ones((4, 4)), np.float16)
+    gpu.cuCtxSetCurrent(first)
+
+    assert gemm((0, 0), (4, 4, 4), 1, mine, theirs, 0, mine) != 0
+    assert "matrix B is in the memory of device 1" in capfd.readouterr().err

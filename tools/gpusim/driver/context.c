@@ -4,6 +4,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <time.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool is_initialised;
@@ -71,6 +72,21 @@ CUresult call_begin(const char *function, enum needs needs) {
 void call_end(const CUresult *unused) {
     (void)unused;
     pthread_mutex_unlock(&lock);
+}
+
+void call_pause(void) {
+    char name[sizeof running_call];
+    memcpy(name, running_call, sizeof name);
+    pthread_mutex_unlock(&lock);
+    nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
+    pthread_mutex_lock(&lock);
+    memcpy(running_call, name, sizeof name);
+}
+
+CUresult gpusim_complain(const char *message) {
+    DRIVER_CALL(NEEDS_NOTHING);
+    report("refusal", message);
+    return CUDA_SUCCESS;
 }
 
 void *object_create(enum kind kind, size_t n_bytes, void (*release)(struct object *)) {

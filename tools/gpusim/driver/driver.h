@@ -4,7 +4,7 @@
  * makes its context fail every later call. Handles are never freed, only marked, so that the use of
  * a destroyed one can be refused.
  *
- * Threads: any. Each call holds one lock throughout. */
+ * Threads: any. Each call holds one lock, except while it waits for another process. */
 #ifndef TOOLS_GPUSIM_DRIVER_DRIVER_H
 #define TOOLS_GPUSIM_DRIVER_DRIVER_H
 
@@ -18,7 +18,7 @@ enum { MAX_DEVICES = 16, MAX_CAPTURE_STREAMS = 8 };
 /* ---- settings.c ---- */
 
 struct settings {
-    int n_devices, n_sms, major, minor, driver_version;
+    int n_devices, n_sms, major, minor, driver_version, peer_timeout_ms;
     size_t memory_bytes;
     char failing_function[64];
     long failing_call; /* counts from 1 */
@@ -55,6 +55,9 @@ struct CUctx_st {
     struct object *objects; /* those that are not destroyed */
     CUstream streams;       /* the same of its streams */
     CUstream default_stream;
+    uint64_t n_exchanges;
+    CUstream exchange_stream; /* the last exchange is done once this is at `exchange_position` */
+    uint64_t exchange_position;
 };
 
 /* Each includes the ones before. */
@@ -67,6 +70,9 @@ void call_end(const CUresult *unused);
 #define DRIVER_CALL(needs)                                                                         \
     __attribute__((cleanup(call_end))) const CUresult entered = call_begin(__func__, needs);       \
     if (entered) return entered
+
+/* Lets go of the lock for a moment. */
+void call_pause(void);
 
 /* The running call's name, without its version, and its thread's context. */
 const char *call_name(void);
@@ -91,9 +97,24 @@ CUresult object_check(const void *handle, enum kind kind);
 /* The most shared memory that a block can opt in to. */
 int device_shared_bytes(void);
 
+/* ---- memory.c ---- */
+
+/* heap_check, which also refuses another device's memory. */
+struct allocation *memory_check(CUcontext context, uint64_t address, size_t n_bytes,
+                                struct pawl_error *err);
+
 /* ---- work.c ---- */
 
-enum work_kind { WORK_LAUNCH, WORK_COPY, WORK_FILL, WORK_GEMM, WORK_RECORD, WORK_WAIT, WORK_GRAPH };
+enum work_kind {
+    WORK_LAUNCH,
+    WORK_COPY,
+    WORK_FILL,
+    WORK_GEMM,
+    WORK_EXCHANGE,
+    WORK_RECORD,
+    WORK_WAIT,
+    WORK_GRAPH
+};
 
 /* One end of a copy: device or pinned memory, or else `pageable`, or else the work's own data. */
 struct copy_end {
@@ -123,6 +144,7 @@ struct work {
             uint64_t position;
         };
         size_t n_nodes;
+        uint64_t exchange_number; /* the exchange itself is `data` */
     };
     size_t n_data;
     _Alignas(16) char data[];
@@ -135,7 +157,14 @@ struct work_list {
 /* Appends a copy of `w` that has w->n_data bytes from `data`. */
 CUresult work_append(struct work_list *list, const struct work *w, const void *data);
 void work_clear(struct work_list *list);
-void work_run(CUcontext context, struct work *w);
+
+/* False if it waits for another process, and must be run again. */
+bool work_run(CUcontext context, struct work *w);
+
+/* ---- exchange.c ---- */
+
+/* As work_run. For the check on early starts, it counts as the launch with that number. */
+bool exchange_run(CUcontext context, struct work *w, uint32_t launch_number);
 
 /* ---- stream.c ---- */
 
@@ -170,6 +199,9 @@ CUresult stream_resolve(CUstream *stream);
 
 /* Queues or captures work, as for work_append. */
 CUresult stream_submit(CUstream stream, const struct work *w, const void *data);
+
+/* Runs queued work up to `position`. False if it stops short, to wait for another process. */
+bool stream_advance(CUstream stream, uint64_t position);
 
 /* Each runs queued work, and returns the context's failure. */
 CUresult stream_run_until(CUstream stream, uint64_t position);

@@ -2,6 +2,21 @@
 #include "base/util.h"
 #include "tools/gpusim/driver/driver.h"
 
+struct allocation *memory_check(CUcontext context, uint64_t address, size_t n_bytes,
+                                struct pawl_error *err) {
+    struct allocation *a = heap_check(address, n_bytes, err);
+    if (!a || a->is_pinned || a->device == context->device) return a;
+    error_set(err, PAWL_BAD_INPUT, "the memory of device %d, but this is device %d", a->device,
+              context->device);
+    return NULL;
+}
+
+static CUresult check_range(uint64_t address, size_t n_bytes) {
+    struct pawl_error err;
+    if (memory_check(call_context(), address, n_bytes, &err)) return CUDA_SUCCESS;
+    return call_refuse(CUDA_ERROR_INVALID_VALUE, "%s", err.message);
+}
+
 static size_t free_bytes(void) {
     const size_t total = settings_get()->memory_bytes;
     return total - min_size(total, heap_bytes_in_use(call_context()->device));
@@ -42,7 +57,9 @@ static CUresult free_memory(uint64_t address, bool is_pinned) {
     struct allocation *a = heap_find(address);
     if (!a || !a->data || a->address != address || a->is_pinned != is_pinned)
         return call_refuse(CUDA_ERROR_INVALID_VALUE, "that is not the start of a live allocation");
-    const CUresult result = stream_run_all(call_context());
+    CUresult result = check_range(address, 1);
+    if (result) return result;
+    result = stream_run_all(call_context());
     heap_free(a);
     return result;
 }
@@ -55,12 +72,6 @@ CUresult cuMemFree(CUdeviceptr dptr) {
 CUresult cuMemFreeHost(void *p) {
     DRIVER_CALL(NEEDS_NO_CAPTURE);
     return free_memory((uintptr_t)p, true);
-}
-
-static CUresult check_range(uint64_t address, size_t n_bytes) {
-    struct pawl_error err;
-    if (heap_check(address, n_bytes, &err)) return CUDA_SUCCESS;
-    return call_refuse(CUDA_ERROR_INVALID_VALUE, "%s", err.message);
 }
 
 static CUresult find_host_end(struct copy_end *end, const void *host, size_t n_bytes) {

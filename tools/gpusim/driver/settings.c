@@ -84,6 +84,7 @@ const struct settings *settings_get(void) {
     settings.n_sms = (int)read_number("GPUSIM_SMS", 132, 1, 1024);
     settings.memory_bytes = read_number("GPUSIM_MEMORY", 80L << 30, 1, HEAP_MAX_BYTES);
     settings.driver_version = (int)read_number("GPUSIM_DRIVER_VERSION", CUDA_VERSION, 1, INT_MAX);
+    settings.peer_timeout_ms = (int)read_number("GPUSIM_PEER_TIMEOUT_MS", 120000, 1, INT_MAX);
     read_capability("GPUSIM_CAPABILITY");
     read_failure("GPUSIM_FAIL");
     open_log("GPUSIM_LOG");

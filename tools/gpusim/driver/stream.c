@@ -32,17 +32,22 @@ CUresult stream_resolve(CUstream *stream) {
     return *stream ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-CUresult stream_run_until(CUstream stream, uint64_t position) {
+bool stream_advance(CUstream stream, uint64_t position) {
     CUcontext context = stream->object.context;
     while (stream->n_done < position && stream->queue.first) {
         struct work *w = stream->queue.first;
-        if (!context->failure) work_run(context, w);
+        if (!context->failure && !work_run(context, w)) return false;
         stream->queue.first = w->next;
         stream->n_done++;
         stream->n_staged_bytes -= w->n_data;
         mem_free(w);
     }
-    return context->failure;
+    return true;
+}
+
+CUresult stream_run_until(CUstream stream, uint64_t position) {
+    while (!stream_advance(stream, position)) call_pause();
+    return stream->object.context->failure;
 }
 
 CUresult stream_run_all(CUcontext context) {
@@ -79,12 +84,25 @@ static CUresult add_implicit_waits(CUstream stream) {
     return result;
 }
 
+static CUresult enqueue_exchange(CUstream stream, const struct work *w, const void *data) {
+    CUcontext c = stream->object.context;
+    CUresult result = CUDA_SUCCESS;
+    if (c->exchange_stream) result = enqueue_wait(stream, c->exchange_stream, c->exchange_position);
+    if (!result) result = enqueue(stream, w, data);
+    if (result) return result;
+    stream->queue.last->exchange_number = ++c->n_exchanges;
+    c->exchange_stream = stream;
+    c->exchange_position = stream->n_queued;
+    return CUDA_SUCCESS;
+}
+
 CUresult stream_submit(CUstream stream, const struct work *w, const void *data) {
     if (stream->capture) return capture_add(stream, w, data);
     CUresult result = add_implicit_waits(stream);
     if (!result && stream->n_staged_bytes > MAX_STAGED_BYTES)
         result = stream_run_until(stream, stream->n_queued);
-    return result ? result : enqueue(stream, w, data);
+    if (result) return result;
+    return w->kind == WORK_EXCHANGE ? enqueue_exchange(stream, w, data) : enqueue(stream, w, data);
 }
 
 CUresult cuStreamCreate(CUstream *phStream, unsigned Flags) {

@@ -75,7 +75,7 @@ static void fail_in(CUcontext context, const char *what, struct pawl_error *err)
                  err->message);
 }
 
-void work_run(CUcontext context, struct work *w) {
+bool work_run(CUcontext context, struct work *w) {
     struct pawl_error err;
     if (w->kind != WORK_LAUNCH) first_unfinished = n_launches + 1;
     switch (w->kind) {
@@ -90,15 +90,27 @@ void work_run(CUcontext context, struct work *w) {
         else
             fail_in(context, "cublasGemmEx", &err);
         break;
+    case WORK_EXCHANGE:
+        if (!exchange_run(context, w, n_launches + 1)) return false;
+        n_launches++;
+        break;
     case WORK_RECORD: w->event->time_ms = clock_ms(); break;
-    case WORK_WAIT: stream_run_until(w->stream, w->position); break;
+    case WORK_WAIT: return stream_advance(w->stream, w->position);
     case WORK_GRAPH: log_event("graph_launch", "\"nodes\": %zu", w->n_nodes); break;
     }
+    return true;
 }
 
 CUresult gpusim_gemm(CUstream stream, const struct gemm *gemm) {
     DRIVER_CALL(NEEDS_CONTEXT);
     const CUresult result = stream_resolve(&stream);
     if (result) return result;
+    const uint64_t addresses[] = {gemm->a.address, gemm->b.address, gemm->c.address};
+    for (int i = 0; i < 3; i++) {
+        const struct allocation *a = heap_find(addresses[i]);
+        if (a && !a->is_pinned && a->device != call_context()->device)
+            return call_refuse(CUDA_ERROR_INVALID_VALUE, "matrix %c is in the memory of device %d",
+                               'A' + i, a->device);
+    }
     return stream_submit(stream, &(struct work){.kind = WORK_GEMM, .gemm = *gemm}, NULL);
 }
