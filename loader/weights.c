@@ -163,11 +163,6 @@ bool weights_stack(struct weights_matrix *out, const struct checkpoint *c, const
     return scales_find(&out->scales, c, t, n_cols, err);
 }
 
-bool weights_matrix(struct weights_matrix *out, const struct checkpoint *c, const char *name,
-                    int n_rows, int n_cols, enum weights_quant quant, struct pawl_error *err) {
-    return weights_stack(out, c, name, 1, n_rows, n_cols, quant, err);
-}
-
 static void read_slice(const struct weight_source *source, int row, const struct weight_row *out) {
     const struct weights_slice *s = (const struct weights_slice *)source;
     s->whole->read(s->whole, s->first_row + row, out);
@@ -193,7 +188,7 @@ bool weights_floats(float *out, const struct checkpoint *c, const char *name, in
         return true;
     }
     struct weights_matrix m;
-    if (!weights_matrix(&m, c, name, n_rows, n_cols, QUANT_AS_STORED, err)) return false;
+    if (!weights_stack(&m, c, name, 1, n_rows, n_cols, QUANT_AS_STORED, err)) return false;
     void *memory = mem_alloc(weight_row_bytes(n_cols), err);
     if (!memory) return false;
     const struct weight_row row = weight_row_at(memory, n_cols);

@@ -30,7 +30,7 @@ struct weights_matrix {
 
     /* If not 0, the file interleaves the two halves of each head of this many rows, as GGUF does
      * for llama's q and k. Reading undoes it: row i + b * head / 2 is stored as row 2 * i + b.
-     * weights_matrix leaves it 0. */
+     * weights_stack leaves it 0. */
     int interleaved_head_rows;
 };
 
@@ -42,11 +42,8 @@ const struct checkpoint_tensor *weights_find(const struct checkpoint *c, const c
  * which are read with that weight, or of activations or a KV cache, which pawl has no use for. */
 bool weights_is_companion(const char *name);
 
-/* Finds and checks a matrix, and reads none of its data. */
-bool weights_matrix(struct weights_matrix *out, const struct checkpoint *c, const char *name,
-                    int n_rows, int n_cols, enum weights_quant quant, struct pawl_error *err);
-
-/* The same for a tensor [n_matrices, n_rows, n_cols], seen as [n_matrices * n_rows, n_cols]. */
+/* Finds and checks a tensor [n_matrices, n_rows, n_cols], seen as [n_matrices * n_rows, n_cols],
+ * and reads none of its data. A plain matrix is a stack of one. */
 bool weights_stack(struct weights_matrix *out, const struct checkpoint *c, const char *name,
                    int n_matrices, int n_rows, int n_cols, enum weights_quant quant,
                    struct pawl_error *err);

@@ -168,17 +168,6 @@ static void note_use(struct builder *b, struct name name, int n_rows, int n_cols
     b->n_parameters += (uint64_t)n_rows * (uint64_t)n_cols;
 }
 
-struct weights_matrix *builder_rows(struct builder *b, struct name name, int n_rows, int n_cols) {
-    char full[NAME_BYTES];
-    struct weights_matrix *m = builder_array(b, 1, sizeof *m);
-    if (!m) return NULL;
-    if (!weights_matrix(m, b->checkpoint, full_name(b, name, full), n_rows, n_cols, b->quant,
-                        b->err))
-        return checked(b, NULL);
-    note_use(b, name, n_rows, n_cols);
-    return m;
-}
-
 struct weights_matrix *builder_stack(struct builder *b, struct name name, int n_matrices,
                                      int n_rows, int n_cols) {
     char full[NAME_BYTES];
@@ -189,6 +178,10 @@ struct weights_matrix *builder_stack(struct builder *b, struct name name, int n_
         return checked(b, NULL);
     note_use(b, name, n_matrices * n_rows, n_cols);
     return m;
+}
+
+struct weights_matrix *builder_rows(struct builder *b, struct name name, int n_rows, int n_cols) {
+    return builder_stack(b, name, 1, n_rows, n_cols);
 }
 
 struct matrix *builder_sources(struct builder *b, const struct weight_source *const parts[],
