@@ -14,22 +14,23 @@ static const struct family {
     const char *name, *hf, *gguf;
     family_fn *build;
     bool has_experts;
+    double usual_eps;
 } families[] = {
     /* name              model_type          GGUF architecture */
-    {"llama",            "llama",            "llama",          family_llama,       false},
-    {"llama",            "mistral",          NULL,             family_mistral,     false},
-    {"qwen2",            "qwen2",            "qwen2",          family_qwen2,       false},
-    {"qwen3",            "qwen3",            "qwen3",          family_qwen3,       false},
-    {"qwen3_5",          "qwen3_5",          "qwen35",         family_qwen3_5,     false},
-    {"qwen3_5",          "qwen3_5_text",     NULL,             family_qwen3_5,     false},
-    {"qwen3_moe",        "qwen3_moe",        "qwen3moe",       family_qwen3_moe,   true},
-    {"qwen3_5_moe",      "qwen3_5_moe",      "qwen35moe",      family_qwen3_5_moe, true},
-    {"qwen3_5_moe",      "qwen3_5_moe_text", NULL,             family_qwen3_5_moe, true},
-    {"granitemoehybrid", "granitemoehybrid", "granitehybrid",  family_granite,     true},
-    {"granitemoehybrid", NULL,               "granite",        family_granite,     false},
-    {"nemotron_h",       "nemotron_h",       "nemotron_h",     family_nemotron_h,  true},
-    {"nemotron_h",       NULL,               "nemotron_h_moe", family_nemotron_h,  true},
-    {"lfm2",             "lfm2",             "lfm2",           family_lfm2,        false},
+    {"llama",            "llama",            "llama",          family_llama,       false, 1e-6},
+    {"llama",            "mistral",          NULL,             family_mistral,     false, 1e-6},
+    {"qwen2",            "qwen2",            "qwen2",          family_qwen2,       false, 1e-6},
+    {"qwen3",            "qwen3",            "qwen3",          family_qwen3,       false, 1e-6},
+    {"qwen3_5",          "qwen3_5",          "qwen35",         family_qwen3_5,     false, 1e-6},
+    {"qwen3_5",          "qwen3_5_text",     NULL,             family_qwen3_5,     false, 1e-6},
+    {"qwen3_moe",        "qwen3_moe",        "qwen3moe",       family_qwen3_moe,   true,  1e-6},
+    {"qwen3_5_moe",      "qwen3_5_moe",      "qwen35moe",      family_qwen3_5_moe, true,  1e-6},
+    {"qwen3_5_moe",      "qwen3_5_moe_text", NULL,             family_qwen3_5_moe, true,  1e-6},
+    {"granitemoehybrid", "granitemoehybrid", "granitehybrid",  family_granite,     true,  1e-6},
+    {"granitemoehybrid", NULL,               "granite",        family_granite,     false, 1e-6},
+    {"nemotron_h",       "nemotron_h",       "nemotron_h",     family_nemotron_h,  true,  1e-5},
+    {"nemotron_h",       NULL,               "nemotron_h_moe", family_nemotron_h,  true,  1e-5},
+    {"lfm2",             "lfm2",             "lfm2",           family_lfm2,        false, 1e-5},
 };
 /* clang-format on */
 
@@ -48,8 +49,7 @@ static const struct family *find_family(struct builder *b) {
 
 /* It goes by three names. */
 static float read_eps(struct builder *b, const struct family *f) {
-    double eps = f->build == family_nemotron_h || f->build == family_lfm2 ? 1e-5 : 1e-6;
-    eps = builder_number(b, NAME("norm_eps", NULL), eps, 1e-30, 1);
+    double eps = builder_number(b, NAME("norm_eps", NULL), f->usual_eps, 1e-30, 1);
     eps = builder_number(b, NAME("layer_norm_epsilon", "attention.layer_norm_epsilon"), eps, 1e-30,
                          1);
     return (float)builder_number(b, NAME("rms_norm_eps", "attention.layer_norm_rms_epsilon"), eps,
