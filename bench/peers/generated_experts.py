@@ -11,15 +11,7 @@ import gguf
 import numpy as np
 
 from bench.peers import generated_qwen
-from bench.peers.generated_qwen import (
-    ATTENTION_INTERVAL,
-    CONV_TAPS,
-    GDN_HEAD_SIZE,
-    HEAD_SIZE,
-    N_KV_HEADS,
-    Shapes,
-    random_values,
-)
+from bench.peers.generated_qwen import GDN_HEAD_SIZE, Shapes, mixer_shapes, random_values
 from bench.peers.widened_qwen import padded_tokenizer
 from tools.gguf_edit import GgufFile, Stored
 from tools.gguf_writer import Metadata, write_gguf
@@ -28,7 +20,6 @@ WIDTH, N_LAYERS, VOCAB_SIZE, N_HEADS = 2048, 4, 24832, 16
 N_EXPERTS, N_FEW_EXPERTS, N_CHOSEN, EXPERT_WIDTH = 256, 16, 8, 512
 N_KEY_HEADS, N_VALUE_HEADS = 16, 32
 GDN_WIDTH = N_VALUE_HEADS * GDN_HEAD_SIZE
-N_CHANNELS = GDN_WIDTH + 2 * N_KEY_HEADS * GDN_HEAD_SIZE
 BLOCK_VALUES = 256  # a whole number of blocks in every type
 
 MODEL: Metadata = {
@@ -45,25 +36,6 @@ MODEL: Metadata = {
     "expert_shared_feed_forward_length": EXPERT_WIDTH,
 }
 
-ATTENTION: Shapes = {
-    "attn_q.weight": (2 * N_HEADS * HEAD_SIZE, WIDTH),
-    "attn_k.weight": (N_KV_HEADS * HEAD_SIZE, WIDTH),
-    "attn_v.weight": (N_KV_HEADS * HEAD_SIZE, WIDTH),
-    "attn_q_norm.weight": (HEAD_SIZE,),
-    "attn_k_norm.weight": (HEAD_SIZE,),
-    "attn_output.weight": (WIDTH, N_HEADS * HEAD_SIZE),
-}
-GATED_DELTANET: Shapes = {
-    "attn_qkv.weight": (N_CHANNELS, WIDTH),
-    "attn_gate.weight": (GDN_WIDTH, WIDTH),
-    "ssm_alpha.weight": (N_VALUE_HEADS, WIDTH),
-    "ssm_beta.weight": (N_VALUE_HEADS, WIDTH),
-    "ssm_conv1d.weight": (N_CHANNELS, CONV_TAPS),
-    "ssm_a": (N_VALUE_HEADS,),
-    "ssm_dt.bias": (N_VALUE_HEADS,),
-    "ssm_norm.weight": (GDN_HEAD_SIZE,),
-    "ssm_out.weight": (WIDTH, GDN_WIDTH),
-}
 EVERY_LAYER: Shapes = {
     "attn_norm.weight": (WIDTH,),
     "post_attention_norm.weight": (WIDTH,),
@@ -85,7 +57,7 @@ def write_with_few_experts(path: Path) -> None:
         "output.weight": (VOCAB_SIZE, WIDTH),
     }
     for layer in range(N_LAYERS):
-        mixer = GATED_DELTANET if (layer + 1) % ATTENTION_INTERVAL else ATTENTION
+        mixer = mixer_shapes(layer, WIDTH, N_HEADS, N_KEY_HEADS, N_VALUE_HEADS)
         shapes |= {f"blk.{layer}.{name}": shape for name, shape in (mixer | EVERY_LAYER).items()}
     random = np.random.default_rng(0)
     tensors = ((name, random_values(random, name, shape, WIDTH)) for name, shape in shapes.items())

@@ -37,25 +37,39 @@ MODEL: Metadata = {
 
 Shapes = dict[str, tuple[int, ...]]
 
-ATTENTION: Shapes = {
-    "attn_q.weight": (2 * N_HEADS * HEAD_SIZE, WIDTH),
-    "attn_k.weight": (N_KV_HEADS * HEAD_SIZE, WIDTH),
-    "attn_v.weight": (N_KV_HEADS * HEAD_SIZE, WIDTH),
-    "attn_q_norm.weight": (HEAD_SIZE,),
-    "attn_k_norm.weight": (HEAD_SIZE,),
-    "attn_output.weight": (WIDTH, N_HEADS * HEAD_SIZE),
-}
-GATED_DELTANET: Shapes = {
-    "attn_qkv.weight": (3 * GDN_WIDTH, WIDTH),
-    "attn_gate.weight": (GDN_WIDTH, WIDTH),
-    "ssm_alpha.weight": (N_GDN_HEADS, WIDTH),
-    "ssm_beta.weight": (N_GDN_HEADS, WIDTH),
-    "ssm_conv1d.weight": (3 * GDN_WIDTH, CONV_TAPS),
-    "ssm_a": (N_GDN_HEADS,),
-    "ssm_dt.bias": (N_GDN_HEADS,),
-    "ssm_norm.weight": (GDN_HEAD_SIZE,),
-    "ssm_out.weight": (WIDTH, GDN_WIDTH),
-}
+
+def attention_shapes(width: int, n_heads: int) -> Shapes:
+    return {
+        "attn_q.weight": (2 * n_heads * HEAD_SIZE, width),
+        "attn_k.weight": (N_KV_HEADS * HEAD_SIZE, width),
+        "attn_v.weight": (N_KV_HEADS * HEAD_SIZE, width),
+        "attn_q_norm.weight": (HEAD_SIZE,),
+        "attn_k_norm.weight": (HEAD_SIZE,),
+        "attn_output.weight": (width, n_heads * HEAD_SIZE),
+    }
+
+
+def mixer_shapes(
+    layer: int, width: int, n_heads: int, n_key_heads: int, n_value_heads: int
+) -> Shapes:
+    """Of that layer's attention or Gated DeltaNet, in a model of these sizes."""
+    if (layer + 1) % ATTENTION_INTERVAL == 0:
+        return attention_shapes(width, n_heads)
+    n_values = n_value_heads * GDN_HEAD_SIZE
+    n_channels = n_values + 2 * n_key_heads * GDN_HEAD_SIZE
+    return {
+        "attn_qkv.weight": (n_channels, width),
+        "attn_gate.weight": (n_values, width),
+        "ssm_alpha.weight": (n_value_heads, width),
+        "ssm_beta.weight": (n_value_heads, width),
+        "ssm_conv1d.weight": (n_channels, CONV_TAPS),
+        "ssm_a": (n_value_heads,),
+        "ssm_dt.bias": (n_value_heads,),
+        "ssm_norm.weight": (GDN_HEAD_SIZE,),
+        "ssm_out.weight": (width, n_values),
+    }
+
+
 EVERY_LAYER: Shapes = {
     "attn_norm.weight": (WIDTH,),
     "post_attention_norm.weight": (WIDTH,),
@@ -82,7 +96,7 @@ def _tokenizer() -> Metadata:
 def shapes() -> Shapes:
     result: Shapes = {"token_embd.weight": (VOCAB_SIZE, WIDTH), "output_norm.weight": (WIDTH,)}
     for layer in range(N_LAYERS):
-        mixer = GATED_DELTANET if (layer + 1) % ATTENTION_INTERVAL else ATTENTION
+        mixer = mixer_shapes(layer, WIDTH, N_HEADS, N_GDN_HEADS, N_GDN_HEADS)
         result |= {f"blk.{layer}.{name}": shape for name, shape in (mixer | EVERY_LAYER).items()}
     return result
 

@@ -18,7 +18,7 @@ from tools.gguf_writer import Metadata, Tensor, write_gguf
 FAINT = 1e-4  # the standard deviation of weights that must have no effect
 
 HEAD: large.Shapes = {
-    **large.ATTENTION,
+    **large.attention_shapes(large.WIDTH, large.N_HEADS),
     **large.EVERY_LAYER,
     "nextn.eh_proj.weight": (large.WIDTH, 2 * large.WIDTH),
     "nextn.enorm.weight": (large.WIDTH,),
