@@ -218,7 +218,7 @@ check: test-programs
 	PAWL_BUILD=$(BUILD) $(VENV)/bin/pytest -q -m 'not long' $(PYTEST_ARGS) && exit $$status
 
 setup-tests: setup
-	tools/setup.sh test
+	tools/setup.sh test mpi
 	$(MAKE) $(PYTHON_ENV)
 
 test: setup-tests

@@ -1,5 +1,6 @@
 #include "base/machine.h"
 
+#include "base/checksum.h"
 #include "base/file.h"
 #include "base/util.h"
 
@@ -92,6 +93,27 @@ struct machine_name machine_processor(void) {
     }
     buf_free(&text);
     return name;
+}
+
+struct machine_name machine_host(void) {
+    struct machine_name name = {"unnamed"};
+    gethostname(name.text, sizeof name.text - 1);
+    return name;
+}
+
+uint64_t machine_id(void) {
+    struct buf text = {0};
+    struct pawl_error err;
+    if (!file_read(&text, "/proc/sys/kernel/random/boot_id", &err))
+        buf_add_string(&text, machine_host().text);
+    const uint64_t id = checksum(0, buf_text(&text), strlen(buf_text(&text)));
+    buf_free(&text);
+    return id;
+}
+
+uint64_t machine_core_set(void) {
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? checksum(0, &cores, sizeof cores) : 0;
 }
 
 void machine_raise_descriptor_limit(void) {

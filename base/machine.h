@@ -3,6 +3,7 @@
 #define BASE_MACHINE_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* At least 1: the affinity mask, cut down to the cgroup's quota. */
 int machine_cores(void);
@@ -15,6 +16,13 @@ struct machine_name {
     char text[128];
 };
 struct machine_name machine_processor(void);
+
+/* What the machine calls itself on the network. */
+struct machine_name machine_host(void);
+
+/* The same for all processes under one running kernel; and for those with one affinity mask. */
+uint64_t machine_id(void);
+uint64_t machine_core_set(void);
 
 /* Allows as many open files as the system will. The usual 1,024 are too few for connections. */
 void machine_raise_descriptor_limit(void);

@@ -248,24 +248,14 @@ static bool run_repeats(struct bench_result *out, struct bench *b, struct pawl_e
     return profiler_check(b->profiler, err) && read_peak_resident(&out->peak_resident_bytes, err);
 }
 
-/* The embedding is only looked up, and the head is left out of all but a prompt's last row. */
-static void count_work(struct bench_result *out, const struct setup *s, int n_streams) {
-    for (const struct matrix *m = s->model->matrices; m; m = m->next) {
-        const bool is_head = m == s->model->head;
-        if (m == s->model->embedding && !is_head) continue;
-        const double n_flop = 2.0 * m->n_rows * m->n_cols * matrix_share_used(m);
-        if (!is_head) out->flop_per_token += (uint64_t)llround(n_flop);
-        out->weight_bytes_per_step +=
-            (uint64_t)llround((double)matrix_bytes(m) * matrix_share_read(m, n_streams));
-    }
-}
-
 bool bench_model(struct bench_result *out, struct pawl_engine *engine,
                  const struct bench_plan *plan, struct pawl_error *err) {
     assert(plan->streams >= 1 && plan->repeats <= BENCH_MAX_REPEATS);
     *out = (struct bench_result){0};
     if (!check_plan(plan, pawl_engine_info(engine), err)) return false;
-    count_work(out, &engine->setup, plan->streams);
+    const struct model_work *work = &engine->setup.model->work;
+    out->flop_per_token = (uint64_t)llround(work->n_flop);
+    out->weight_bytes_per_step = (uint64_t)llround(model_bytes_read(work, plan->streams));
     const int n_longest = max_int(plan->prompt_tokens, decode_prompt_tokens(plan));
     struct bench b = {
         .engine = engine,

@@ -137,11 +137,22 @@ static void copy_weights(struct backend *be, const struct segment *to, const str
     TIME(copy_weights, NULL, to, from, n_cols);
 }
 
+static void reduce(struct backend *be, struct tensor *y, struct tensor *part,
+                   struct reduction how) {
+    TIME(reduce, NULL, y, part, how);
+}
+
+static void receive(struct backend *be, struct tensor *y) { TIME(receive, NULL, y); }
+
+static void keep(struct backend *be, struct tensor *y, const struct tensor *x) {
+    TIME(keep, NULL, y, x);
+}
+
 static void submit(struct backend *be, forward_fn *forward, const void *model) {
     struct profiler *p = profiler_of(be);
     p->n_calls = 0;
     p->is_draft = model != p->setup->model;
-    if (p->into) p->into->n_steps += !p->is_draft;
+    if (p->into) p->into->n_steps += !p->is_draft && !be->batch->first_row;
     p->inner->submit(be, forward, model);
 }
 
@@ -215,6 +226,9 @@ struct profiler *profiler_create(struct setup *setup, struct pawl_error *err) {
     p->ops.mamba = mamba;
     p->ops.sample = sample;
     p->ops.copy_weights = copy_weights;
+    p->ops.reduce = reduce;
+    p->ops.receive = receive; /* the profile is rank 0's, which sends to no later stage */
+    p->ops.keep = keep;
     be->ops = &p->ops;
     be->options.replay = false;
     return p;

@@ -41,6 +41,7 @@ struct backend *backend_create(const struct backend_options *options, struct paw
     be->reason = reason;
     if (!be->options.n_threads) be->options.n_threads = machine_cores();
     if (!be->options.max_seqs) be->options.max_seqs = options->max_rows;
+    if (!be->options.n_shards) be->options.n_shards = 1;
     if (!be->has_own_memory) be->free_bytes = machine_free_bytes();
     return be;
 }
@@ -95,6 +96,7 @@ struct routing *backend_routing(struct backend *be, struct routing shape, struct
     struct routing *r = arena_array(&be->declared, 1, sizeof *r, err);
     if (!r) return NULL;
     *r = shape;
+    if (!r->held.n) r->held = (struct stretch){0, r->n_experts};
     r->next = be->routings;
     return be->routings = r;
 }
@@ -121,6 +123,18 @@ void backend_retract(struct backend *be, const struct backend *before) {
     be->routings = before->routings;
     be->attention = before->attention;
     be->delta_net = before->delta_net;
+}
+
+void backend_forget_matrix(struct backend *be, const struct matrix *m) {
+    struct matrix **at = &be->matrices;
+    while (*at && *at != m) at = &(*at)->next;
+    if (*at) *at = (*at)->next;
+}
+
+void backend_forget_vector(struct backend *be, const struct vector *v) {
+    struct vector **at = &be->vectors;
+    while (*at && *at != v) at = &(*at)->next;
+    if (*at) *at = (*at)->next;
 }
 
 int backend_most_outputs(const struct backend *be) {

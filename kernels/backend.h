@@ -9,6 +9,10 @@
  * Every op keeps one rule: the bits of a row's result depend on the shapes and on the row's own
  * sequence and position, never on the other rows, the chunking or the number of threads.
  *
+ * Several back ends, in a process each, can run one model as its ranks. Neighbouring ranks form a
+ * stage, and are its shards: they share out the weights of its layers. The stage of rank 0 has the
+ * last layers, and rank 0 alone picks tokens.
+ *
  * Threads: one at a time. */
 #ifndef KERNELS_BACKEND_H
 #define KERNELS_BACKEND_H
@@ -17,6 +21,7 @@
 #include "kernels/batch.h"
 #include "kernels/kv_type.h"
 #include "kernels/layout.h"
+#include "kernels/link.h"
 #include "kernels/parameters.h"
 #include "kernels/variants.h"
 
@@ -50,7 +55,10 @@ struct vector {
     struct vector *next;
 };
 
-/* Weights [n_rows, n_cols]: one matrix, or several stacked so that they share one pass. */
+/* Weights [n_rows, n_cols]: one matrix, or several stacked so that they share one pass.
+ *
+ * Shards share out the rows of an embedding or an output head. Those keep their numbers, so each
+ * shard's segments have gaps between them. */
 struct matrix {
     int n_rows, n_cols, n_segments;
     struct segment {
@@ -58,6 +66,7 @@ struct matrix {
         struct layout layout;
         int first_row, n_rows;
         void *data;
+        int n_before, n_whole_rows; /* if it is a share: the rows before it, and of all shares */
     } segments[BACKEND_MAX_SEGMENTS];
     struct choices choices; /* may change between steps that do not replay */
     int n_experts, n_used;  /* if not 0: each segment is a stack of experts, and a row uses some */
@@ -72,6 +81,14 @@ struct matrix_name {
 
 struct matrix_name matrix_name(const struct matrix *m);
 bool matrix_same_shape(const struct matrix *a, const struct matrix *b); /* and layouts */
+
+static inline bool matrix_is_shared(const struct matrix *m) { return m->segments[0].n_whole_rows; }
+
+/* The rows of a shared matrix that are a shard's share of this segment. */
+static inline struct stretch segment_outputs(const struct segment *s, int shard, int n_shards) {
+    const struct stretch share = stretch_share(s->n_whole_rows, shard, n_shards);
+    return (struct stretch){s->first_row - s->n_before + share.first, share.n};
+}
 
 /* At the layouts' own sizes. */
 size_t matrix_bytes(const struct matrix *m);
@@ -94,6 +111,9 @@ struct backend_options {
     bool replay;       /* a forward function may be recorded once: it always calls the same ops
                         * for one model, and never write or read */
     bool fast_prefill; /* long steps may break the rule above */
+
+    int rank, n_shards; /* 0 shards count as 1 */
+    struct link *link;  /* borrowed, and of the device's kind; NULL for one rank, or if none runs */
 };
 
 struct backend_memory {
@@ -145,7 +165,8 @@ struct backend_ops {
     /* Between steps: block to[i] of the pool becomes a copy of block from[i]. */
     void (*copy_blocks)(struct backend *be, const int32_t *to, const int32_t *from, int n_blocks);
 
-    /* y = the table's row for each token. The table has one segment. */
+    /* y = the table's row for each token, in y's first columns. The table has one segment. A row
+     * whose token is in another shard's share is left as it is. */
     void (*embed)(struct backend *be, struct tensor *y, const struct matrix *table);
 
     /* y = gain * x / sqrt(mean(x^2) + eps) */
@@ -199,13 +220,26 @@ struct backend_ops {
     void (*mamba)(struct backend *be, struct tensor *y, const struct tensor *vbc,
                   const struct tensor *gates, const struct mamba *m);
 
-    /* Computes logits = head x for the sampled rows alone, and fills in the batch's results. */
+    /* Computes logits = head x for the sampled rows alone, and fills in the batch's results. The
+     * shares of a shared head's logits go to rank 0, and the other ranks have no results. */
     void (*sample)(struct backend *be, const struct tensor *x, const struct matrix *head);
 
     /* For each row of the step in turn: row `position` of `to` becomes row `token` of `from`. The
-     * two have the same layout and width. */
+     * two have the same layout and width. If they are shares, the numbers count the rows before
+     * them too, and a row that lies outside either is skipped. */
     void (*copy_weights)(struct backend *be, const struct segment *to, const struct segment *from,
                          int n_cols);
+
+    /* y += the `part` of each shard of the stage, one after the other in the order of their ranks,
+     * so that all get the same bits at any number of rows. `part` is left as zeros. */
+    void (*reduce)(struct backend *be, struct tensor *y, struct tensor *part, struct reduction how);
+
+    /* A plain tensor goes to the same shard of the next stage, which receives it. */
+    void (*send)(struct backend *be, const struct tensor *x);
+    void (*receive)(struct backend *be, struct tensor *y);
+
+    /* The rows of y from the batch's first_row on become those of x. Both are plain. */
+    void (*keep)(struct backend *be, struct tensor *y, const struct tensor *x);
 };
 
 /* The first member of each back end's own struct. */
@@ -219,12 +253,14 @@ struct backend {
     bool is_simulated;              /* by its own account, so its times mean nothing */
     size_t free_bytes;              /* that it could fill when it was created */
     int slice_samples;              /* that share a reading of the head, once loaded; 0 for all */
+    int rows_per_reading;           /* about so many take as long to multiply as weights to read */
 
     struct arena declared;
     struct tensor *tensors;
     struct vector *vectors;
     struct matrix *matrices;
     struct routing *routings;
+    struct tensor *part; /* the one tensor that `reduce` takes, if any; it starts as zeros */
     struct attention_bounds attention;
     struct delta_net_bounds delta_net;
     struct pool_shape pool;
@@ -232,6 +268,19 @@ struct backend {
     const struct batch *batch; /* from submit to wait */
     double sampling_ms;        /* the last step's time in picking tokens from logits */
 };
+
+static inline int backend_shard(const struct backend *be) {
+    return be->options.rank % be->options.n_shards;
+}
+
+/* The same shard in the stages that have the next layers, and the previous ones. */
+static inline int backend_next_rank(const struct backend *be) {
+    return be->options.rank - be->options.n_shards;
+}
+
+static inline int backend_previous_rank(const struct backend *be) {
+    return be->options.rank + be->options.n_shards;
+}
 
 /* The device that "auto" stands for on this machine, and why. */
 const char *backend_auto_device(const char **reason);
@@ -255,6 +304,10 @@ void backend_delta_net(struct backend *be, const struct delta_net *shape);
 
 /* Forgets what was declared since `before`, a copy of *be, was taken. */
 void backend_retract(struct backend *be, const struct backend *before);
+
+/* Each forgets one thing, and accepts NULL and what is forgotten already. */
+void backend_forget_matrix(struct backend *be, const struct matrix *m);
+void backend_forget_vector(struct backend *be, const struct vector *v);
 
 /* An output head is among the matrices, so no vocabulary is larger than this. */
 int backend_most_outputs(const struct backend *be);
@@ -286,5 +339,9 @@ bool backend_wait(struct backend *be, struct pawl_error *err);
 #define op_mamba(be, ...) (be)->ops->mamba(be, __VA_ARGS__)
 #define op_sample(be, ...) (be)->ops->sample(be, __VA_ARGS__)
 #define op_copy_weights(be, ...) (be)->ops->copy_weights(be, __VA_ARGS__)
+#define op_reduce(be, ...) (be)->ops->reduce(be, __VA_ARGS__)
+#define op_send(be, ...) (be)->ops->send(be, __VA_ARGS__)
+#define op_receive(be, ...) (be)->ops->receive(be, __VA_ARGS__)
+#define op_keep(be, ...) (be)->ops->keep(be, __VA_ARGS__)
 
 #endif

@@ -93,6 +93,8 @@ struct batch {
     const struct batch_edit *edits;
     const uint32_t *masks;
 
+    int first_row; /* in the whole step, of which a pipeline may run a part at a time */
+
     /* For a drafter's steps; otherwise zero. */
     const int32_t *sources; /* [n_rows]: the row of an earlier step that each row continues */
     int heads_per_kv;       /* of the attention ops, unless those of the first shape declared */

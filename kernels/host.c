@@ -29,6 +29,7 @@ struct backend_memory host_measure(struct backend *be) {
     struct host_backend *host = (struct host_backend *)be;
     host->weights.n_bytes = host->scratch.n_bytes = 0;
     host->place(host);
+    host->gathered = region_take(&host->scratch, host_gathered_bytes(be));
     return (struct backend_memory){host->weights.n_bytes, host->scratch.n_bytes};
 }
 
@@ -53,8 +54,7 @@ void host_unmap(struct backend *be) {
 void host_submit(struct backend *be, forward_fn *forward, const void *model) { forward(be, model); }
 
 bool host_wait(struct backend *be, struct pawl_error *err) {
-    (void)be, (void)err; /* the step ran within submit, and no op on the host can fail */
-    return true;
+    return link_status(be->options.link, err); /* the step ran within submit; no other op fails */
 }
 
 void host_write_pool(struct backend *be, size_t offset, const void *bytes, size_t n_bytes) {
@@ -112,7 +112,8 @@ void host_route(struct pick *picks, const float *scores, const struct experts *e
         for (int i = 0; i < r->n_experts && !e->sigmoid; i++) sum += expf(scores[i] - largest);
     }
     const float factor = is_number ? e->scale / (sum + 1e-20f) : NAN;
-    for (int i = 0; i < r->n_used; i++) picks[i].weight *= factor;
+    for (int i = 0; i < r->n_used; i++)
+        picks[i] = (struct pick){picks[i].expert - r->held.first, picks[i].weight * factor};
 }
 
 void host_edit_logits(float *logits, const struct batch *batch, const struct batch_sample *sample) {

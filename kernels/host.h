@@ -20,6 +20,8 @@ struct host_backend {
     struct backend be;
     struct region weights, scratch, pool;
     void (*place)(struct host_backend *host); /* takes all buffers from the first two regions */
+    size_t (*stride)(int width);              /* floats from row to row of a plain tensor */
+    char *gathered;                           /* the other shards' parts */
 };
 
 /* These fit struct backend_ops, or are the common part of its entry. */
@@ -31,6 +33,17 @@ bool host_wait(struct backend *be, struct pawl_error *err);
 void host_write_pool(struct backend *be, size_t offset, const void *bytes, size_t n_bytes);
 bool host_read_pool(struct backend *be, void *bytes, size_t offset, size_t n_bytes);
 void host_copy_block(struct backend *be, int32_t to, int32_t from);
+
+void host_reduce(struct backend *be, struct tensor *y, struct tensor *part, struct reduction how);
+void host_send(struct backend *be, const struct tensor *x);
+void host_receive(struct backend *be, struct tensor *y);
+void host_keep(struct backend *be, struct tensor *y, const struct tensor *x);
+
+size_t host_gathered_bytes(const struct backend *be);
+
+/* Completes a row of logits on the rank that picks from it, and returns whether that is this one.
+ */
+bool host_gather_logits(struct backend *be, float *logits, const struct matrix *head);
 
 /* Item `i` of the table of blocks that starts at table_at. */
 static inline float *host_piece(const struct host_backend *host, const struct pieces *p,
@@ -55,9 +68,13 @@ void host_rope_angles(float *angles, int position, const struct vector *frequenc
 
 /* One of a row's experts. */
 struct pick {
-    int32_t expert;
+    int32_t expert; /* among those that are held, once routed; see pick_is_held */
     float weight;
 };
+
+static inline bool pick_is_held(struct pick p, const struct routing *r) {
+    return is_below(p.expert, r->held.n);
+}
 
 /* One row's choice, best first. A NaN among the scores shows in the weights. */
 void host_route(struct pick *picks, const float *scores, const struct experts *e);

@@ -70,7 +70,13 @@ struct weight_source {
 
     /* Says that these rows will not be read again, so that their memory can go. May be NULL. */
     void (*done)(const struct weight_source *source, int first_row, int n_rows);
+
+    int n_whole_cols; /* if not 0, a row is cut from one so long, which `out` must have room for */
 };
+
+static inline int weight_source_room(const struct weight_source *s) {
+    return s->n_whole_cols ? s->n_whole_cols : s->n_cols;
+}
 
 static inline bool layout_is_integer(struct layout l) { return l.values >= VALUES_INT4; }
 static inline bool layout_is_coded(struct layout l) { return l.values >= VALUES_FP4; }

@@ -21,6 +21,7 @@ enum activation { ACTIVATION_NONE, ACTIVATION_RELU2 /* max(x, 0)^2 */ };
 struct routing {
     int n_experts, n_used;   /* at most BACKEND_MAX_EXPERTS and BACKEND_MAX_USED */
     int width, expert_width; /* of an expert's input and output, and inside it */
+    struct stretch held;     /* the experts that this shard has; picks of others count as zeros */
     void *data;
     struct routing *next;
 };
@@ -103,6 +104,11 @@ struct mamba {
     struct tensor *outputs; /* plain and as wide as y, for the op's own use */
     struct pieces heads;    /* in the state: head_size * state_size floats for each head */
     struct pieces log;      /* in the log: n_heads * mamba_log_floats for each row */
+
+    /* If several shards share a run of the norm, each norms its own piece, and writes that piece's
+     * mean square plus eps to the last column of `part`. See struct reduction. */
+    int n_sharing_norm;
+    struct tensor *part; /* otherwise NULL */
 };
 
 /* A head's share of a log row: d v, its group's B, its decay. */
@@ -113,6 +119,16 @@ static inline int mamba_log_floats(const struct mamba *m) {
 static inline int mamba_channels(const struct mamba *m) {
     return m->n_heads * m->head_size + 2 * m->n_groups * m->state_size;
 }
+
+/* How the shards' parts are summed. */
+struct reduction {
+    bool replaces; /* y is set to the sum, and not added to */
+
+    /* Above 1, so many neighbouring shards have each normed a piece of one run by its own mean
+     * square, which stands after y's columns in the part. Multiplying each part by the root of that
+     * over their mean gives what one norm would have, with no exchange of its own. */
+    int n_sharing_norm;
+};
 
 /* What a draft head takes in: a token's embedding, and a hidden state before its final norm. */
 struct join {

@@ -106,7 +106,7 @@ static void read_row(const struct weight_source *source, int row, const struct w
 }
 
 struct random_weights random_weights(struct layout layout, int n_rows, int n_cols, uint64_t seed) {
-    return (struct random_weights){{layout, n_rows, n_cols, read_row, NULL}, mix64(seed)};
+    return (struct random_weights){{layout, n_rows, n_cols, read_row, .done = NULL}, mix64(seed)};
 }
 
 void random_floats(float *out, size_t n_values, uint64_t seed, float centre, float reach) {

@@ -157,7 +157,7 @@ bool weights_stack(struct weights_matrix *out, const struct checkpoint *c, const
     if (!check_tensor(t, (struct shape){n_matrices, n_rows, n_cols}, err)) return false;
     const struct layout layout = weights_quantised(t->type->layout, n_cols, quant);
     *out = (struct weights_matrix){
-        .source = {layout, n_all_rows, n_cols, read_converted, drop_rows},
+        .source = {layout, n_all_rows, n_cols, read_converted, .done = drop_rows},
         .tensor = t,
     };
     return scales_find(&out->scales, c, t, n_cols, err);
@@ -178,7 +178,7 @@ struct weights_slice weights_slice(const struct weight_source *whole, int first_
                                    enum weights_quant quant) {
     const struct layout layout = weights_quantised(whole->layout, whole->n_cols, quant);
     return (struct weights_slice){
-        {layout, n_rows, whole->n_cols, read_slice, drop_slice}, whole, first_row};
+        {layout, n_rows, whole->n_cols, read_slice, .done = drop_slice}, whole, first_row};
 }
 
 bool weights_floats(float *out, const struct checkpoint *c, const char *name, int n_rows,

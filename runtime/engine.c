@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "runtime/emit.h"
+#include "runtime/ranks/device.h"
 #include "runtime/settings.h"
 #include "runtime/stand_in.h"
 
@@ -240,7 +241,7 @@ bool pawl_engine_check(struct pawl_engine *e, struct pawl_error *err) {
     const bool is_sound = e->failure.status == PAWL_OK;
     if (!is_sound) *err = e->failure;
     pthread_mutex_unlock(&e->lock);
-    return is_sound;
+    return is_sound && device_check(&e->setup, err);
 }
 
 void pawl_sampling_init(struct pawl_sampling *sampling, size_t size, const struct pawl_engine *e) {

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "kernels/noise.h"
+#include "runtime/ranks/device.h"
 #include "runtime/sample/mask.h"
 
 #include <assert.h>
@@ -136,6 +137,5 @@ void pass_add_check(struct pass *p, int row) {
 }
 
 bool pass_run(struct pass *p, forward_fn *forward, const void *model, struct pawl_error *err) {
-    backend_submit(p->setup->backend, &p->batch, forward, model);
-    return backend_wait(p->setup->backend, err);
+    return device_run(p->setup, &p->batch, forward, model, err);
 }

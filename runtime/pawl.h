@@ -124,16 +124,52 @@ struct pawl_step {
     int n_held_blocks, n_cached_blocks, n_blocks; /* of the pool */
 };
 
-/* Watches an engine at work. Either function may be NULL. They run on the engine's thread, under
- * the limits of a pawl_callback, and what they are given is valid during the call. */
+/* Watches an engine at work. Any function may be NULL. The first two run on the engine's thread,
+ * under the limits of a pawl_callback, and what they are given is valid during the call. */
 struct pawl_observer {
     size_t size;
     void *user;
     void (*news)(void *user, const struct pawl_news *news);
     void (*step)(void *user, const struct pawl_step *step); /* after its tokens have been sent */
+
+    /* One of several ranks has died, hangs or has lost its device. This comes once, on any thread,
+     * even during the load. MPI and NCCL may never let go of such a rank, so the safe thing is to
+     * end the process soon. */
+    void (*lost)(void *user, const struct pawl_error *cause);
 };
 
 void pawl_observer_init(struct pawl_observer *observer, size_t size);
+
+/* ---- Ranks ----
+ *
+ * With tensor_parallel or pipeline_parallel, a model runs on their product of processes, its ranks.
+ * Rank 0 calls pawl_engine_create, and the others pawl_assist. They find each other through MPI, so
+ * start them with mpirun; or, on GPUs, at a meeting. The promise holds for each such topology, and
+ * a pipeline alone changes no bit. */
+
+enum { PAWL_MAX_RANKS = 32 };
+
+/* For the GPUs of one host, without MPI. Rank r takes the r-th GPU from `device` on. These three
+ * structs never change. */
+struct pawl_meeting {
+    int rank, n_ranks;
+    unsigned char id[128];
+};
+
+struct pawl_rank_info {
+    char host[64], device_detail[176];
+    int first_layer, n_layers, threads;
+    uint64_t weight_bytes, scratch_bytes, pool_bytes;
+};
+
+/* Waiting is for other ranks, within a pass. On a GPU only that for other stages is told apart. */
+struct pawl_rank_time {
+    double compute_ms, wait_ms;
+    uint64_t n_sent_bytes;
+};
+
+/* Rank 0 calls a meeting, and hands each of the others a copy with its own `rank`. */
+bool pawl_meeting_call(struct pawl_meeting *meeting, int n_ranks, struct pawl_error *err);
 
 /* ---- Engines ---- */
 
@@ -189,6 +225,13 @@ struct pawl_options {
     const struct pawl_policy *own_policy; /* one more that `policy` can name, and the default */
 
     const struct pawl_observer *observer; /* it is copied */
+
+    /* Ranks that share out each layer, and stages of so many that share out the layers. `memory`
+     * and `threads` are then each rank's. */
+    int tensor_parallel, pipeline_parallel;
+    const char *pipeline_layers; /* "10,14" gives the stage of rank 0 the last 10; or by memory */
+    float rank_timeout; /* seconds that a rank waits for another; 30 times that in loading */
+    const struct pawl_meeting *meeting; /* instead of MPI */
 };
 
 void pawl_options_init(struct pawl_options *options, size_t size);
@@ -218,13 +261,29 @@ struct pawl_info {
     uint64_t cache_dir_bytes,
         cache_host_bytes; /* the limits of the lower tiers; 0 if there is none */
     int n_tuned; /* choices that the tuning table made, each for a shape and a class of rows */
+
+    /* With more than one rank, sizes above are sums, and the device and threads are rank 0's. */
+    int tensor_parallel, pipeline_parallel, n_ranks;
+    struct pawl_rank_info ranks[PAWL_MAX_RANKS]; /* only then */
 };
 
 /* Checks a model and divides the memory as pawl_engine_create would, but loads no weights.
+ * It takes several ranks to be on this host, with devices like the first, and needs none of them.
  * The result is yours to pawl_free. */
 struct pawl_info *pawl_inspect(const struct pawl_options *options, struct pawl_error *err);
 
 struct pawl_engine *pawl_engine_create(const struct pawl_options *options, struct pawl_error *err);
+
+enum pawl_assist_end {
+    PAWL_ASSIST_DONE = 0,    /* the engine was destroyed */
+    PAWL_ASSIST_REFUSED = 1, /* it did not start, and rank 0 has the same error */
+    PAWL_ASSIST_FAILED = 2,
+};
+
+/* Is one of the further ranks of an engine, until that ends. Of the options only `device`,
+ * `meeting` and `observer` count, and `model`, a `draft` file, `threads`, `memory` and `tuning` if
+ * they are given. The rest are rank 0's. */
+enum pawl_assist_end pawl_assist(const struct pawl_options *options, struct pawl_error *err);
 
 /* Destroy the engine's requests first. Accepts NULL. */
 void pawl_engine_destroy(struct pawl_engine *engine);
@@ -235,8 +294,8 @@ const struct pawl_info *pawl_engine_info(const struct pawl_engine *engine);
 /* How many requests are running, and how many wait for their turn. Never waits for a step. */
 void pawl_engine_count(struct pawl_engine *engine, int *n_running, int *n_waiting);
 
-/* Fails, with the cause, once the engine's device has failed. That is for good: every request then
- * ends with PAWL_STOP_ERROR, and pawl_submit fails. Never waits for a step. */
+/* Fails, with the cause, once the engine's device or a rank has failed. That is for good: every
+ * request then ends with PAWL_STOP_ERROR, and pawl_submit fails. Never waits for a step. */
 bool pawl_engine_check(struct pawl_engine *engine, struct pawl_error *err);
 
 /* ---- Metrics ---- */
@@ -498,6 +557,9 @@ struct pawl_stats {
     int n_reasoning_tokens; /* of the reply's, less the tags around them */
     int n_tool_calls;       /* that are complete */
     int stop_index;         /* under PAWL_STOP_STRING: which of the request's it was */
+
+    int n_ranks;                                 /* 0 if there is only one */
+    struct pawl_rank_time ranks[PAWL_MAX_RANKS]; /* in the steps that it had a part in */
 };
 
 enum { PAWL_MAX_TOP_LOGPROBS = 20 };

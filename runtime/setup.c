@@ -6,6 +6,9 @@
 #include "loader/synthetic.h"
 #include "runtime/cache/budget.h"
 #include "runtime/cache/tiers/identity.h"
+#include "runtime/ranks/device.h"
+#include "runtime/ranks/passes.h"
+#include "runtime/ranks/share.h"
 #include "runtime/sample/lexicon.h"
 #include "runtime/settings.h"
 #include "runtime/tuning.h"
@@ -42,7 +45,8 @@ bool setup_read_options(struct pawl_options *out, const struct pawl_options *the
                            BATCH_MAX_TOP, out->draft_vocab);
     if (out->tuning && !*out->tuning)
         return error_field(err, "tuning", "tuning must name a file, or be none");
-    return check_cache_options(out, err);
+    struct topology topology;
+    return check_cache_options(out, err) && topology_read(&topology, out, err);
 }
 
 static bool read_quant(enum weights_quant *quant, const char *name, struct pawl_error *err) {
@@ -82,7 +86,10 @@ static bool open_backend(struct setup *s, const struct pawl_options *opt, struct
                                             .kv_type = kv_type,
                                             .max_seqs = opt->max_batch,
                                             .replay = true,
-                                            .fast_prefill = opt->fast_prefill};
+                                            .fast_prefill = opt->fast_prefill,
+                                            .rank = s->ranks ? s->ranks->rank : 0,
+                                            .n_shards = opt->tensor_parallel,
+                                            .link = s->ranks ? s->ranks->link : NULL};
     s->backend = backend_create(&options, err);
     return s->backend != NULL;
 }
@@ -151,14 +158,19 @@ static bool is_compact(const struct backend *be) {
     return n_least > 0.9 * n_bytes;
 }
 
-static bool divide_memory(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
+static struct backend_memory measure(const struct setup *s) {
+    struct backend_memory memory = backend_measure(s->backend);
+    if (!s->backend->has_own_memory && !s->assists) memory.scratch_bytes += setup_mask_bytes(s);
+    return memory;
+}
+
+static bool divide_memory(struct budget *budget, const struct setup *s,
+                          const struct pawl_options *opt, struct pawl_error *err) {
     const struct model *m = s->model;
     const struct footprint *f = &m->footprint;
-    struct backend_memory memory = backend_measure(s->backend);
-    if (!s->backend->has_own_memory) memory.scratch_bytes += setup_mask_bytes(s);
     const struct budget_request request = {
         .footprint = {f->block_bytes, f->page_tokens, .state_blocks = s->table.pages_at},
-        .fixed = memory,
+        .fixed = measure(s),
         .trained_context = m->trained_context,
         .context = opt->context,
         .max_batch = opt->max_batch,
@@ -167,27 +179,38 @@ static bool divide_memory(struct setup *s, const struct pawl_options *opt, struc
         .is_dedicated = s->backend->has_own_memory,
         .is_compact = is_compact(s->backend),
     };
-    struct budget budget;
-    if (!budget_divide(&budget, &request, err)) return false;
+    if (!budget_divide(budget, &request, err)) return false;
     if (opt->memory > request.free_bytes && request.is_dedicated)
         return error_set(err, PAWL_NO_MEMORY, "--memory is %s, but the GPU has only %s to give",
                          format_size(opt->memory).text, format_size(request.free_bytes).text);
+    return true;
+}
+
+static void warn_of_options(const struct setup *s, const struct pawl_options *opt,
+                            struct budget budget) {
+    const struct model *m = s->model;
+    const size_t free_bytes = s->backend->free_bytes;
     if (opt->fast_prefill && strcmp(s->backend->name, "cuda") != 0)
         log_warning("--fast-prefill does nothing on %s", s->backend->name);
     else if (opt->fast_prefill && opt->chunk + opt->max_batch < BACKEND_FAST_PREFILL_ROWS)
         log_warning("--fast-prefill does nothing here: it starts at steps of %d rows, and these "
                     "have at most %d",
                     BACKEND_FAST_PREFILL_ROWS, opt->chunk + opt->max_batch);
-    if (opt->memory > request.free_bytes)
+    if (opt->memory > free_bytes)
         log_warning("the memory budget is %s, but only %s is free", format_size(opt->memory).text,
-                    format_size(request.free_bytes).text);
+                    format_size(free_bytes).text);
     if (!opt->context && budget.context < m->trained_context && s->draft.max_depth && opt->memory)
         log_warning("--memory leaves a context of %d tokens; --draft none would leave more",
                     budget.context);
     if (budget.context > m->trained_context)
         log_warning("the context is %d tokens, but the model was trained on %d", budget.context,
                     m->trained_context);
+}
 
+static void describe(struct setup *s, const struct pawl_options *opt, struct budget budget) {
+    const struct model *m = s->model;
+    const struct footprint *f = &m->footprint;
+    const struct backend_memory memory = measure(s);
     const size_t n_pages = (size_t)ceil_div(budget.context, f->page_tokens);
     const size_t n_repeated = opt->no_prefix_cache ? 0 : (size_t)opt->max_batch * n_pages;
     s->pool = (struct pool_shape){f->block_bytes, budget.n_blocks, f->page_tokens,
@@ -212,16 +235,20 @@ static bool divide_memory(struct setup *s, const struct pawl_options *opt, struc
         .chunk = opt->chunk,
         .weight_bytes = memory.weight_bytes,
         .scratch_bytes = memory.scratch_bytes,
-        .pool_bytes = (size_t)budget.n_blocks * f->block_bytes,
-        .kv_bytes_per_token = f->block_bytes / (size_t)f->page_tokens,
-        .state_bytes_per_sequence = (size_t)s->table.log_at * f->block_bytes,
         .has_chat_template = opt->chat_template || s->generation.chat_template,
         .draft = s->draft.name,
         .draft_depth = s->draft.is_fixed ? s->draft.max_depth : 0,
         .draft_head_rows = s->draft.head ? s->draft.head->matrix->n_rows : 0,
-        .log_bytes_per_sequence = (size_t)(s->table.pages_at - s->table.log_at) * f->block_bytes,
+        .tensor_parallel = 1,
+        .pipeline_parallel = 1,
+        .n_ranks = 1,
     };
-    return true;
+    if (s->ranks) share_describe(s);
+    const size_t block_bytes = s->pool.block_bytes;
+    s->info.pool_bytes = (size_t)budget.n_blocks * block_bytes;
+    s->info.kv_bytes_per_token = block_bytes / (size_t)f->page_tokens;
+    s->info.state_bytes_per_sequence = (size_t)s->table.log_at * block_bytes;
+    s->info.log_bytes_per_sequence = (size_t)(s->table.pages_at - s->table.log_at) * block_bytes;
 }
 
 static bool size_tiers(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
@@ -245,12 +272,15 @@ static bool open_checkpoint(struct setup *s, const struct pawl_options *opt,
     return shapes && (s->checkpoint = checkpoint_open_synthetic(shapes, err));
 }
 
-static bool declare(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
+/* The whole model, and its drafter. `undrafted` becomes the back end as it was between the two. */
+static bool declare(struct setup *s, struct backend *undrafted, const struct pawl_options *opt,
+                    struct pawl_error *err) {
     if (!read_quant(&s->quant, opt->quant, err) || !open_backend(s, opt, err) ||
         !open_checkpoint(s, opt, err))
         return false;
     s->model = model_create(s->backend, s->checkpoint, s->quant, err);
     if (!s->model || !open_text(s, opt, err)) return false;
+    *undrafted = *s->backend;
     const struct draft_target target = {s->backend, s->checkpoint, s->model, s->tokenizer,
                                         s->quant};
     if (!draft_source_open(&s->draft, opt, &target, err)) return false;
@@ -260,38 +290,104 @@ static bool declare(struct setup *s, const struct pawl_options *opt, struct pawl
 
 bool setup_declare(struct setup *s, const struct pawl_options *options, struct pawl_error *err) {
     struct pawl_options opt;
-    return setup_read_options(&opt, options, err) && declare(s, &opt, err);
+    struct backend undrafted;
+    return setup_read_options(&opt, options, err) && declare(s, &undrafted, &opt, err) &&
+           (opt.tensor_parallel <= 1 || share_take_first(s, err));
 }
 
-static bool open_all(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
-    if (!setup_adopt_hooks(s, opt, err) || !declare(s, opt, err) || !divide_memory(s, opt, err) ||
-        !size_tiers(s, opt, err))
+/* Among ranks, a failure is that of all. */
+static bool open_own(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
+    struct backend undrafted;
+    bool ok = setup_adopt_hooks(s, opt, err) && declare(s, &undrafted, opt, err);
+    if (!ranks_agree(s->ranks, ok, err) || !ok || (s->ranks && !share_compare(s, opt, err)))
         return false;
-    return !tuning_names_file(opt->tuning) ||
-           tuning_apply(&s->info.n_tuned, s->backend, opt->tuning, err);
+
+    struct budget budget;
+    ok = (!s->ranks || share_take(s, opt, &undrafted, err)) && divide_memory(&budget, s, opt, err);
+    if (!ranks_agree(s->ranks, ok, err) || !ok ||
+        (s->ranks && !share_budget(s, &budget, measure(s), err)))
+        return false;
+
+    if (!s->assists) warn_of_options(s, opt, budget);
+    describe(s, opt, budget);
+    ok = size_tiers(s, opt, err) && (!tuning_names_file(opt->tuning) ||
+                                     tuning_apply(&s->info.n_tuned, s->backend, opt->tuning, err));
+    return ranks_agree(s->ranks, ok, err);
 }
 
-bool setup_open(struct setup *s, const struct pawl_options *options, struct pawl_error *err) {
-    struct pawl_options opt;
-    if (!setup_read_options(&opt, options, err)) return false;
-    if (open_all(s, &opt, err)) return true;
+void setup_close_text(struct setup *s) {
+    lexicon_destroy(s->lexicon);
+    chat_destroy(s->chat);
+    generation_free(&s->generation);
+    tokenizer_destroy(s->tokenizer);
+    s->lexicon = NULL, s->chat = NULL, s->tokenizer = NULL;
+    s->generation = (struct generation){0};
+}
 
-    /* Speculation that nobody asked for should not keep a model from loading. */
-    const bool got_to_the_budget = err->status == PAWL_NO_MEMORY && s->draft.name;
+/* Leaves only the ranks. */
+static void close_own(struct setup *s) {
+    policy_close(&s->policy);
+    draft_source_close(&s->draft);
+    model_destroy(s->model);
+    backend_destroy(s->backend);
+    setup_close_text(s);
+    checkpoint_close(s->checkpoint);
+    mem_free(s->cache_dir);
+    *s = (struct setup){.ranks = s->ranks, .assists = s->assists};
+}
+
+/* Ranks that are only imagined take turns, and the first is left open. */
+static bool open_all(struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
+    struct ranks *r = s->ranks;
+    if (!r || r->link) return open_own(s, opt, err);
+    for (r->rank = topology_ranks(&r->topology) - 1;; r->rank--) {
+        s->assists = r->rank > 0;
+        if (!open_own(s, opt, err)) return false;
+        if (!s->assists) return true;
+        close_own(s);
+    }
+}
+
+/* Speculation that nobody asked for should not keep a model from loading. */
+static bool open_with_or_without_drafts(struct setup *s, struct pawl_options opt,
+                                        struct pawl_error *err) {
+    if (open_all(s, &opt, err)) return true;
+    const bool got_to_the_budget = err->status == PAWL_NO_MEMORY && (s->draft.name || s->ranks);
     if (!got_to_the_budget || !draft_is_auto(&opt)) return false;
-    setup_close(s);
-    *s = (struct setup){0};
+    close_own(s);
     opt.draft = "none";
     if (!open_all(s, &opt, err)) return false;
-    log_warning("speculation is off, since the model fits in memory only without it");
+    if (!s->assists)
+        log_warning("speculation is off, since the model fits in memory only without it");
     return true;
 }
 
-bool setup_load(struct setup *s, struct pawl_error *err) {
+static bool open_among_ranks(struct setup *s, const struct pawl_options *options, bool will_run,
+                             struct pawl_error *err) {
+    struct pawl_options opt;
+    struct topology t;
+    if (!setup_read_options(&opt, options, err) || !topology_read(&t, &opt, err)) return false;
+    if (s->assists || topology_ranks(&t) > 1) {
+        if (will_run ? !ranks_join(&s->ranks, &opt, s->assists, err)
+                     : !(s->ranks = ranks_imagine(&t, err)))
+            return false;
+    } else if (t.n_layers[0]) {
+        return error_field(err, "pipeline_layers", "pipeline_layers needs --pipeline-parallel");
+    }
+    return open_with_or_without_drafts(s, opt, err);
+}
+
+bool setup_open(struct setup *s, const struct pawl_options *options, struct pawl_error *err) {
+    return open_among_ranks(s, options, true, err);
+}
+
+static bool load_own(struct setup *s, struct pawl_error *err) {
     mem_trim(); /* reading the tokenizer leaves much behind */
+    struct pool_shape pool = s->pool;
+    pool.block_bytes = s->model->footprint.block_bytes;
     struct identity identity;
     identity_start(&identity, s);
-    const bool is_loaded = backend_load(s->backend, s->pool, err);
+    const bool is_loaded = backend_load(s->backend, pool, err);
     struct pawl_error unreported;
     if (!identity_finish(&identity, s->cache_identity, is_loaded ? err : &unreported) || !is_loaded)
         return false;
@@ -301,17 +397,18 @@ bool setup_load(struct setup *s, struct pawl_error *err) {
     return true;
 }
 
+bool setup_load(struct setup *s, struct pawl_error *err) {
+    if (!s->ranks) return load_own(s, err);
+    if (!ranks_agree(s->ranks, load_own(s, err) && passes_prepare(s, err), err)) return false;
+    s->ranks->link->options.timeout_ms = s->ranks->timeout_ms;
+    return s->assists || device_start(s, err);
+}
+
 void setup_close(struct setup *s) {
-    policy_close(&s->policy);
-    draft_source_close(&s->draft);
-    model_destroy(s->model);
-    backend_destroy(s->backend);
-    lexicon_destroy(s->lexicon);
-    chat_destroy(s->chat);
-    generation_free(&s->generation);
-    tokenizer_destroy(s->tokenizer);
-    checkpoint_close(s->checkpoint);
-    mem_free(s->cache_dir);
+    device_stop(s);
+    close_own(s);
+    ranks_destroy(s->ranks);
+    s->ranks = NULL;
 }
 
 bool setup_check_tokens(const struct setup *s, const int32_t *ids, size_t n_ids, const char *field,
@@ -335,8 +432,8 @@ bool pawl_options_check(const struct pawl_options *options, struct pawl_error *e
 
 struct pawl_info *pawl_inspect(const struct pawl_options *options, struct pawl_error *err) {
     struct setup s = {0};
-    struct pawl_info *info = NULL; /* its strings are all static */
-    if (setup_open(&s, options, err)) info = mem_copy(&s.info, sizeof s.info, err);
+    struct pawl_info *info = NULL; /* the strings that it points to are static */
+    if (open_among_ranks(&s, options, false, err)) info = mem_copy(&s.info, sizeof s.info, err);
     setup_close(&s);
     return info;
 }

@@ -25,7 +25,7 @@ struct engine_limits {
 struct setup {
     struct pawl_info info;
     struct pawl_sampling sampling; /* the model's defaults */
-    struct pool_shape pool;
+    struct pool_shape pool;        /* with all the ranks' shares of a block */
     struct sequence_table table;
     enum weights_quant quant;
     char *cache_dir;            /* or NULL */
@@ -44,6 +44,9 @@ struct setup {
     struct backend *backend;
     struct model *model;
     struct draft_source draft;
+
+    struct ranks *ranks; /* NULL if this is the only one. The model is then this rank's share. */
+    bool assists;        /* set before setup_open, on all ranks but the first */
 };
 
 /* Reads and checks all but the weights' data, and divides the memory. `s` must not move after
@@ -52,8 +55,11 @@ bool setup_open(struct setup *s, const struct pawl_options *options, struct pawl
 bool setup_load(struct setup *s, struct pawl_error *err);
 void setup_close(struct setup *s);
 
+/* Frees the tokenizer and all that follows from it, for a rank that never sees text. */
+void setup_close_text(struct setup *s);
+
 /* The first part of setup_open, for the shapes of a model that need not fit and will not be loaded.
- * It leaves `info` and `pool` empty. */
+ * It leaves `info` and `pool` empty. Under tensor_parallel the shapes are the first shard's. */
 bool setup_declare(struct setup *s, const struct pawl_options *options, struct pawl_error *err);
 
 /* Parts of setup_open that a stand-in needs too. The first copies the caller's options in this

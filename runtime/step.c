@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "runtime/emit.h"
+#include "runtime/ranks/device.h"
 
 #define IDLE_PUMP_MS 2.0
 
@@ -108,6 +109,7 @@ static int commit(struct step *s, struct pawl_request *r, struct share share,
     const struct batch_result *results = s->pass.batch.results + share.first_sample;
     const int n_before = r->n_tokens;
     if (share.n_samples) r->stats.sampling_ms += s->setup->backend->sampling_ms;
+    device_add_times(s->setup, r->stats.ranks);
     if (r->draft.is_on) r->stats.draft_ms += time->drafting_ms;
     if (r->draft.n_verified) r->stats.verify_ms += time->ms;
     if (r->draft.n_drafts) {

@@ -29,6 +29,10 @@ find_missing() {
     test)
         need libcriterion-dev pkg-config --exists criterion
         ;;
+    mpi)
+        need openmpi-bin command -v mpirun
+        need iproute2 command -v ip
+        ;;
     python)
         need 'python3 python3-venv' python3 -c 'import ensurepip, venv'
         ;;

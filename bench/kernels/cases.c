@@ -104,15 +104,15 @@ static void note(struct backend *be, const struct tensor *y, const struct tensor
 #define NOTE(be, y, x, ...) note(be, y, x, (struct kernel_case){.op = __VA_ARGS__})
 
 static struct matrix matrix_shape(const struct matrix *w) {
-    struct matrix shape = {.n_rows = w->n_rows,
-                           .n_cols = w->n_cols,
+    struct matrix shape = {.n_cols = w->n_cols,
                            .n_segments = w->n_segments,
                            .n_experts = w->n_experts,
                            .n_used = w->n_used};
     for (int i = 0; i < w->n_segments; i++) {
         const struct segment *s = &w->segments[i];
         shape.segments[i] =
-            (struct segment){.layout = s->layout, .first_row = s->first_row, .n_rows = s->n_rows};
+            (struct segment){.layout = s->layout, .first_row = shape.n_rows, .n_rows = s->n_rows};
+        shape.n_rows += s->n_rows; /* with no gaps for other shards */
     }
     return shape;
 }
@@ -209,7 +209,14 @@ static void sample(struct backend *be, const struct tensor *x, const struct matr
     NOTE(be, NULL, x, CASE_SAMPLE, .matrix = matrix_shape(head));
 }
 
+/* It needs other ranks, so it is no case. `--trace` times it. */
+static void reduce(struct backend *be, struct tensor *y, struct tensor *part,
+                   struct reduction how) {
+    (void)be, (void)y, (void)part, (void)how;
+}
+
 static const struct backend_ops noting_ops = {
+    .reduce = reduce,
     .embed = embed,
     .rmsnorm = rmsnorm,
     .join = join,

@@ -73,7 +73,7 @@ static struct source *source_of(struct builder *b, const struct segment *s, int 
     struct source *source = take(b, 1, sizeof *source);
     if (!source) return NULL;
     *source = (struct source){
-        .source = {s->layout, s->n_rows, n_cols, read_row, NULL},
+        .source = {s->layout, s->n_rows, n_cols, read_row, .done = NULL},
         .whole = random_weights(s->layout, s->n_rows, n_cols, (uint64_t)s->first_row),
         .first_row = s->first_row};
     return source;

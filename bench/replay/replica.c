@@ -189,7 +189,7 @@ bool replica_open(struct replica *r, struct replay *replay, int index, struct pa
         .now_ms = DBL_MIN, /* to an engine, 0 is never */
         .due_ms = INFINITY};
     const struct pawl_drafter drafter = device_drafter(&r->device);
-    const struct pawl_observer observer = {sizeof observer, r, hear_news, see_step};
+    const struct pawl_observer observer = {sizeof observer, r, hear_news, .step = see_step};
     const struct pawl_options options = {.size = sizeof options,
                                          .max_batch = e->max_batch,
                                          .chunk = e->chunk,

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { LOAD_TASK_ROWS = 4 * PANEL_ROWS, LOOKUP_TASK_ROWS = 16 };
+enum { LOAD_TASK_ROWS = 4 * PANEL_ROWS, LOOKUP_TASK_ROWS = 16, ROWS_PER_READING = 12 };
 
 /* ---- Memory ---- */
 
@@ -64,12 +64,13 @@ static void *place_routing(struct host_backend *host, const struct routing *r) {
 
 static void place(struct host_backend *host) {
     struct cpu *cpu = (struct cpu *)host;
-    int most_cols = 0;
+    int most_cols = 0, most_read_cols = 0;
     for (struct matrix *m = host->be.matrices; m; m = m->next) {
         for (struct segment *s = m->segments; s < m->segments + m->n_segments; s++) {
             struct packed p = packed_describe(cpu->isa->style, s->layout, s->n_rows, m->n_cols);
             p.data = region_take(&host->weights, packed_bytes(&p));
             s->data = place_copy(&host->scratch, &p, sizeof p);
+            most_read_cols = max_int(most_read_cols, weight_source_room(s->source));
         }
         most_cols = max_int(most_cols, m->n_cols);
     }
@@ -78,7 +79,8 @@ static void place(struct host_backend *host) {
 
     const size_t logit_bytes = plain_stride(backend_most_outputs(&host->be)) * sizeof(float);
     cpu->thread_scratch_bytes = round_up_size(
-        max_size(KERNEL_SCRATCH_BYTES, max_size(2 * logit_bytes, weight_row_bytes(most_cols))), 64);
+        max_size(KERNEL_SCRATCH_BYTES, max_size(2 * logit_bytes, weight_row_bytes(most_read_cols))),
+        64);
     cpu->thread_scratch =
         region_take(&host->scratch, (size_t)host->be.options.n_threads * cpu->thread_scratch_bytes);
     cpu->sampled = place_input(host, most_cols, SAMPLE_ROWS, true, true);
@@ -94,7 +96,8 @@ struct load_job {
 static void load_task(const void *arg, int task, int thread) {
     const struct load_job *job = arg;
     const struct weight_source *source = job->segment->source;
-    const struct weight_row row = weight_row_at(cpu_scratch(job->cpu, thread), source->n_cols);
+    const struct weight_row row =
+        weight_row_at(cpu_scratch(job->cpu, thread), weight_source_room(source));
     const int first = task * LOAD_TASK_ROWS, n = min_int(LOAD_TASK_ROWS, source->n_rows - first);
     for (int i = first; i < first + n; i++) {
         source->read(source, i, &row);
@@ -129,7 +132,7 @@ static void destroy(struct backend *be) {
 struct lookup_job {
     const struct cpu *cpu;
     struct tensor *y;
-    const struct packed *table;
+    const struct segment *table;
     const struct vector *frequency;
 };
 
@@ -142,9 +145,11 @@ static void lookup_task(const void *arg, int task, int thread) {
             host_rope_angles(plain_row(job->y, t), batch->positions[t], job->frequency);
             continue;
         }
-        const struct packed *table = job->table;
+        const struct packed *table = job->table->data;
+        const int index = batch->tokens[t] - job->table->n_before;
+        if (!is_below(index, job->table->n_rows)) continue;
         const struct weight_row row = weight_row_at(cpu_scratch(job->cpu, thread), table->n_cols);
-        packed_read_row(table, batch->tokens[t], &row);
+        packed_read_row(table, index, &row);
         weight_row_to_floats(plain_row(job->y, t), &row, table->layout, table->n_cols);
     }
 }
@@ -155,7 +160,7 @@ static void look_up(const struct lookup_job *job) {
 }
 
 static void embed(struct backend *be, struct tensor *y, const struct matrix *table) {
-    look_up(&(struct lookup_job){(struct cpu *)be, y, .table = table->segments[0].data});
+    look_up(&(struct lookup_job){(struct cpu *)be, y, .table = table->segments});
 }
 
 static void rope_angles(struct backend *be, struct tensor *angles, const struct vector *frequency) {
@@ -166,8 +171,11 @@ static void copy_weights(struct backend *be, const struct segment *to, const str
                          int n_cols) {
     const struct weight_row row = weight_row_at(cpu_scratch((struct cpu *)be, 0), n_cols);
     for (int t = 0; t < be->batch->n_rows; t++) {
-        packed_read_row(from->data, be->batch->tokens[t], &row);
-        packed_write_row(to->data, be->batch->positions[t], &row);
+        const int from_row = be->batch->tokens[t] - from->n_before;
+        const int to_row = be->batch->positions[t] - to->n_before;
+        if (!is_below(from_row, from->n_rows) || !is_below(to_row, to->n_rows)) continue;
+        packed_read_row(from->data, from_row, &row);
+        packed_write_row(to->data, to_row, &row);
     }
 }
 
@@ -250,11 +258,17 @@ struct backend *cpu_create(const struct backend_options *options, const char *is
         .embed = embed,
         .rope_angles = rope_angles,
         .copy_weights = copy_weights,
+        .reduce = host_reduce,
+        .send = host_send,
+        .receive = host_receive,
+        .keep = host_keep,
     };
     cpu->isa->add_ops(&cpu->ops);
     cpu->host.be = (struct backend){
         .ops = &cpu->ops, .name = "cpu", .detail = cpu->isa->detail, .options = *options};
     cpu->host.be.slice_samples = SAMPLE_ROWS;
+    cpu->host.be.rows_per_reading = ROWS_PER_READING;
     cpu->host.place = place;
+    cpu->host.stride = plain_stride;
     return &cpu->host.be;
 }

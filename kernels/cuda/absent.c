@@ -18,6 +18,21 @@ struct backend *cuda_create(const struct backend_options *options, const char *n
     return NULL;
 }
 
+bool cuda_link_new_id(struct cuda_link_id *id, struct pawl_error *err) {
+    (void)id;
+    return refuse(err);
+}
+
+struct link *cuda_link_create(const char *number, int rank, int n_ranks,
+                              const struct link_options *options, struct pawl_error *err) {
+    (void)number, (void)rank, (void)n_ranks, (void)options;
+    refuse(err);
+    return NULL;
+}
+
+void cuda_link_connect(struct link *link, const struct cuda_link_id *id) { (void)link, (void)id; }
+void cuda_link_connect_shards(struct link *link, int n_shards) { (void)link, (void)n_shards; }
+
 bool cuda_cublas_version(int *version, const char *number, struct pawl_error *err) {
     (void)version, (void)number;
     return refuse(err);

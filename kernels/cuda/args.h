@@ -49,7 +49,7 @@ struct delta_scan {
 
 /* The batch, on the device. */
 struct step_view {
-    int32_t n_rows, n_seqs, n_samples, n_spread, n_wide, n_walked, n_aliases;
+    int32_t n_rows, n_seqs, n_samples, n_spread, n_wide, n_walked, n_aliases, first_row;
     const int32_t *tokens, *positions, *row_seqs, *blocks, *sources, *aliases;
     const struct batch_seq *seqs;
     const struct batch_store *stores;
@@ -75,7 +75,7 @@ struct embed_args {
     const struct step_view *step;
     struct floats y;
     struct strips table;
-    int width;
+    int width, first_token;
 };
 
 struct norm_args {
@@ -96,6 +96,7 @@ struct join_args {
 struct copy_args {
     const struct step_view *step;
     struct strips to, from;
+    int first_position, first_token; /* that their first rows stand for */
 };
 
 struct expand_args {
@@ -127,12 +128,13 @@ struct routed_band {
 
 /* Row t's picks are numbered from t * n_used on. */
 struct picks {
-    int32_t *experts;
+    int32_t *experts; /* among those held; -1 for another shard's */
     float *weights;
     int32_t *order; /* the picks' numbers, by expert */
     struct routed_band *bands;
     int32_t *n_bands;
     int n_experts, n_used;
+    struct stretch held;
 };
 
 struct route_args {
@@ -316,10 +318,32 @@ struct mamba_args {
     struct pool_view pool;
     struct halves y;
     struct floats outputs, vbc, gates;
+    struct floats mean_squares; /* one column, or NULL: see struct mamba */
     const float *decay_rate, *step_bias, *skip, *gain;
     int n_heads, head_size, n_groups, state_size;
     float eps;
     struct pieces heads, log;
+};
+
+/* ---- Between ranks ---- */
+
+struct reduce_args {
+    const struct step_view *step;
+    struct floats y, part, gathered;
+    int n_gathered_rows, n_shards, width; /* the first from each shard */
+    int n_sharing_norm;
+    bool replaces;
+};
+
+struct keep_args {
+    const struct step_view *step;
+    struct floats y, x;
+    int width;
+};
+
+struct stamp_args {
+    uint64_t *total_ns;
+    bool is_end;
 };
 
 /* ---- Sampling ---- */

@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "kernels/cuda/internal.h"
 
+enum { ROWS_PER_READING = 128 };
+
 static void destroy(struct backend *be) {
     struct cuda *c = cuda_of(be);
     gpu_drain(&c->gpu);
@@ -46,6 +48,7 @@ struct backend *cuda_create(const struct backend_options *options, const char *n
     cuda_add_ops(&c->ops);
     cuda_add_copy_ops(&c->ops);
     cuda_add_mark_ops(&c->ops);
+    cuda_add_rank_ops(&c->ops);
     c->be = (struct backend){.ops = &c->ops,
                              .name = "cuda",
                              .detail = c->gpu.about->detail,
@@ -53,6 +56,7 @@ struct backend *cuda_create(const struct backend_options *options, const char *n
                              .options = *options,
                              .has_own_memory = !c->gpu.about->is_integrated,
                              .is_simulated = text_starts_with(c->gpu.about->name, "Simulated"),
-                             .free_bytes = less_headroom(n_free)};
+                             .free_bytes = less_headroom(n_free),
+                             .rows_per_reading = ROWS_PER_READING};
     return &c->be;
 }

@@ -1,5 +1,5 @@
-/* cuda.h: the back end for NVIDIA GPUs. The driver and cuBLAS are found at run time, so one binary
- * runs with or without them. Any thread. */
+/* cuda.h: the back end for NVIDIA GPUs. The driver, cuBLAS and NCCL are found at run time, so one
+ * binary runs with or without them. Any thread. */
 #ifndef KERNELS_CUDA_CUDA_H
 #define KERNELS_CUDA_CUDA_H
 
@@ -30,6 +30,23 @@ const struct cuda_survey *cuda_survey(void);
 /* `number` is the text after "cuda:", or NULL for the first usable GPU. */
 struct backend *cuda_create(const struct backend_options *options, const char *number,
                             struct pawl_error *err);
+
+/* ---- Links between GPUs, over NCCL ---- */
+
+/* Where ranks meet. One process makes it, and must live until the others have it. */
+struct cuda_link_id {
+    char bytes[128];
+};
+
+bool cuda_link_new_id(struct cuda_link_id *id, struct pawl_error *err);
+
+/* Opens the GPU, and needs no other rank yet. Destroy the back end that uses a link first. */
+struct link *cuda_link_create(const char *number, int rank, int n_ranks,
+                              const struct link_options *options, struct pawl_error *err);
+
+/* All the ranks call these together, in this order. A failure is the link's. */
+void cuda_link_connect(struct link *link, const struct cuda_link_id *id);
+void cuda_link_connect_shards(struct link *link, int n_shards);
 
 /* ---- Yardsticks, on the GPU that `number` names. Each is the best of a few runs. ---- */
 

@@ -5,7 +5,7 @@
 /* Every band has a pick, and all but the last of each expert are full. */
 int cuda_most_bands(const struct picks *p, int n_rows, int band_rows) {
     const int n_picks = n_rows * p->n_used;
-    return min_int(n_picks, (n_picks + p->n_experts * (band_rows - 1)) / band_rows);
+    return min_int(n_picks, (n_picks + p->held.n * (band_rows - 1)) / band_rows);
 }
 
 /* Twice an expert's even share of the rows, so that most need only one band. */
@@ -65,13 +65,13 @@ static void experts(struct backend *be, struct tensor *y, const struct tensor *x
                          .picks = s->picks,
                          .outputs = s->outputs,
                          .scores = floats_of(scores),
-                         .width = y->width};
+                         .width = e->routing->width};
     if (shared) a.shared = floats_of(shared);
     if (y->use == TENSOR_PLAIN)
         a.y = floats_of(y);
     else
         a.input = halves_of(y);
-    const struct launch how = {.grid = {c->shape.n_rows, ceil_div(y->width, 4 * ROW_THREADS)},
+    const struct launch how = {.grid = {c->shape.n_rows, ceil_div(a.width, 4 * ROW_THREADS)},
                                .block = {ROW_THREADS}};
     cuda_launch(c, KERNEL_mix, how, &a);
 }

@@ -24,6 +24,7 @@ struct graph {
     struct step_shape shape;
     CUgraphExec ready; /* NULL in an empty place */
     uint64_t last_step;
+    size_t n_sent_bytes; /* to other ranks, by one launch */
 };
 
 /* A routing's data. The last two have a row for each pick. */
@@ -52,10 +53,12 @@ struct cuda {
     struct floats logits;           /* this and the next two have room for be.slice_samples */
     float *unedited;
     struct candidate *candidates;
+    float *gathered; /* all the shards' parts */
 
     /* The step, and its results. Each has a pinned twin on the host. */
     struct step_view *step;
     struct sample_result *results, *host_results;
+    uint64_t *waited_ns, *host_waited_ns; /* for other stages, in all steps so far */
     char *host_step;
     size_t host_step_bytes;
 
@@ -63,7 +66,9 @@ struct cuda {
     struct plan plan;
     struct chunk_plan chunk_plan; /* empty unless the step uses cuBLAS */
     struct step_shape shape;
-    bool uses_cublas; /* in this step */
+    bool uses_cublas;    /* in this step */
+    size_t n_sent_bytes; /* likewise */
+    uint64_t counted_ns; /* of waited_ns, which the link's total has */
     struct graph graphs[MAX_GRAPHS];
     uint64_t n_steps;
 
@@ -131,6 +136,11 @@ void cuda_routed_matmul(struct cuda *c, struct matmul_args a, const struct matri
 enum { LEAST_BAND_ROWS = 16 };
 int cuda_most_bands(const struct picks *p, int n_rows, int band_rows);
 void cuda_add_expert_ops(struct backend_ops *ops);
+
+/* ranks.c. The first completes c->logits on the rank that picks from them, and returns whether
+ * that is this one. */
+bool cuda_gather_logits(struct cuda *c, const struct matrix *head, int first_sample, int n_samples);
+void cuda_add_rank_ops(struct backend_ops *ops);
 
 /* marks.c */
 void cuda_add_mark_ops(struct backend_ops *ops);

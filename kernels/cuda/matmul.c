@@ -35,7 +35,8 @@ static void describe_weights(struct matmul_args *a, const struct matrix *w) {
     a->n_segments = w->n_segments;
     for (int i = 0; i < w->n_segments; i++) {
         a->segments[i] =
-            (struct matmul_segment){*(struct strips *)w->segments[i].data, n_tiles, n_outputs};
+            (struct matmul_segment){*(struct strips *)w->segments[i].data, n_tiles,
+                                    w->n_experts ? n_outputs : w->segments[i].first_row};
         a->segments[i].w.n_rows = outputs_of(w, i);
         n_tiles += ceil_div(outputs_of(w, i), TILE_OUTPUTS);
         n_outputs += outputs_of(w, i);
@@ -157,7 +158,8 @@ static void launch_bands(struct cuda *c, struct matmul_args a, const struct matr
     const bool is_spread = s.is_spread && can_spread(c, cut, s.band_rows, n_bands);
     const struct launch how = {{n_bands, cut.n_tiles, is_spread ? cut.n_splits : 1},
                                {MATMUL_THREADS(s.band_rows)},
-                               s.is_deep ? DEEP_SHARED_BYTES : shared_bytes(&a, s.band_rows)};
+                               .shared_bytes =
+                                   s.is_deep ? DEEP_SHARED_BYTES : shared_bytes(&a, s.band_rows)};
     const int size = __builtin_ctz((unsigned)s.band_rows / 16);
     cuda_launch(c, s.is_deep ? KERNEL_matmul_deep : KERNEL_matmul_16 + size, how, &a);
 }

@@ -30,7 +30,8 @@ static void place_tensors(struct cuda *c, struct placer *p) {
     int spare_width = 0;
     for (struct tensor *t = c->be.tensors; t; t = t->next) {
         if (t->use == TENSOR_PLAIN) {
-            t->data = take(p, float_bytes(max_rows, floats_of(t).stride));
+            t->data = (t == c->be.part ? take_zeros
+                                       : take)(p, float_bytes(max_rows, floats_of(t).stride));
             continue;
         }
         t->data = take_zeros(p, (size_t)max_rows * (size_t)halves_of(t).stride * sizeof(uint16_t));
@@ -53,7 +54,7 @@ static int widest_expert(const struct backend *be, int n_cols) {
 
 static void place_routing(const struct cuda *c, struct placer *p, const struct routing *r) {
     const int max_rows = c->be.options.max_rows, n_picks = max_rows * r->n_used;
-    struct routed s = {.picks = {.n_experts = r->n_experts, .n_used = r->n_used},
+    struct routed s = {.picks = {.n_experts = r->n_experts, .n_used = r->n_used, .held = r->held},
                        .inside.stride = round_up(r->expert_width, STEP_COLS),
                        .outputs.stride = max_int(r->width, widest_expert(&c->be, r->width))};
     const size_t n_bands = (size_t)cuda_most_bands(&s.picks, max_rows, LEAST_BAND_ROWS);
@@ -110,6 +111,13 @@ static void place_for_sampling(struct cuda *c, struct placer *p) {
     c->results = take_zeros(p, result_bytes(c));
 }
 
+static void place_for_ranks(struct cuda *c, struct placer *p) {
+    const struct backend_options *o = &c->be.options;
+    if (c->be.part)
+        c->gathered = take(p, float_bytes(o->n_shards * o->max_rows, floats_of(c->be.part).stride));
+    if (o->link) c->waited_ns = take_zeros(p, sizeof *c->waited_ns);
+}
+
 static size_t place_scratch(struct cuda *c, struct gpu *gpu) {
     struct placer p = {.gpu = gpu};
     place_tensors(c, &p);
@@ -118,6 +126,7 @@ static size_t place_scratch(struct cuda *c, struct gpu *gpu) {
     place_for_attention(c, &p);
     place_for_chunks(c, &p);
     place_for_sampling(c, &p);
+    place_for_ranks(c, &p);
     /* Measuring comes before the pool is known. Its 4 bytes a block are left to the headroom. */
     const size_t n_edits =
         (size_t)c->be.options.max_seqs * (size_t)batch_edits_per_seq(backend_most_outputs(&c->be));
@@ -150,6 +159,7 @@ bool cuda_load(struct backend *be, struct pawl_error *err) {
                                  be->pool.block_bytes, be->pool.page_tokens};
     c->host_step = gpu_alloc_pinned(g, c->host_step_bytes);
     c->host_results = gpu_alloc_pinned(g, result_bytes(c));
+    if (be->options.link) c->host_waited_ns = gpu_alloc_pinned(g, sizeof *c->host_waited_ns);
     c->plan.spread = host_array(c, c->limits.max_spread, sizeof *c->plan.spread);
     c->plan.wide = host_array(c, c->limits.max_spread, sizeof *c->plan.wide);
     c->plan.walked =

@@ -53,7 +53,7 @@ void modules_launch(const struct modules *m, struct gpu *g, enum kernel kernel, 
                                    .sharedMemBytes = (unsigned)how.shared_bytes,
                                    .hStream = g->stream,
                                    .attrs = &early,
-                                   .numAttrs = g->about->major >= 9};
+                                   .numAttrs = g->about->major >= 9 && !how.waits};
     gpu_note(g, cuda_driver.cuLaunchKernelEx(&config, m->kernels[kernel], parameters, NULL),
              kernels[kernel].name);
 }

@@ -6,7 +6,8 @@
 #include "kernels/cuda/gpu.h"
 
 #define MODULES(X)                                                                                 \
-    X(attention) X(chunked) X(experts) X(mamba) X(matmul) X(recurrent) X(rope) X(rows) X(sample)
+    X(attention)                                                                                   \
+    X(chunked) X(experts) X(mamba) X(matmul) X(recurrent) X(ranks) X(rope) X(rows) X(sample)
 
 /* The module, the kernel, and the most dynamic shared memory that it is launched with. Kernels that
  * differ only in a size are in order of it. */
@@ -35,6 +36,7 @@
     X(chunked, delta_scan_128, SCAN_SHARED_BYTES(128)) \
     X(mamba, mamba_scan, 0) X(mamba, mamba_output, 0) \
     X(experts, route, 0) X(experts, mix, 0) \
+    X(ranks, reduce, 0) X(ranks, keep, 0) X(ranks, stamp, 0) \
     X(sample, sample, 0)
 /* clang-format on */
 
@@ -56,6 +58,7 @@ void modules_unload(struct modules *m);
 struct launch {
     int grid[3], block[2];
     int shared_bytes;
+    bool waits; /* it does not start early */
 };
 
 /* `args` is the kernel's struct from args.h. Does nothing if grid[0] is 0. From sm_90 on, the

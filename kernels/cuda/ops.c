@@ -20,7 +20,7 @@ static struct launch block_for_each_row(const struct cuda *c, int n_threads) {
 static void embed(struct backend *be, struct tensor *y, const struct matrix *table) {
     struct cuda *c = cuda_of(be);
     const struct embed_args a = {c->step, floats_of(y), *(struct strips *)table->segments[0].data,
-                                 y->width};
+                                 table->n_cols, table->segments[0].n_before};
     cuda_launch(c, KERNEL_embed, warp_for_each(c, a.table.n_steps), &a);
 }
 
@@ -70,7 +70,8 @@ static void activate(struct backend *be, struct tensor *y, const struct tensor *
 static void copy_weights(struct backend *be, const struct segment *to, const struct segment *from,
                          int n_cols) {
     struct cuda *c = cuda_of(be);
-    const struct copy_args a = {c->step, *(struct strips *)to->data, *(struct strips *)from->data};
+    const struct copy_args a = {c->step, *(struct strips *)to->data, *(struct strips *)from->data,
+                                to->n_before, from->n_before};
     const struct launch how = {.grid = {ceil_div(n_cols, STEP_COLS), min_int(c->shape.n_rows, 16)},
                                .block = {WARP}};
     cuda_launch(c, KERNEL_copy_weights, how, &a);
@@ -110,7 +111,8 @@ static void launch_attention(struct cuda *c, enum kernel smallest, int n_queries
     const int size = attention_size(a->heads.head_size);
     const struct launch how = {{n_blocks, a->heads.n_kv_heads},
                                {ATTENTION_THREADS(size, n_queries)},
-                               ATTENTION_SHARED_BYTES(size, n_queries, c->be.options.kv_type)};
+                               .shared_bytes =
+                                   ATTENTION_SHARED_BYTES(size, n_queries, c->be.options.kv_type)};
     cuda_launch(c, smallest + size / 128, how, a);
 }
 
@@ -176,8 +178,9 @@ static void launch_scan(struct cuda *c, const struct delta_args *a) {
            a->n_key_heads * n <= c->be.delta_net.most_key_items);
     const struct launch chunks = {.grid = {c->chunk_plan.n_chunks, a->n_key_heads},
                                   .block = {CHUNK_THREADS}};
-    const struct launch slabs = {
-        {n / SLAB_COLS, a->n_heads, c->chunk_plan.n_scans}, {CHUNK_THREADS}, SCAN_SHARED_BYTES(n)};
+    const struct launch slabs = {{n / SLAB_COLS, a->n_heads, c->chunk_plan.n_scans},
+                                 {CHUNK_THREADS},
+                                 .shared_bytes = SCAN_SHARED_BYTES(n)};
     cuda_launch(c, KERNEL_delta_chunk_64 + n / 64 - 1, chunks, a);
     cuda_launch(c, KERNEL_delta_scan_64 + n / 64 - 1, slabs, a);
 }
@@ -218,23 +221,26 @@ static void mamba(struct backend *be, struct tensor *y, const struct tensor *vbc
     _Static_assert((int)MAMBA_SLAB == (int)BACKEND_MAMBA_HEAD_STEP, "a head is whole slabs");
     struct cuda *c = cuda_of(be);
     assert(y->use == TENSOR_MATMUL_INPUT);
-    const struct mamba_args a = {.step = c->step,
-                                 .pool = c->pool,
-                                 .y = halves_of(y),
-                                 .outputs = floats_of(m->outputs),
-                                 .vbc = floats_of(vbc),
-                                 .gates = floats_of(gates),
-                                 .decay_rate = m->decay_rate->data,
-                                 .step_bias = m->step_bias->data,
-                                 .skip = m->skip->data,
-                                 .gain = m->gain->data,
-                                 .n_heads = m->n_heads,
-                                 .head_size = m->head_size,
-                                 .n_groups = m->n_groups,
-                                 .state_size = m->state_size,
-                                 .eps = m->eps,
-                                 .heads = m->heads,
-                                 .log = m->log};
+    struct mamba_args a = {.step = c->step,
+                           .pool = c->pool,
+                           .y = halves_of(y),
+                           .outputs = floats_of(m->outputs),
+                           .vbc = floats_of(vbc),
+                           .gates = floats_of(gates),
+                           .decay_rate = m->decay_rate->data,
+                           .step_bias = m->step_bias->data,
+                           .skip = m->skip->data,
+                           .gain = m->gain->data,
+                           .n_heads = m->n_heads,
+                           .head_size = m->head_size,
+                           .n_groups = m->n_groups,
+                           .state_size = m->state_size,
+                           .eps = m->eps,
+                           .heads = m->heads,
+                           .log = m->log};
+    if (m->part)
+        a.mean_squares =
+            (struct floats){floats_of(m->part).at + m->part->width - 1, floats_of(m->part).stride};
     const struct launch slabs = {.grid = {m->head_size / MAMBA_SLAB, m->n_heads, c->shape.n_seqs},
                                  .block = {MAMBA_THREADS}};
     const struct launch groups = {.grid = {c->shape.n_rows, m->n_norm_groups},
@@ -261,6 +267,7 @@ static void sample(struct backend *be, const struct tensor *x, const struct matr
     for (int first = 0; first < c->shape.n_samples; first += c->be.slice_samples) {
         const int n = min_int(c->be.slice_samples, c->shape.n_samples - first);
         cuda_logits(c, x, head, first, n);
+        if (!cuda_gather_logits(c, head, first, n)) continue;
         if (be->batch->logits) download_logits(c, first, n_tokens);
         const struct sample_args a = {.step = c->step,
                                       .results = c->results,
@@ -269,7 +276,9 @@ static void sample(struct backend *be, const struct tensor *x, const struct matr
                                       .candidates = c->candidates,
                                       .first_sample = first,
                                       .n_tokens = n_tokens};
-        cuda_launch(c, KERNEL_sample, (struct launch){.grid = {n}, .block = {n_threads}}, &a);
+        const struct launch how = {
+            .grid = {n}, .block = {n_threads}, .waits = matrix_is_shared(head)};
+        cuda_launch(c, KERNEL_sample, how, &a);
     }
 }
 

@@ -1,5 +1,6 @@
 /* A step: one upload, one graph, one download and one wait. */
 #include "kernels/cuda/internal.h"
+#include "kernels/cuda/link.h"
 
 #include <assert.h>
 #include <math.h>
@@ -74,7 +75,8 @@ static void upload(struct cuda *c, const struct batch *b) {
                              .n_spread = c->plan.n_spread,
                              .n_wide = c->plan.n_wide,
                              .n_walked = c->plan.n_walked,
-                             .n_aliases = b->n_aliases};
+                             .n_aliases = b->n_aliases,
+                             .first_row = b->first_row};
     view.tokens = PACK(&p, b->tokens, b->n_rows);
     view.positions = PACK(&p, b->positions, b->n_rows);
     view.row_seqs = pack_row_seqs(&p, b);
@@ -130,6 +132,7 @@ static void record(struct cuda *c, struct graph *graph) {
     struct gpu *g = &c->gpu;
     if (!GPU_CALL(g, cuStreamBeginCapture, g->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)) return;
     graph->forward(&c->be, graph->model);
+    graph->n_sent_bytes = c->n_sent_bytes;
     CUgraph recorded = NULL;
     CUgraphExec ready;
     /* Even after a failure, or the stream would stay in capture. */
@@ -154,6 +157,7 @@ static struct graph *find_graph(struct cuda *c, const struct graph *wanted) {
 static void replay(struct cuda *c, forward_fn *forward, const void *model) {
     struct graph *graph = find_graph(c, &(struct graph){forward, model, .shape = c->shape});
     graph->last_step = ++c->n_steps;
+    c->n_sent_bytes = graph->n_sent_bytes;
     (void)GPU_CALL(&c->gpu, cuGraphLaunch, graph->ready, c->gpu.stream);
 }
 
@@ -163,7 +167,9 @@ void cuda_submit(struct backend *be, forward_fn *forward, const void *model) {
     struct cuda *c = cuda_of(be);
     const struct batch *b = be->batch;
     gpu_enter(&c->gpu);
+    if (be->options.link) cuda_link_begin(be->options.link, &c->gpu);
     if (c->gpu.failed) return;
+    c->n_sent_bytes = 0;
     const int group = b->heads_per_kv ? b->heads_per_kv : be->attention.first_heads_per_kv;
     const struct plan_limits limits = plan_limits(group, be->options.max_seqs);
     if (group) plan_attention(&c->plan, b, &limits);
@@ -178,13 +184,25 @@ void cuda_submit(struct backend *be, forward_fn *forward, const void *model) {
     else
         forward(be, model);
     gpu_download(&c->gpu, c->host_results, c->results, (size_t)b->n_samples * sizeof *c->results);
+    if (be->options.link)
+        gpu_download(&c->gpu, c->host_waited_ns, c->waited_ns, sizeof *c->waited_ns);
+}
+
+static void tell_link(struct cuda *c, struct link *link) {
+    cuda_link_end(link, &c->gpu);
+    if (c->gpu.failed) return;
+    link->n_sent_bytes += c->n_sent_bytes;
+    link->waited_ms += (double)(*c->host_waited_ns - c->counted_ns) / 1e6;
+    c->counted_ns = *c->host_waited_ns;
 }
 
 bool cuda_wait(struct backend *be, struct pawl_error *err) {
     struct cuda *c = cuda_of(be);
     gpu_enter(&c->gpu);
     gpu_wait(&c->gpu);
+    if (be->options.link) tell_link(c, be->options.link);
     if (!gpu_status(&c->gpu, err)) return false;
+    if (be->options.rank > 0) return true; /* which picks nothing */
 
     /* A slice's samples are picked side by side, and the slices one after another. */
     for (int first = 0; first < be->batch->n_samples; first += c->be.slice_samples) {

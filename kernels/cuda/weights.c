@@ -64,8 +64,9 @@ static void pack_strip(const void *arg, int strip, int thread) {
     const struct pack_job *job = arg;
     const struct weight_source *source = job->source;
     const struct strips *to = &job->to;
-    const struct weight_row row = weight_row_at(
-        job->streamer->rows + (size_t)thread * job->streamer->row_bytes, source->n_cols);
+    const struct weight_row row =
+        weight_row_at(job->streamer->rows + (size_t)thread * job->streamer->row_bytes,
+                      weight_source_room(source));
     memset(to->records + strips_record_bytes(to, strip), 0, strips_record_bytes(to, 1));
     memset(to->seconds + strips_second_bytes(to, strip), 0, strips_second_bytes(to, 1));
     for (int i = strip * STRIP_ROWS; i < min_int((strip + 1) * STRIP_ROWS, to->n_rows); i++) {
@@ -119,8 +120,9 @@ static uint8_t *send_segment(struct streamer *s, struct arena *declared, const s
 static void open_streamer(struct streamer *s, const struct backend *be) {
     struct gpu *g = s->gpu;
     for (const struct matrix *m = be->matrices; m; m = m->next) {
-        s->row_bytes = max_size(s->row_bytes, round_up_size(weight_row_bytes(m->n_cols), 64));
         for (int i = 0; i < m->n_segments; i++) {
+            const int n_cols = weight_source_room(m->segments[i].source);
+            s->row_bytes = max_size(s->row_bytes, round_up_size(weight_row_bytes(n_cols), 64));
             const struct strips w = strips_of(m, &m->segments[i]);
             const size_t wanted =
                 max_size(min_size(segment_bytes(&w), BUFFER_BYTES), strip_bytes(&w));

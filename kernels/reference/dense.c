@@ -26,8 +26,9 @@ void reference_norm(float *y, const float *x, const float *gain, int n, float ep
 
 void reference_embed(struct backend *be, struct tensor *y, const struct matrix *table) {
     for (int t = 0; t < be->batch->n_rows; t++)
-        memcpy(reference_row(y, t), weights_of(table, be->batch->tokens[t]),
-               (size_t)table->n_cols * sizeof(float));
+        if (is_below(be->batch->tokens[t] - table->segments->n_before, table->segments->n_rows))
+            memcpy(reference_row(y, t), weights_of(table, be->batch->tokens[t]),
+                   (size_t)table->n_cols * sizeof(float));
 }
 
 void reference_rmsnorm(struct backend *be, struct tensor *y, const struct tensor *x,
@@ -51,9 +52,13 @@ void reference_join(struct backend *be, struct tensor *y, const struct tensor *e
 void reference_copy_weights(struct backend *be, const struct segment *to,
                             const struct segment *from, int n_cols) {
     const size_t n_bytes = (size_t)n_cols * sizeof(float);
-    for (int t = 0; t < be->batch->n_rows; t++)
-        memcpy((char *)to->data + (size_t)be->batch->positions[t] * n_bytes,
-               (const char *)from->data + (size_t)be->batch->tokens[t] * n_bytes, n_bytes);
+    for (int t = 0; t < be->batch->n_rows; t++) {
+        const int from_row = be->batch->tokens[t] - from->n_before;
+        const int to_row = be->batch->positions[t] - to->n_before;
+        if (is_below(from_row, from->n_rows) && is_below(to_row, to->n_rows))
+            memcpy((char *)to->data + (size_t)to_row * n_bytes,
+                   (const char *)from->data + (size_t)from_row * n_bytes, n_bytes);
+    }
 }
 
 void reference_matmul(struct backend *be, struct tensor *y, const struct tensor *x,

@@ -22,13 +22,17 @@ void reference_experts(struct backend *be, struct tensor *y, const struct tensor
         struct pick picks[BACKEND_MAX_USED];
         host_route(picks, reference_row(scores, t), e);
         for (int k = 0; k < r->n_used; k++)
-            enter_expert(insides + k * r->expert_width, reference_row(x, t), e, picks[k].expert);
+            if (pick_is_held(picks[k], r))
+                enter_expert(insides + k * r->expert_width, reference_row(x, t), e,
+                             picks[k].expert);
 
         for (int i = 0; i < r->width; i++) {
             double sum = y->use == TENSOR_PLAIN ? reference_row(y, t)[i] : 0;
             for (int k = 0; k < r->n_used; k++)
-                sum += picks[k].weight * reference_output(e->down, picks[k].expert * r->width + i,
-                                                          insides + k * r->expert_width);
+                if (pick_is_held(picks[k], r))
+                    sum +=
+                        picks[k].weight * reference_output(e->down, picks[k].expert * r->width + i,
+                                                           insides + k * r->expert_width);
             if (shared)
                 sum += reference_sigmoid(reference_row(scores, t)[r->n_experts]) *
                        reference_row(shared, t)[i];

@@ -211,6 +211,9 @@ void reference_mamba(struct backend *be, struct tensor *y, const struct tensor *
         for (int head = 0; head < m->n_heads; head++)
             mamba_head((struct reference *)be, y, vbc, gates, m, &be->batch->seqs[s], head);
     const int n = y->width / m->n_norm_groups;
+    for (int t = 0; t < be->batch->n_rows && m->part; t++)
+        reference_row(m->part, t)[m->part->width - 1] =
+            (float)(reference_dot(reference_row(y, t), reference_row(y, t), n) / n + m->eps);
     for (int t = 0; t < be->batch->n_rows; t++)
         for (int i = 0; i < y->width; i += n)
             reference_norm(reference_row(y, t) + i, reference_row(y, t) + i, m->gain->values + i, n,

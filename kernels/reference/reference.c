@@ -7,6 +7,8 @@
 
 #include <string.h>
 
+static size_t stride(int width) { return (size_t)width; }
+
 static void place(struct host_backend *host) {
     struct reference *ref = (struct reference *)host;
     const size_t most_outputs = (size_t)backend_most_outputs(&host->be);
@@ -29,9 +31,9 @@ static void place(struct host_backend *host) {
 
 static bool load_segment(const struct segment *s, struct pawl_error *err) {
     const int n_cols = s->source->n_cols;
-    void *memory = mem_alloc(weight_row_bytes(n_cols), err);
+    void *memory = mem_alloc(weight_row_bytes(weight_source_room(s->source)), err);
     if (!memory) return false;
-    const struct weight_row row = weight_row_at(memory, n_cols);
+    const struct weight_row row = weight_row_at(memory, weight_source_room(s->source));
     for (int i = 0; i < s->n_rows; i++) {
         s->source->read(s->source, i, &row);
         weight_row_to_floats((float *)s->data + (size_t)i * (size_t)n_cols, &row, s->layout,
@@ -94,6 +96,10 @@ static const struct backend_ops reference_ops = {
     .mamba = reference_mamba,
     .sample = reference_sample,
     .copy_weights = reference_copy_weights,
+    .reduce = host_reduce,
+    .send = host_send,
+    .receive = host_receive,
+    .keep = host_keep,
 };
 
 struct backend *reference_create(const struct backend_options *options, struct pawl_error *err) {
@@ -102,6 +108,8 @@ struct backend *reference_create(const struct backend_options *options, struct p
     ref->host.be = (struct backend){
         .ops = &reference_ops, .name = "reference", .detail = "plain C, slow", .options = *options};
     ref->host.be.options.n_threads = 1;
+    ref->host.be.rows_per_reading = 1;
     ref->host.place = place;
+    ref->host.stride = stride;
     return &ref->host.be;
 }

@@ -100,9 +100,11 @@ void reference_sample(struct backend *be, const struct tensor *x, const struct m
     const struct batch *batch = be->batch;
     const size_t n = (size_t)head->n_rows;
     for (int s = 0; s < batch->n_samples; s++) {
-        for (int i = 0; i < head->n_rows; i++)
-            ref->logits[i] =
-                (float)reference_output(head, i, reference_row(x, batch->samples[s].row));
+        const float *row = reference_row(x, batch->samples[s].row);
+        for (const struct segment *w = head->segments; w < head->segments + head->n_segments; w++)
+            for (int i = w->first_row; i < w->first_row + w->n_rows; i++)
+                ref->logits[i] = (float)reference_output(head, i, row);
+        if (!host_gather_logits(be, ref->logits, head)) continue;
         if (batch->logits) memcpy(batch->logits + (size_t)s * n, ref->logits, n * sizeof(float));
         const double start_ms = clock_ms();
         sample_row(ref, &batch->results[s], &batch->samples[s], head->n_rows);

@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "runtime/cache/evict.h"
 #include "runtime/draft/network.h"
+#include "runtime/ranks/device.h"
 
 enum { LEAST_SNAPSHOT_INTERVAL = 1024 };
 
@@ -43,8 +44,7 @@ bool cache_reserve(struct cache *c, struct block_table *table, int n_blocks) {
 }
 
 void cache_copy(struct cache *c, const int32_t *to, const int32_t *from, int n_blocks) {
-    struct backend *be = c->setup->backend;
-    be->ops->copy_blocks(be, to, from, n_blocks);
+    device_copy_blocks(c->setup, to, from, n_blocks);
 }
 
 /* ---- Snapshots on the way ---- */

@@ -20,11 +20,18 @@ int32_t head_token(const struct draft_head *h, int32_t row) {
     return noise_token(row, h->matrix->n_rows, h->slot_tokens, h->n_slots);
 }
 
-/* The clock algorithm. At most half the slots are pinned, so it ends. */
-static int take_slot(struct draft_head *h) {
+static int shard_of(const struct draft_head *h, int32_t token) {
+    int shard = h->n_shards - 1;
+    while (token < stretch_share(h->whole->n_rows, shard, h->n_shards).first) shard--;
+    return shard;
+}
+
+/* The clock algorithm. At most half of a shard's slots are pinned, so it ends. */
+static int take_slot(struct draft_head *h, int shard) {
+    const int n_own = h->n_slots / h->n_shards;
     for (;;) {
-        const int slot = h->hand;
-        h->hand = (h->hand + 1) % h->n_slots;
+        const int slot = shard * n_own + h->hands[shard];
+        h->hands[shard] = (h->hands[shard] + 1) % n_own;
         if (!h->slots[slot].is_pinned && !h->slots[slot].was_used) return slot;
         h->slots[slot].was_used = false;
     }
@@ -33,7 +40,7 @@ static int take_slot(struct draft_head *h) {
 static struct head_slot *seat(struct draft_head *h, int32_t token) {
     int32_t *slot = &h->token_slots[token - h->n_fixed];
     if (*slot >= 0) return &h->slots[*slot];
-    *slot = take_slot(h);
+    *slot = take_slot(h, shard_of(h, token));
     h->token_slots[h->slot_tokens[*slot] - h->n_fixed] = -1;
     h->slot_tokens[*slot] = token;
     if (!h->slots[*slot].is_stale) h->stale[h->n_stale++] = *slot;
@@ -47,7 +54,7 @@ void head_note(struct draft_head *h, const int32_t *tokens, int n_tokens) {
             seat(h, tokens[i])->was_used = true;
 }
 
-static void copy_rows(struct backend *be, const void *head) {
+void head_copy_rows(struct backend *be, const void *head) {
     const struct draft_head *h = head;
     op_copy_weights(be, &h->matrix->segments[1], &h->whole->segments[0], h->whole->n_cols);
 }
@@ -62,7 +69,7 @@ void head_refresh(struct draft_head *h, struct pass *p) {
             p->positions[p->batch.n_rows++] = slot;
         }
         struct pawl_error reported_by_the_step;
-        pass_run(p, copy_rows, h, &reported_by_the_step);
+        pass_run(p, head_copy_rows, h, &reported_by_the_step);
     }
 }
 
@@ -88,6 +95,18 @@ void head_adapt(const struct draft_head *h, struct pass *p) {
     }
 }
 
+static void pin_added_tokens(struct draft_head *h, const struct tokenizer *t) {
+    const int n_own = h->n_slots / h->n_shards;
+    int n_pinned[LINK_MAX_RANKS] = {0};
+    for (int32_t id = h->n_fixed; id < h->whole->n_rows; id++) {
+        const int slot = h->token_slots[id - h->n_fixed];
+        int *n = &n_pinned[slot < 0 ? shard_of(h, id) : slot / n_own];
+        if (*n == n_own / 2 || !tokenizer_is_added(t, id)) continue;
+        seat(h, id)->is_pinned = true;
+        ++*n;
+    }
+}
+
 /* The slots start out with the rows that follow the fixed ones. */
 static bool trim(struct draft_head *h, struct backend *be, const struct tokenizer *t,
                  struct pawl_error *err) {
@@ -105,13 +124,7 @@ static bool trim(struct draft_head *h, struct backend *be, const struct tokenize
         return false;
     for (int i = 0; i < n_rest; i++) h->token_slots[i] = i < h->n_slots ? i : -1;
     for (int i = 0; i < h->n_slots; i++) h->slot_tokens[i] = h->n_fixed + i;
-
-    int n_pinned = 0;
-    for (int32_t id = h->n_fixed; id < h->whole->n_rows && n_pinned < h->n_slots / 2; id++) {
-        if (!tokenizer_is_added(t, id)) continue;
-        seat(h, id)->is_pinned = true;
-        n_pinned++;
-    }
+    pin_added_tokens(h, t);
     return true;
 }
 
@@ -122,15 +135,17 @@ void head_destroy(struct draft_head *h) {
 }
 
 struct draft_head *head_create(struct backend *be, struct model *m, const struct tokenizer *t,
-                               int n_fixed, struct pawl_error *err) {
+                               int n_fixed, int n_shards, struct pawl_error *err) {
     struct draft_head *h = mem_alloc(sizeof *h, err);
     if (!h) return NULL;
     *h = (struct draft_head){.whole = m->head, .matrix = m->head, .n_fixed = m->head->n_rows};
-    const int n_slots = ceil_div(n_fixed, 8);
+    n_fixed = max_int(n_fixed, n_shards);
+    const int n_slots = round_up(ceil_div(n_fixed, 8), n_shards);
     if (n_fixed + n_slots >= m->head->n_rows) return h;
 
     h->n_fixed = n_fixed;
     h->n_slots = n_slots;
+    h->n_shards = n_shards;
     if (!trim(h, be, t, err)) {
         head_destroy(h);
         return NULL;

@@ -159,7 +159,10 @@ bool draft_source_open(struct draft_source *d, const struct pawl_options *opt,
     if (!d->custom.propose && !choose(d, opt->draft, t, err)) return false;
     d->name = name_of(d);
     struct model *network = draft_source_network(d);
-    return !network || (d->head = head_create(t->be, network, t->tokenizer, opt->draft_vocab, err));
+    if (!network) return true;
+    const int n_shards = d->mtp ? t->be->options.n_shards : 1;
+    d->head = head_create(t->be, network, t->tokenizer, opt->draft_vocab, n_shards, err);
+    return d->head != NULL;
 }
 
 void draft_source_close(struct draft_source *d) {

@@ -88,7 +88,8 @@ static const struct weight_source *pile_up(struct builder *b, const struct weigh
     if (!p) return NULL;
     const struct weight_source *first = parts[0];
     *p = (struct pile){
-        {first->layout, n_parts * first->n_rows, first->n_cols, read_piled, done_piled}, parts};
+        {first->layout, n_parts * first->n_rows, first->n_cols, read_piled, .done = done_piled},
+        parts};
     return &p->source;
 }
 

@@ -84,35 +84,70 @@ static void measure(const struct model *m, enum kv_type kv_type, size_t *bytes_p
     }
 }
 
+/* Of those that this rank has. */
+static int count_recurrent(const struct model *m) {
+    int n = 0;
+    for (int i = 0; i < m->n_layers; i++) n += mixer_is_recurrent(m->layers[i].mixer);
+    return n;
+}
+
 static void place(struct model *m, enum kv_type kv_type, size_t *page_offset) {
     struct footprint *f = &m->footprint;
-    int n_recurrent = 0;
+    const int n_recurrent = count_recurrent(m);
+    int index = 0;
     for (struct layer *l = m->layers; l < m->layers + m->n_layers; l++) {
         if (l->mixer == MIXER_ATTENTION) {
             l->attention.attention.page_offset = *page_offset;
             *page_offset += (size_t)f->page_tokens * token_bytes(&l->attention.attention, kv_type);
         } else if (mixer_is_recurrent(l->mixer)) {
-            place_recurrent(l, f, n_recurrent++, m->n_recurrent_layers);
+            place_recurrent(l, f, index++, n_recurrent);
         }
     }
 }
 
-void footprint_assign(struct model *const models[], int n_models, enum kv_type kv_type) {
-    size_t bytes_per_token = 0, largest_piece = 0, page_offset = 0;
-    for (int i = 0; i < n_models; i++)
-        measure(models[i], kv_type, &bytes_per_token, &largest_piece);
-    struct footprint shared = {.page_tokens = BACKEND_WIDTH_STEP};
-    while ((size_t)shared.page_tokens * bytes_per_token < largest_piece) shared.page_tokens *= 2;
-    shared.block_bytes = (size_t)shared.page_tokens * bytes_per_token;
+static void place_all(struct model *const models[], int n_models, enum kv_type kv_type,
+                      size_t block_bytes, int page_tokens) {
+    size_t page_offset = 0;
     for (int i = 0; i < n_models; i++) {
-        models[i]->footprint = shared;
+        models[i]->footprint = (struct footprint){block_bytes, page_tokens, .state_blocks = 0};
         place(models[i], kv_type, &page_offset);
     }
+}
+
+void footprint_assign(struct model *const models[], int n_models, enum kv_type kv_type) {
+    size_t bytes_per_token = 0, largest_piece = 0;
+    for (int i = 0; i < n_models; i++)
+        measure(models[i], kv_type, &bytes_per_token, &largest_piece);
+    int page_tokens = BACKEND_WIDTH_STEP;
+    while ((size_t)page_tokens * bytes_per_token < largest_piece) page_tokens *= 2;
+    place_all(models, n_models, kv_type, (size_t)page_tokens * bytes_per_token, page_tokens);
+}
+
+void footprint_shrink(struct model *const models[], int n_models, enum kv_type kv_type,
+                      int n_log_rows, int log_blocks) {
+    enum { STEP_BYTES = 128 }; /* which every page is a multiple of */
+    const struct footprint whole = models[0]->footprint, last = models[n_models - 1]->footprint;
+    assert(n_models <= 2 && whole.block_bytes % STEP_BYTES == 0);
+    size_t bytes_per_token = 0, least = STEP_BYTES;
+    for (int i = 0; i < n_models; i++) measure(models[i], kv_type, &bytes_per_token, &least);
+    least = round_up_size(max_size(least, (size_t)whole.page_tokens * bytes_per_token), STEP_BYTES);
+
+    for (size_t enough = whole.block_bytes; least < enough;) {
+        const size_t tried = (least + enough) / 2 / STEP_BYTES * STEP_BYTES;
+        place_all(models, n_models, kv_type, tried, whole.page_tokens);
+        if (models[0]->footprint.state_blocks <= whole.state_blocks &&
+            models[n_models - 1]->footprint.state_blocks <= last.state_blocks &&
+            footprint_log_blocks(models[0], n_log_rows) <= log_blocks)
+            enough = tried;
+        else
+            least = tried + STEP_BYTES;
+    }
+    place_all(models, n_models, kv_type, least, whole.page_tokens);
 }
 
 int footprint_log_blocks(const struct model *m, int n_rows) {
     for (const struct layer *l = m->layers; l < m->layers + m->n_layers; l++)
         if (mixer_is_recurrent(l->mixer))
-            return ceil_div(n_rows * m->n_recurrent_layers, l->recurrent.conv.log.per_block);
+            return ceil_div(n_rows * count_recurrent(m), l->recurrent.conv.log.per_block);
     return 0;
 }

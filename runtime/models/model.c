@@ -110,7 +110,18 @@ static const struct layer *first_attention(const struct model *m) {
     return NULL;
 }
 
+static void count_work(struct model *m, const struct matrix *first, const struct matrix *end) {
+    struct model_work *work = &m->work;
+    for (const struct matrix *w = first; w != end; w = w->next) {
+        if (w == m->embedding && w != m->head) continue;
+        if (w != m->head) work->n_flop += 2.0 * w->n_rows * w->n_cols * matrix_share_used(w);
+        *(w->n_experts ? &work->expert_bytes : &work->dense_bytes) += (double)matrix_bytes(w);
+        if (w->n_experts) work->share_used = matrix_share_used(w);
+    }
+}
+
 static bool build(struct builder *b, struct model *m) {
+    const struct matrix *earlier = b->be->matrices;
     const struct family *family = builder_start(b) ? find_family(b) : NULL;
     if (!family) return false;
     m->family = family->name;
@@ -122,7 +133,7 @@ static bool build(struct builder *b, struct model *m) {
     if (!b->failed && !first_attention(m)) builder_fail(b, "no layer has attention");
     if (b->failed) return false;
     m->n_parameters = b->n_parameters;
-    m->matrices = b->be->matrices;
+    count_work(m, b->be->matrices, earlier);
     return true;
 }
 

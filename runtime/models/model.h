@@ -63,6 +63,8 @@ struct activations {
     struct tensor *x, *h; /* the residual stream, and its norm */
     struct tensor *angles, *qkv, *attended;
     struct tensor *projected, *convolved, *recalled;
+    struct tensor *part; /* what one of several shards adds to x; or NULL */
+    struct tensor *kept; /* x for an MTP head, where a step comes in parts; or NULL */
 };
 
 /* What a recurrent layer keeps for a sequence, besides its convolution's window. */
@@ -81,6 +83,18 @@ struct footprint {
     int state_blocks; /* for a sequence's recurrent state, or a snapshot of it */
 };
 
+/* What a row takes of the whole model's matrices. The embedding is only looked up. */
+struct model_work {
+    double n_flop;                    /* without the output head */
+    double dense_bytes, expert_bytes; /* with it */
+    double share_used;                /* of the experts */
+};
+
+/* That a step of n_rows is expected to read, if its rows choose their experts at random. */
+static inline double model_bytes_read(const struct model_work *w, double n_rows) {
+    return w->dense_bytes + w->expert_bytes * (1 - pow(1 - w->share_used, n_rows));
+}
+
 struct builder;
 struct mtp;
 
@@ -93,12 +107,15 @@ struct model {
     float embedding_scale, rope_scale; /* the latter multiplies the cosines and sines */
 
     const struct matrix *embedding, *head; /* the same matrix, if tied */
-    const struct matrix *matrices;         /* the back end's list, as this model left it */
     const struct vector *frequencies, *final_norm;
     struct layer *layers;
     struct activations act;
     struct footprint footprint;
+    struct model_work work;
     struct arena memory;
+
+    /* In a pipeline, other stages' layers are zeroed, and an end that is not needed is NULL. */
+    bool has_earlier_stage, has_later_stage;
 
     /* Reads the weights of the model's MTP head. NULL in a family that never has one. */
     void (*build_mtp)(struct builder *b, struct mtp *mtp);
@@ -135,6 +152,11 @@ void mtp_destroy(struct mtp *mtp);
 /* Gives every mixer its place in pages, states and logs, and fills in the footprints. The models
  * share their pages, and each has a state of its own. */
 void footprint_assign(struct model *const models[], int n_models, enum kv_type kv_type);
+
+/* For models that have since been cut down to one rank's share. Pages keep their tokens, and states
+ * and a log of n_log_rows their numbers of blocks. A block becomes as small as that allows. */
+void footprint_shrink(struct model *const models[], int n_models, enum kv_type kv_type,
+                      int n_log_rows, int log_blocks);
 
 /* The blocks for a log of n_rows. */
 int footprint_log_blocks(const struct model *m, int n_rows);

@@ -45,6 +45,10 @@ static void add_details(struct buf *line, const struct trace *t) {
                usage_tier(u), u->n_computed_tokens, u->saved_ms);
     buf_printf(line, " turns_waited=%d preemptions=%lld rewinds=%lld", u->n_turns_waited,
                u->n_evictions, u->n_rewinds);
+    for (int i = 0; i < u->n_ranks; i++)
+        buf_printf(line, " rank%d_compute_ms=%.2f rank%d_wait_ms=%.2f rank%d_sent_bytes=%llu", i,
+                   u->ranks[i].compute_ms, i, u->ranks[i].wait_ms, i,
+                   (unsigned long long)u->ranks[i].n_sent_bytes);
 }
 
 void trace_log(const struct trace *t) {

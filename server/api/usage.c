@@ -35,6 +35,11 @@ static void add_choice(struct usage *u, const struct pawl_stats *c) {
     u->restore_ms = fmax(u->restore_ms, c->restore_ms);
     u->draft_ms = fmax(u->draft_ms, c->draft_ms);
     u->verify_ms = fmax(u->verify_ms, c->verify_ms);
+    u->n_ranks = max_int(u->n_ranks, c->n_ranks);
+    for (int i = 0; i < c->n_ranks; i++) {
+        const struct pawl_rank_time *own = &c->ranks[i], *most = &u->ranks[i];
+        if (own->compute_ms + own->wait_ms > most->compute_ms + most->wait_ms) u->ranks[i] = *own;
+    }
 }
 
 struct span {

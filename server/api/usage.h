@@ -23,6 +23,9 @@ struct usage {
     double prefill_ms,
         decode_ms;        /* from the first choice to enter the phase to the last to leave */
     bool has_cut_prefill; /* so the prompt's rate is not known */
+
+    int n_ranks; /* 0 if there is one; their times are the longest of any choice */
+    struct pawl_rank_time ranks[PAWL_MAX_RANKS];
 };
 
 /* Sums choices that have ended, of which each n in a row share a prompt. */

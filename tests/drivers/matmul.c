@@ -49,7 +49,7 @@ static int number(const char *text) { return (int)strtol(text, NULL, 10); }
 static bool run(struct backend *be, const struct type *type, char **words, struct pawl_error *err) {
     const bool swiglu = strcmp(words[0], "swiglu") == 0;
     const struct weight_source w = {type->layout, number(words[1]), number(words[2]), read_zeros,
-                                    NULL};
+                                    .done = NULL};
     const struct run r = {
         words[0], backend_tensor(be, w.n_cols, TENSOR_MATMUL_INPUT, err),
         backend_tensor(be, w.n_rows, swiglu ? TENSOR_MATMUL_INPUT : TENSOR_PLAIN, err),

@@ -68,9 +68,9 @@ static bool run_step(struct backend *be, const struct model *m, char *text,
     return backend_wait(be, err);
 }
 
-static size_t weight_bytes(const struct model *m) {
+static size_t weight_bytes(const struct backend *be, const struct model *m) {
     size_t n_weights = 0;
-    for (const struct matrix *w = m->matrices; w; w = w->next)
+    for (const struct matrix *w = be->matrices; w; w = w->next)
         if (w != m->embedding || w == m->head) n_weights += (size_t)w->n_rows * (size_t)w->n_cols;
     return n_weights / 32 * 34;
 }
@@ -84,7 +84,7 @@ static bool run(struct backend *be, const struct checkpoint *checkpoint, char **
                                     .page_tokens = m->footprint.page_tokens};
     bool ok = backend_load(be, pool, err);
     for (; ok && *steps; steps++) ok = run_step(be, m, *steps, err);
-    if (ok) printf("%zu\n", weight_bytes(m));
+    if (ok) printf("%zu\n", weight_bytes(be, m));
     model_destroy(m);
     return ok;
 }

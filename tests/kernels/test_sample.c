@@ -36,8 +36,8 @@ static void sample_masked(struct batch_result results[], const char *device, con
                           const struct batch_edit edits[], const uint32_t masks[]) {
     struct rig rig = rig_open_with((struct backend_options){
         .device = device, .n_threads = 2, .max_rows = max_int(n_samples, 2), .max_seqs = 64});
-    const struct head head = {{{VALUES_F32, SCALING_NONE}, n_tokens, WIDTH, read_head_row, NULL},
-                              logits};
+    const struct head head = {
+        {{VALUES_F32, SCALING_NONE}, n_tokens, WIDTH, read_head_row, .done = NULL}, logits};
     const struct run r = {rig_tensor(&rig, WIDTH, TENSOR_MATMUL_INPUT),
                           rig_matrix(&rig, (const struct weight_source *[]){&head.source}, 1)};
     rig_load(&rig, (struct pool_shape){.page_tokens = 32});

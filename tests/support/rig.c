@@ -132,7 +132,7 @@ static void read_random_row(const struct weight_source *source, int row,
 const struct weight_source *rig_source(struct rig *rig, struct layout layout, int n_rows,
                                        int n_cols, uint64_t seed) {
     struct random_source *s = rig_array(rig, 1, sizeof *s);
-    *s = (struct random_source){{layout, n_rows, n_cols, read_random_row, NULL}, seed};
+    *s = (struct random_source){{layout, n_rows, n_cols, read_random_row, .done = NULL}, seed};
     return &s->source;
 }
 
@@ -174,7 +174,8 @@ static void read_rounded_row(const struct weight_source *source, int row,
 const struct weight_source *rig_rounded(struct rig *rig, const struct weight_source *exact) {
     struct rounded_source *s = rig_array(rig, 1, sizeof *s);
     *s = (struct rounded_source){
-        {{VALUES_F32, SCALING_NONE}, exact->n_rows, exact->n_cols, read_rounded_row, NULL}, exact};
+        {{VALUES_F32, SCALING_NONE}, exact->n_rows, exact->n_cols, read_rounded_row, .done = NULL},
+        exact};
     return &s->source;
 }
 

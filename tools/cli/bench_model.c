@@ -125,6 +125,8 @@ static bool bench(const struct cli_call *given, struct pawl_error *err) {
         return error_set(err, PAWL_BAD_INPUT, "pawl bench model needs MODEL or --synthetic NAME");
     if (!check_flags(&call, flags->fit_cost != NULL, err)) return false;
     if (!call.options.draft) call.options.draft = "none";
+    if (flags->fit_cost && (call.options.tensor_parallel > 1 || call.options.pipeline_parallel > 1))
+        return error_field(err, "fit_cost", "fit_cost models one device, not several ranks");
     if (flags->fit_cost)
         return cli_fit_cost(&call, flags->fit_cost, flags->fit_seconds, flags->json, err);
     if (!flags->plan.prompt_tokens && !flags->plan.reply_tokens)
@@ -161,5 +163,6 @@ const struct cli_command cli_bench_model = {
     .flags = fields,
     .flags_bytes = sizeof(struct bench_flags),
     .takes_engine_flags = true,
+    .loads_engine = true,
     .run = bench,
 };

@@ -13,6 +13,7 @@
 #include "runtime/pawl.h"
 
 enum { CLI_MAX_ARGUMENTS = 2 };
+enum { EXIT_FAILED = 1, EXIT_WRONG_CALL = 2 };
 
 /* A flag as it was given. The value of a bare boolean flag is "true". */
 struct cli_flag {
@@ -37,6 +38,7 @@ struct cli_command {
     const struct field *flags;                /* its own flags, or NULL */
     size_t flags_bytes;                       /* the size of the struct that they describe */
     bool takes_engine_flags, takes_sampling_flags;
+    bool loads_engine; /* so under mpirun only rank 0 runs it, and the others assist */
 
     /* NULL, or what must come before the engine's flags are checked, which starts the device. */
     bool (*prepare)(struct pawl_error *err);
@@ -45,7 +47,7 @@ struct cli_command {
 
 extern const struct cli_command cli_serve, cli_run, cli_pull, cli_inspect, cli_perplexity,
     cli_doctor, cli_tune, cli_bench_model, cli_bench_kernels, cli_bench_gpu, cli_bench_masks,
-    cli_bench_serve, cli_replay;
+    cli_bench_serve, cli_replay, cli_rank;
 
 /* Whether the call has the flag whose row has this name. */
 bool cli_is_given(const struct cli_call *call, const char *name);
@@ -77,11 +79,12 @@ void cli_free_paths(struct cli_paths *paths);
 bool cli_take_synthetic(struct cli_call *call, const char *name, struct pawl_error *err);
 
 /* Seven lines, each after `prefix`: the model, device, context, drafter, cache, tuning and memory.
- */
+ * If there are several ranks, one more for each. */
 void cli_print_info(FILE *out, const char *prefix, const char *model,
                     const struct pawl_options *options, const struct pawl_info *info);
 
-/* Resolves `model`, creates its engine, and reports on stderr what the options came to. */
+/* Resolves `model`, starts any further ranks, creates the engine, and reports on stderr what the
+ * options came to. */
 struct pawl_engine *cli_load(const char *model, const struct pawl_options *options,
                              struct pawl_error *err);
 

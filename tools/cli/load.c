@@ -6,6 +6,7 @@
 #include "runtime/draft/source.h"
 #include "runtime/tuning.h"
 #include "tools/cli/cli.h"
+#include "tools/cli/launch.h"
 #include "tools/cli/output.h"
 
 #include <limits.h>
@@ -74,6 +75,24 @@ static void print_tuning(FILE *out, const char *prefix, const char *path, int n_
     fputs(path ? "\n" : "none\n", out);
 }
 
+static void print_memory(FILE *out, uint64_t weights, uint64_t scratch, uint64_t pool) {
+    fprintf(out, "%s = weights %s + scratch %s + pool %s\n",
+            format_size(weights + scratch + pool).text, format_size(weights).text,
+            format_size(scratch).text, format_size(pool).text);
+}
+
+static void print_rank(FILE *out, const char *prefix, const struct pawl_info *info, int rank) {
+    const struct pawl_rank_info *r = &info->ranks[rank];
+    fprintf(out, "%srank %-3d layers %d to %d", prefix, rank, r->first_layer,
+            r->first_layer + r->n_layers - 1);
+    if (info->tensor_parallel > 1)
+        fprintf(out, ", shard %d of %d", rank % info->tensor_parallel + 1, info->tensor_parallel);
+    fputs(", on ", out);
+    output_text(out, r->host, strlen(r->host));
+    fprintf(out, " (%s), %d thread%s: ", r->device_detail, r->threads, r->threads == 1 ? "" : "s");
+    print_memory(out, r->weight_bytes, r->scratch_bytes, r->pool_bytes);
+}
+
 void cli_print_info(FILE *out, const char *prefix, const char *model,
                     const struct pawl_options *options, const struct pawl_info *info) {
     fprintf(out, "%smodel    ", prefix);
@@ -91,10 +110,9 @@ void cli_print_info(FILE *out, const char *prefix, const char *model,
     print_draft(out, prefix, info);
     print_cache(out, prefix, info);
     print_tuning(out, prefix, cli_tuning(options), info->n_tuned);
-    fprintf(out, "%smemory   %s = weights %s + scratch %s + pool %s\n", prefix,
-            format_size(info->weight_bytes + info->scratch_bytes + info->pool_bytes).text,
-            format_size(info->weight_bytes).text, format_size(info->scratch_bytes).text,
-            format_size(info->pool_bytes).text);
+    fprintf(out, "%smemory   ", prefix);
+    print_memory(out, info->weight_bytes, info->scratch_bytes, info->pool_bytes);
+    for (int i = 0; i < info->n_ranks && info->n_ranks > 1; i++) print_rank(out, prefix, info, i);
 }
 
 bool cli_find_paths(struct cli_paths *out, const char *model, const struct pawl_options *options,
@@ -124,7 +142,7 @@ struct pawl_engine *cli_load(const char *model, const struct pawl_options *optio
     struct cli_paths paths;
     const bool found = cli_find_paths(&paths, model, options, err);
     const double started_ms = clock_ms();
-    struct pawl_engine *engine = found ? pawl_engine_create(&paths.options, err) : NULL;
+    struct pawl_engine *engine = found ? launch_engine(&paths.options, err) : NULL;
     cli_free_paths(&paths);
     if (!engine) return NULL;
     cli_print_info(stderr, "pawl: ", model, options, pawl_engine_info(engine));

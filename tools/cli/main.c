@@ -3,17 +3,16 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "tools/cli/call.h"
+#include "tools/cli/rank.h"
 #include "tools/cli/suggest.h"
 
 #include <errno.h>
 #include <string.h>
 
-enum { EXIT_FAILED = 1, EXIT_WRONG_CALL = 2 };
-
 static const struct cli_command *const commands[] = {
     &cli_serve,       &cli_run,         &cli_pull,        &cli_inspect,       &cli_perplexity,
     &cli_doctor,      &cli_tune,        &cli_bench_model, &cli_bench_kernels, &cli_bench_gpu,
-    &cli_bench_masks, &cli_bench_serve, &cli_replay,
+    &cli_bench_masks, &cli_bench_serve, &cli_replay,      &cli_rank,
 };
 
 /* Whether `word` is the first of a command's two. NULL is the group of all commands. */
@@ -89,7 +88,8 @@ static int run_command(const struct cli_command *command, char *const *words) {
     struct pawl_error err;
     const bool parsed =
         (!command->prepare || command->prepare(&err)) && call_parse(&call, command, words, &err);
-    const bool ok = parsed && command->run(&call, &err);
+    const bool assists = command->loads_engine && rank_is_further();
+    const bool ok = parsed && (assists ? rank_assist : command->run)(&call, &err);
     call_free(&call);
     if (ok) return 0;
 

@@ -48,11 +48,31 @@ json_t *output_json_format(const char *format, int format_version) {
                      "pawl_version", PAWL_VERSION);
 }
 
+/* Empty if there is only one. */
+static json_t *ranks_json(const struct pawl_info *info) {
+    json_t *list = json_array();
+    for (int i = 0; i < info->n_ranks && info->n_ranks > 1; i++) {
+        const struct pawl_rank_info *r = &info->ranks[i];
+        /* clang-format off */
+        list = output_json_append(list, json_pack("{so so si si si sI sI sI}",
+            "host", output_json_string(r->host),
+            "device_detail", output_json_string(r->device_detail),
+            "first_layer", r->first_layer,
+            "layers", r->n_layers,
+            "threads", r->threads,
+            "weight_bytes", (json_int_t)r->weight_bytes,
+            "scratch_bytes", (json_int_t)r->scratch_bytes,
+            "pool_bytes", (json_int_t)r->pool_bytes));
+        /* clang-format on */
+    }
+    return list;
+}
+
 json_t *output_json_head(const char *format, int format_version, const struct cli_call *call,
                          const struct pawl_info *info) {
     /* clang-format off */
     json_t *more = json_pack(
-        "{s{so sb ss sI si si si si si sb} s{ss ss? so ss ss? sb si si si si ss si si so si} "
+        "{s{so sb ss sI si si si si si sb} s{ss ss? so ss ss? sb si si si si ss si si so si si si so} "
         "s{sb sI sI} s{sI sI sI sI sI sI}}",
         "model",
             "name", output_json_string(call->arguments[0]),
@@ -81,6 +101,9 @@ json_t *output_json_head(const char *format, int format_version, const struct cl
             "draft_head_rows", info->draft_head_rows,
             "tuning", output_json_string(cli_tuning(&call->options)),
             "tuned_choices", info->n_tuned,
+            "tensor_parallel", info->tensor_parallel,
+            "pipeline_parallel", info->pipeline_parallel,
+            "ranks", ranks_json(info),
         "cache",
             "enabled", info->has_prefix_cache,
             "host_bytes", (json_int_t)info->cache_host_bytes,

@@ -178,5 +178,6 @@ const struct cli_command cli_perplexity = {
     .flags = fields,
     .flags_bytes = sizeof(struct perplexity_flags),
     .takes_engine_flags = true,
+    .loads_engine = true,
     .run = perplexity,
 };

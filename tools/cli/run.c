@@ -155,6 +155,7 @@ const struct cli_command cli_run = {
     .flags = fields,
     .flags_bytes = sizeof(struct run_flags),
     .takes_engine_flags = true,
+    .loads_engine = true,
     .takes_sampling_flags = true,
     .run = run,
 };

@@ -248,6 +248,7 @@ const struct cli_command cli_serve = {
     .flags = serve_fields,
     .flags_bytes = sizeof(struct serve_flags),
     .takes_engine_flags = true,
+    .loads_engine = true,
     .takes_sampling_flags = true,
     .run = run,
 };

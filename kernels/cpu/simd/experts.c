@@ -34,12 +34,13 @@ static void route_task(const void *arg, int task, int thread) {
 }
 
 /* Returns the number of bands. An expert's bands are of nearly one size. */
-static int sort_picks(const struct routes *s, int n_picks, int n_experts) {
+static int sort_picks(const struct routes *s, int n_picks, const struct routing *r) {
     int32_t places[BACKEND_MAX_EXPERTS];
-    memset(places, 0, (size_t)n_experts * sizeof *places);
-    for (int i = 0; i < n_picks; i++) places[s->picks[i].expert]++;
+    memset(places, 0, (size_t)r->held.n * sizeof *places);
+    for (int i = 0; i < n_picks; i++)
+        if (pick_is_held(s->picks[i], r)) places[s->picks[i].expert]++;
     int n_bands = 0;
-    for (int expert = 0, first = 0; expert < n_experts; expert++) {
+    for (int expert = 0, first = 0; expert < r->held.n; expert++) {
         int n_left = places[expert];
         places[expert] = first;
         while (n_left > 0) {
@@ -48,7 +49,8 @@ static int sort_picks(const struct routes *s, int n_picks, int n_experts) {
             first += n, n_left -= n;
         }
     }
-    for (int i = 0; i < n_picks; i++) s->order[places[s->picks[i].expert]++] = i;
+    for (int i = 0; i < n_picks; i++)
+        if (pick_is_held(s->picks[i], r)) s->order[places[s->picks[i].expert]++] = i;
     return n_bands;
 }
 
@@ -146,7 +148,8 @@ static void sum_row(const struct experts_job *job, int row) {
     for (int column = 0; column < r->width; column += LAYOUT_BLOCK) {
         vfloat sum[BLOCK_VECTORS] = {0};
         for (int pick = row * r->n_used; pick < (row + 1) * r->n_used; pick++)
-            add_weighted(sum, output_of(job, pick) + column, job->routes->picks[pick].weight);
+            if (pick_is_held(job->routes->picks[pick], r))
+                add_weighted(sum, output_of(job, pick) + column, job->routes->picks[pick].weight);
         if (job->shared) add_weighted(sum, plain_row(job->shared, row) + column, shared_weight);
         if (job->y->use == TENSOR_MATMUL_INPUT) {
             input_put(job->y->data, job->n_rows, row, column, sum);
@@ -174,7 +177,7 @@ void ISA(experts)(struct backend *be, struct tensor *y, const struct tensor *x,
                                     be->batch->n_rows};
     struct threads *threads = job.cpu->threads;
     threads_run(threads, route_task, &job, ceil_div(job.n_rows, TASK_ROWS));
-    const int n_bands = sort_picks(job.routes, job.n_rows * r->n_used, r->n_experts);
+    const int n_bands = sort_picks(job.routes, job.n_rows * r->n_used, r);
     for (int i = 0; i < be->options.n_threads; i++) job.routes->gathered_band[i] = -1;
     threads_run(threads, up_task, &job, n_bands * (r->expert_width / PANEL_ROWS));
     threads_run(threads, down_task, &job, n_bands * (r->width / PANEL_ROWS));

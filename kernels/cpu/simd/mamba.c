@@ -148,9 +148,17 @@ static void head_task(const void *arg, int task, int thread) {
     }
 }
 
+static void mean_square_task(const void *arg, int row, int thread) {
+    const struct mamba *m = ((const struct mamba_job *)arg)->m;
+    const float scale = inverse_rms(plain_row(m->outputs, row), m->outputs->width, m->eps);
+    (void)thread;
+    plain_row(m->part, row)[m->part->width - 1] = 1 / (scale * scale);
+}
+
 void ISA(mamba)(struct backend *be, struct tensor *y, const struct tensor *vbc,
                 const struct tensor *gates, const struct mamba *m) {
     const struct mamba_job job = {(struct cpu *)be, vbc, gates, m};
     threads_run(job.cpu->threads, head_task, &job, be->batch->n_seqs * m->n_heads);
     ISA(rmsnorm_groups)(be, y, m->outputs, m->gain, m->eps, m->n_norm_groups);
+    if (m->part) threads_run(job.cpu->threads, mean_square_task, &job, be->batch->n_rows);
 }

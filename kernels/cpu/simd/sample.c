@@ -253,6 +253,12 @@ void ISA(sample)(struct backend *be, const struct tensor *x, const struct matrix
             copy_row(&sampled, n, i, x->data, batch->n_rows, batch->samples[first + i].row);
         ISA(matmul_rows)(cpu, cpu->logits, plain_stride(head->n_rows), &sampled, n, head);
 
+        bool picks = true;
+        for (int i = 0; i < n; i++)
+            picks =
+                host_gather_logits(be, cpu->logits + (size_t)i * plain_stride(head->n_rows), head);
+        if (!picks) continue;
+
         const struct sample_job job = {cpu, first, head->n_rows};
         const double start_ms = clock_ms();
         threads_run(cpu->threads, sample_task, &job, n);

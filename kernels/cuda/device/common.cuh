@@ -37,6 +37,12 @@ DEVICE void for_quads(int n_quads, int n_threads, At at, Use use) {
     }
 }
 
+DEVICE uint64_t now_ns() {
+    uint64_t ns;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
+    return ns;
+}
+
 /* ---- Arithmetic ---- */
 
 DEVICE float exp_2(float x) {
@@ -52,6 +58,11 @@ DEVICE float silu(float x) { return x * sigmoid(x); }
 
 DEVICE float add_squares(float sum, float4 v) {
     return fmaf(v.w, v.w, fmaf(v.z, v.z, fmaf(v.y, v.y, fmaf(v.x, v.x, sum))));
+}
+
+DEVICE float4 add_weighted(float4 sum, float4 v, float weight) {
+    return {fmaf(v.x, weight, sum.x), fmaf(v.y, weight, sum.y), fmaf(v.z, weight, sum.z),
+            fmaf(v.w, weight, sum.w)};
 }
 
 /* Every lane gets the same bits, from a fixed tree. */

@@ -41,7 +41,8 @@ DEVICE void route_row(const route_args &a, int row, unsigned *keys) {
         sum += expf(scores[e] - largest);
     const float factor = a.scale / (warp_sum(is_number ? sum : NAN) + 1e-20f);
     if (!has_pick) return;
-    p.experts[row * p.n_used + lane_id()] = mine;
+    mine -= p.held.first;
+    p.experts[row * p.n_used + lane_id()] = is_below(mine, p.held.n) ? mine : -1;
     p.weights[row * p.n_used + lane_id()] = weight * factor;
 }
 
@@ -60,10 +61,10 @@ DEVICE void cut_bands(const route_args &a, unsigned *places) {
     const picks &p = a.picks;
     int n_placed = 0, n_bands = 0;
     UNROLL_BY(1)
-    for (int e = lane_id(); e < p.n_experts + lane_id(); e += WARP) {
-        const int n = e < p.n_experts ? places[e] : 0, n_own = (n + a.band_rows - 1) / a.band_rows;
+    for (int e = lane_id(); e < p.held.n + lane_id(); e += WARP) {
+        const int n = e < p.held.n ? places[e] : 0, n_own = (n + a.band_rows - 1) / a.band_rows;
         const int end = n_placed + running_sum(n), end_band = n_bands + running_sum(n_own);
-        if (e < p.n_experts) places[e] = end - n;
+        if (e < p.held.n) places[e] = end - n;
         UNROLL_BY(1)
         for (int i = 0; i < n_own; i++)
             p.bands[end_band - n_own + i] = {e, end - n + i * a.band_rows,
@@ -91,20 +92,15 @@ KERNEL(ROUTE_THREADS) route(const route_args a) {
     if (!is_last_to_arrive(a.arrivals, (n_rows + ROUTE_ROWS - 1) / ROUTE_ROWS)) return;
 
     unsigned *places = keys[0];
-    for (int e = threadIdx.x; e < p.n_experts; e += ROUTE_THREADS) places[e] = 0;
+    for (int e = threadIdx.x; e < p.held.n; e += ROUTE_THREADS) places[e] = 0;
     __syncthreads();
     for (int i = threadIdx.x; i < n_rows * p.n_used; i += ROUTE_THREADS)
-        atomicAdd(&places[__ldcg(&p.experts[i])], 1);
+        if (const int e = __ldcg(&p.experts[i]); e >= 0) atomicAdd(&places[e], 1);
     __syncthreads();
     if (warp_id() == 0) cut_bands(a, places);
     __syncthreads();
     for (int i = threadIdx.x; i < n_rows * p.n_used; i += ROUTE_THREADS)
-        p.order[atomicAdd(&places[__ldcg(&p.experts[i])], 1)] = i;
-}
-
-DEVICE float4 add_weighted(float4 sum, float4 v, float weight) {
-    return {fmaf(v.x, weight, sum.x), fmaf(v.y, weight, sum.y), fmaf(v.z, weight, sum.z),
-            fmaf(v.w, weight, sum.w)};
+        if (const int e = __ldcg(&p.experts[i]); e >= 0) p.order[atomicAdd(&places[e], 1)] = i;
 }
 
 /* y += the weighted sum of a row's experts.
@@ -120,7 +116,8 @@ KERNEL(ROW_THREADS) mix(const mix_args a) {
     float4 sum = {};
     UNROLL_BY(4)
     for (int pick = row * a.picks.n_used; pick < (row + 1) * a.picks.n_used; pick++)
-        sum = add_weighted(sum, quad_at(row_of(a.outputs, pick), quad), a.picks.weights[pick]);
+        if (a.picks.held.n == a.picks.n_experts || a.picks.experts[pick] >= 0)
+            sum = add_weighted(sum, quad_at(row_of(a.outputs, pick), quad), a.picks.weights[pick]);
     if (a.shared.at)
         sum = add_weighted(sum, quad_at(row_of(a.shared, row), quad),
                            exact_sigmoid(row_of(a.scores, row)[a.picks.n_experts]));

@@ -196,7 +196,8 @@ KERNEL(NORM_THREADS, 2) mamba_output(const mamba_args a) {
         return float4{fmaf(skip, v.x, out.x) * silu(z.x), fmaf(skip, v.y, out.y) * silu(z.y),
                       fmaf(skip, v.z, out.z) * silu(z.z), fmaf(skip, v.w, out.w) * silu(z.w)};
     };
-    put_norm<1>(row_of(a.y, row) + first, a.gain + first, width, a.eps, gated);
+    const float scale = put_norm<1>(row_of(a.y, row) + first, a.gain + first, width, a.eps, gated);
+    if (a.mean_squares.at && threadIdx.x == 0) *row_of(a.mean_squares, row) = 1 / (scale * scale);
     for (int head = first_head + warp_id(); logged >= 0 && head < first_head + n_heads;
          head += WARPS)
         write_entry(log_entry(a, seq, logged, head), {a, row, head});

@@ -23,9 +23,10 @@ DEVICE float4 scaled(float4 v, float scale, float4 g) {
     return {v.x * scale * g.x, v.y * scale * g.y, v.z * scale * g.z, v.w * scale * g.w};
 }
 
-/* By a whole block: y = gain * x / sqrt(mean(x^2) + eps), with x as for inverse_rms. */
+/* By a whole block: y = gain * x / sqrt(mean(x^2) + eps), with x as for inverse_rms. Returns
+ * the inverse of that root. */
 template <int AHEAD = NORM_AHEAD, class At>
-DEVICE void put_norm(uint16_t *y, const float *gain, int width, float eps, At at) {
+DEVICE float put_norm(uint16_t *y, const float *gain, int width, float eps, At at) {
     const float scale = inverse_rms<AHEAD>(width, eps, at);
     for_quads<AHEAD>(
         width / 4, NORM_THREADS, [&](int i) { return scaled(at(i), scale, quad_at(gain, i)); },
@@ -33,6 +34,7 @@ DEVICE void put_norm(uint16_t *y, const float *gain, int width, float eps, At at
             reinterpret_cast<uint2 *>(y)[i] =
                 make_uint2(pack_input(v.x, v.y), pack_input(v.z, v.w));
         });
+    return scale;
 }
 
 #endif

@@ -30,8 +30,9 @@ template <class Put> DEVICE void unpack_step(const strips &w, int strip, int ste
 KERNEL(ROW_THREADS) embed(const embed_args a) {
     const int row = blockIdx.x, step = blockIdx.y * ROW_WARPS + warp_id();
     if (!starts(row < a.step->n_rows && step < a.table.n_steps)) return;
-    const int token = a.step->tokens[row];
+    const int token = a.step->tokens[row] - a.first_token;
     await_earlier_kernels();
+    if (!is_below(token, a.table.n_rows)) return;
     unpack_step(a.table, token / STRIP_ROWS, step, [&](int r, int column, uint32_t pair) {
         if (r == token % STRIP_ROWS && column < a.width)
             *reinterpret_cast<float2 *>(row_of(a.y, row) + column) = __half22float2(as_half2(pair));
@@ -125,12 +126,14 @@ KERNEL(WARP) copy_weights(const copy_args a) {
     const layout_scaling scaling = a.to.scaling;
     UNROLL_BY(1)
     for (int t = 0; t < a.step->n_rows; t++) {
-        const int to_strip = a.step->positions[t] / STRIP_ROWS;
-        const int from_strip = a.step->tokens[t] / STRIP_ROWS;
+        const int to_row = a.step->positions[t] - a.first_position;
+        const int from_row = a.step->tokens[t] - a.first_token;
+        const int to_strip = to_row / STRIP_ROWS, from_strip = from_row / STRIP_ROWS;
+        if (!is_below(to_row, a.to.n_rows) || !is_below(from_row, a.from.n_rows)) continue;
         if (to_strip % gridDim.y != blockIdx.y) continue;
         const auto move = [&](const uint8_t *to, const uint8_t *from, size_t at, int n, int unit) {
-            move_row(const_cast<uint8_t *>(to) + at, a.step->positions[t] % STRIP_ROWS, from + at,
-                     a.step->tokens[t] % STRIP_ROWS, n, unit);
+            move_row(const_cast<uint8_t *>(to) + at, to_row % STRIP_ROWS, from + at,
+                     from_row % STRIP_ROWS, n, unit);
         };
         const uint8_t *to = records_of(a.to, to_strip), *from = records_of(a.from, from_strip);
         const size_t record = (size_t)step * RECORD_BYTES(form);

@@ -286,12 +286,6 @@ struct sampler {
     }
 };
 
-DEVICE uint64_t now_ns() {
-    uint64_t ns;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
-    return ns;
-}
-
 KERNEL(SAMPLE_MAX_THREADS) sample(const sample_args a) {
     const int index = a.first_sample + blockIdx.x;
     if (!starts(index < a.step->n_samples)) return;

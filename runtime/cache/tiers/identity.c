@@ -66,6 +66,12 @@ bool identity_finish(struct identity *id, uint64_t words[2], struct pawl_error *
     digest_add(&d, settings, sizeof settings);
     digest_add(&d, be->name, strlen(be->name) + 1);
     digest_add(&d, be->detail, strlen(be->detail) + 1);
+    for (int i = 0; i < s->info.n_ranks && s->info.n_ranks > 1; i++) {
+        const struct pawl_rank_info *rank = &s->info.ranks[i];
+        const int layers[] = {rank->first_layer, rank->n_layers};
+        digest_add(&d, layers, sizeof layers);
+        digest_add(&d, rank->device_detail, strlen(rank->device_detail) + 1);
+    }
     digest_words(words, d);
     return true;
 }

@@ -5,6 +5,7 @@
 #include "runtime/cache/tiers/disk.h"
 #include "runtime/cache/tiers/host.h"
 #include "runtime/cache/tiers/keys.h"
+#include "runtime/ranks/device.h"
 
 /* The items that wait to be copied from the pool. Only the first can be partly copied. */
 struct store {
@@ -21,7 +22,7 @@ struct loads {
 };
 
 struct tiers {
-    struct backend *backend;
+    const struct setup *setup;
     struct pool_shape pool;
     int state_blocks;
     struct keys keys;

@@ -163,11 +163,8 @@ static void move_block(struct tiers *t, struct tiers_load *load, const struct it
     const struct item_id *id = &item->entry.id;
     const bool is_state = id->is_snapshot && i < t->state_blocks;
     const int page = (id->n_positions - 1) / t->pool.page_tokens;
-    if (is_state || page >= load->n_held_pages) {
-        const size_t block = (size_t)(is_state ? load->state_blocks[i] : load->pages[page]);
-        t->backend->ops->write_pool(t->backend, block * t->pool.block_bytes, b->data,
-                                    t->pool.block_bytes);
-    }
+    if (is_state || page >= load->n_held_pages)
+        device_write_block(t->setup, is_state ? load->state_blocks[i] : load->pages[page], b->data);
     if (!b->next) finish_part(t, load);
     if (load->n_moved == load->n_parts) stop(t, load, LOAD_DONE);
 }

@@ -72,8 +72,7 @@ void tiers_offer(struct tiers *t, struct cache_text text, const int32_t *pages,
 }
 
 static bool copy(struct tiers *t, const struct item_block *b) {
-    const size_t n_bytes = t->pool.block_bytes;
-    return t->backend->ops->read_pool(t->backend, b->data, (size_t)b->source * n_bytes, n_bytes);
+    return device_read_block(t->setup, b->data, b->source);
 }
 
 /* The whole item is copied: the rest of a snapshot is about to go too. */

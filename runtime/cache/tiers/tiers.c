@@ -18,7 +18,7 @@ static struct host_limits limits_of(const struct setup *s) {
 
 static bool start(struct tiers *t, const struct setup *s, struct tiers_wake wake,
                   struct pawl_error *err) {
-    t->backend = s->backend;
+    t->setup = s;
     t->pool = s->pool;
     t->state_blocks = s->table.spare_state_at;
     ring_init(&t->store.queue);

@@ -64,7 +64,9 @@ def test_every_op_of_a_forward_pass_is_covered(whole, pawl, tiny_models):
     runs = [run["results"] for run in (whole[0], *others)]
 
     forward = (ROOT / "runtime/models/forward.c").read_text()
-    assert {r["op"] for run in runs for r in run} == set(re.findall(r"\bop_(\w+)\(", forward))
+    between_ranks = {"reduce", "send", "receive", "keep"}  # one process has no use for these
+    ops = set(re.findall(r"\bop_(\w+)\(", forward))
+    assert between_ranks <= ops and {r["op"] for run in runs for r in run} == ops - between_ranks
     assert all(len({r["name"] for r in run}) == len(run) for run in runs)
 
 

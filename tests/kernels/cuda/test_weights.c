@@ -31,7 +31,7 @@ Test(cuda_weights, a_matrix_larger_than_both_pinned_buffers_arrives_whole_on_cud
     enum { N_COLS = 2048, N_ROWS = 54001, N_PROBES = 30 }; /* 66 MiB */
     struct rig rig = rig_open(rig_require("cuda"), 2, N_PROBES);
     const struct weight_source source = {
-        {VALUES_INT4, SCALING_OFFSET}, N_ROWS, N_COLS, read_numbered_row, NULL};
+        {VALUES_INT4, SCALING_OFFSET}, N_ROWS, N_COLS, read_numbered_row, .done = NULL};
     const struct run r = {.y = rig_tensor(&rig, N_COLS, TENSOR_PLAIN),
                           .w = rig_matrix(&rig, (const struct weight_source *[]){&source}, 1),
                           .output = rig_array(&rig, (size_t)N_PROBES * N_COLS, sizeof(float))};
@@ -59,7 +59,7 @@ Test(cuda_weights, a_weight_beyond_f16_is_refused_on_cuda) {
     for (int n_rows = 17; n_rows <= 18; n_rows++) {
         struct rig rig = rig_open(rig_require("cuda"), 2, 1);
         const struct weight_source source = {
-            {VALUES_F32, SCALING_NONE}, n_rows, 32, read_huge_row, NULL};
+            {VALUES_F32, SCALING_NONE}, n_rows, 32, read_huge_row, .done = NULL};
         rig_matrix(&rig, (const struct weight_source *[]){&source}, 1);
         struct pawl_error err;
 
@@ -84,7 +84,7 @@ Test(cuda_weights, a_scale_that_allows_a_weight_beyond_f16_is_refused_on_cuda) {
     for (int i = 0; i < 4; i++) {
         struct rig rig = rig_open(rig_require("cuda"), 2, 1);
         const struct weight_source source = {layouts[i / 2], 17 + i % 2, 32, read_hugely_scaled_row,
-                                             NULL};
+                                             .done = NULL};
         rig_matrix(&rig, (const struct weight_source *[]){&source}, 1);
         struct pawl_error err;
 

@@ -62,7 +62,7 @@ static void preempt_the_second_once(struct pawl_plan *plan) {
 
 Test(news, every_request_and_token_is_told_of_in_order) {
     struct seen seen = {0};
-    const struct pawl_observer observer = {sizeof observer, &seen, note_news, note_step};
+    const struct pawl_observer observer = {sizeof observer, &seen, note_news, .step = note_step};
     const struct pawl_policy policy = {PAWL_POLICY_VERSION,
                                        "mine",
                                        .plan = preempt_the_second_once,

@@ -1,0 +1,16 @@
+/* mpi.h: a link among the processes that mpirun has started. Open MPI is found at run time, so one
+ * binary runs with or without it, and building needs none of its files.
+ *
+ * Unless the program has started MPI itself, the first link does, and ends it at exit. */
+#ifndef KERNELS_MPI_H
+#define KERNELS_MPI_H
+
+#include "kernels/link.h"
+
+/* All the processes call this together. */
+struct link *mpi_link_create(const struct link_options *options, struct pawl_error *err);
+
+/* A rank is lost, so MPI must not be ended at exit: that would wait for it. */
+void mpi_abandon(void);
+
+#endif

@@ -1,0 +1,290 @@
+/* How ranks meet: over MPI, or at a meeting that one of them has called. GPUs then go on over NCCL,
+ * and CPUs over MPI. */
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/machine.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "kernels/cuda/cuda.h"
+#include "kernels/mpi.h"
+#include "runtime/draft/source.h"
+#include "runtime/ranks/ranks.h"
+#include "runtime/settings.h"
+
+#include <stdlib.h>
+
+/* Raise it with any change to what ranks send each other. */
+#define PROTOCOL "1"
+
+enum { DEFAULT_TIMEOUT_S = 60, LOADING_TIMEOUTS = 30 };
+
+_Static_assert(sizeof(struct cuda_link_id) == sizeof((struct pawl_meeting *)0)->id, "the same");
+
+/* ---- Agreeing ---- */
+
+bool ranks_tell(struct ranks *r, void *all, size_t item_bytes, struct pawl_error *err) {
+    if (r->link)
+        link_all_gather(r->link, all, (char *)all + (size_t)r->rank * item_bytes, item_bytes);
+    return link_status(r->link, err);
+}
+
+bool ranks_agree(struct ranks *r, bool ok, struct pawl_error *err) {
+    if (!r || !r->link) return ok;
+    struct pawl_error all[PAWL_MAX_RANKS] = {0}, lost;
+    if (!ok) all[r->rank] = *err;
+    if (!ranks_tell(r, all, sizeof *all, ok ? err : &lost)) return false;
+    for (int rank = 0; rank < r->link->n_ranks; rank++) {
+        r->has_agreed_failure = all[rank].status != PAWL_OK;
+        if (!r->has_agreed_failure) continue;
+        *err = all[rank];
+        return rank ? error_context(err, "rank %d", rank) : false;
+    }
+    return true;
+}
+
+/* The first message of all, whose size must never change. */
+static bool compare_versions(struct ranks *r, struct pawl_error *err) {
+    static const volatile char version[] = PAWL_VERSION " (protocol " PROTOCOL ")";
+    char all[PAWL_MAX_RANKS][64] = {0};
+    for (size_t i = 0; i < sizeof version; i++) all[r->rank][i] = version[i];
+    if (!ranks_tell(r, all, sizeof *all, err)) return false;
+    for (int rank = 1; rank < r->link->n_ranks; rank++) {
+        r->has_agreed_failure = memcmp(all[rank], all[0], sizeof *all) != 0;
+        if (r->has_agreed_failure)
+            return error_set(err, PAWL_FAILED,
+                             "rank %d is pawl %.63s, but rank 0 is pawl %.63s; install one version "
+                             "on all hosts",
+                             rank, all[rank], all[0]);
+    }
+    return true;
+}
+
+/* ---- The options ---- */
+
+/* Where a path is too long for this, it is for the system too. */
+struct told_text {
+    bool is_given;
+    char text[PATH_MAX];
+};
+
+/* clang-format off */
+#define TOLD_TEXTS(X) X(model) X(synthetic) X(draft) X(tuning) X(quant) X(kv_type) X(pipeline_layers)
+/* clang-format on */
+
+struct told_options {
+    struct pawl_options numbers;
+#define MEMBER(name) struct told_text name;
+    TOLD_TEXTS(MEMBER)
+#undef MEMBER
+};
+
+static const char *text_of(const struct told_text *t) { return t->is_given ? t->text : NULL; }
+
+/* What is a rank's own affair stays as it was given, and is rank 0's where it was not. */
+static void adopt(struct pawl_options *opt, const struct told_options *told) {
+    const struct pawl_options own = *opt, *theirs = &told->numbers;
+    const char *draft = text_of(&told->draft), *tuning = text_of(&told->tuning);
+    *opt = (struct pawl_options){
+        .size = sizeof *opt,
+        .device = own.device,
+        .observer = own.observer,
+        .model = own.model && told->model.is_given ? own.model : text_of(&told->model),
+        .draft = draft_names_model(own.draft) && draft_names_model(draft) ? own.draft : draft,
+        .tuning = own.tuning                      ? own.tuning
+                  : tuning && file_exists(tuning) ? tuning
+                                                  : NULL,
+        .threads = own.threads ? own.threads : theirs->threads,
+        .memory = own.memory ? own.memory : theirs->memory,
+
+        .synthetic = text_of(&told->synthetic),
+        .quant = text_of(&told->quant),
+        .kv_type = text_of(&told->kv_type),
+        .context = theirs->context,
+        .max_batch = theirs->max_batch,
+        .chunk = theirs->chunk,
+        .fast_prefill = theirs->fast_prefill,
+        .draft_depth = theirs->draft_depth,
+        .draft_vocab = theirs->draft_vocab,
+        .no_prefix_cache = theirs->no_prefix_cache,
+        .tensor_parallel = theirs->tensor_parallel,
+        .pipeline_parallel = theirs->pipeline_parallel,
+        .pipeline_layers = text_of(&told->pipeline_layers),
+        .rank_timeout = theirs->rank_timeout,
+    };
+}
+
+static double timeout_ms(const struct pawl_options *opt) {
+    return 1e3 * (opt->rank_timeout > 0 ? opt->rank_timeout : DEFAULT_TIMEOUT_S);
+}
+
+static bool share_options(struct ranks *r, struct pawl_options *opt, struct pawl_error *err) {
+    struct told_options *told = arena_array(&r->memory, 1, sizeof *told, err);
+    if (!ranks_agree(r, told != NULL, err) || !told) return false;
+    struct pawl_options own = *opt;
+    if (own.drafter) own.draft = "suffix"; /* to the others, both are drafts from nowhere */
+    told->numbers = own;
+#define WRITE(name)                                                                                \
+    if ((told->name.is_given = own.name != NULL))                                                  \
+        snprintf(told->name.text, sizeof told->name.text, "%s", own.name);
+    TOLD_TEXTS(WRITE)
+#undef WRITE
+    link_broadcast(r->link, told, sizeof *told);
+    if (!link_status(r->link, err)) return false;
+    if (r->rank) adopt(opt, told);
+    r->timeout_ms = timeout_ms(opt);
+    r->link->options.timeout_ms = LOADING_TIMEOUTS * r->timeout_ms;
+
+    bool ok = topology_read(&r->topology, opt, err);
+    if (ok && topology_ranks(&r->topology) != r->link->n_ranks)
+        ok = error_field(err, "tensor_parallel",
+                         "tensor_parallel times --pipeline-parallel is %d, but %d process%s been "
+                         "started",
+                         topology_ranks(&r->topology), r->link->n_ranks,
+                         r->link->n_ranks == 1 ? " has" : "es have");
+    return ranks_agree(r, ok, err);
+}
+
+/* ---- The device ---- */
+
+struct seat {
+    uint64_t host;
+    char device[32]; /* as it was asked for, but never "auto" */
+};
+
+static struct seat seat_of(const struct pawl_options *opt) {
+    struct seat seat = {.host = machine_id()};
+    const char *reason;
+    const bool is_auto = !opt->device || strcmp(opt->device, "auto") == 0;
+    snprintf(seat.device, sizeof seat.device, "%s",
+             is_auto ? backend_auto_device(&reason) : opt->device);
+    return seat;
+}
+
+static bool is_gpu(const struct seat *s) { return text_starts_with(s->device, "cuda"); }
+
+/* Ranks that ask for the same GPU of one host take it and those after it. */
+static struct link *open_gpu(struct ranks *r, const struct seat *seat, int n_before, int n_ranks,
+                             const struct link_options *options, struct pawl_error *err) {
+    const char *given = strchr(seat->device, ':');
+    const long first = given ? strtol(given + 1, NULL, 10) : cuda_survey()->first_usable;
+    if (n_before)
+        snprintf(r->device, sizeof r->device, "cuda:%ld", (first > 0 ? first : 0) + n_before);
+    const char *number = strchr(r->device, ':');
+    return cuda_link_create(number ? number + 1 : NULL, r->rank, n_ranks, options, err);
+}
+
+static bool go_over_to_nccl(struct ranks *r, const struct seat seats[], struct pawl_error *err) {
+    const struct seat *own = &seats[r->rank];
+    int n_before = 0;
+    for (const struct seat *s = seats; s < own; s++)
+        n_before += s->host == own->host && strcmp(s->device, own->device) == 0;
+    struct cuda_link_id id = {0};
+    struct link *nccl = open_gpu(r, own, n_before, r->link->n_ranks, &r->link->options, err);
+    if (!ranks_agree(r, nccl && (r->rank || cuda_link_new_id(&id, err)), err) || !nccl) {
+        link_destroy(nccl);
+        return false;
+    }
+    link_broadcast(r->link, &id, sizeof id);
+    const bool ok = link_status(r->link, err);
+    link_destroy(r->link);
+    r->link = nccl;
+    if (ok) cuda_link_connect(nccl, &id);
+    return ok && link_status(nccl, err);
+}
+
+/* A tensor travels as it lies, which differs from one kind of device to another. */
+static bool take_seats(struct ranks *r, const struct seat *own, struct pawl_error *err) {
+    struct seat seats[PAWL_MAX_RANKS] = {0};
+    seats[r->rank] = *own;
+    if (!ranks_tell(r, seats, sizeof *seats, err)) return false;
+    const size_t n_bytes = strcspn(own->device, ":");
+    const bool ok =
+        (n_bytes == strcspn(seats->device, ":") && !memcmp(own->device, seats->device, n_bytes)) ||
+        error_field(err, "device", "device is %s here, but %s on rank 0; all must be of one kind",
+                    own->device, seats->device);
+    return ranks_agree(r, ok, err) && (!is_gpu(own) || go_over_to_nccl(r, seats, err));
+}
+
+/* ---- Meeting ---- */
+
+static bool check_role(const struct ranks *r, bool assists, struct pawl_error *err) {
+    return assists == (r->rank > 0) ||
+           error_set(err, PAWL_BAD_INPUT, "this process must call %s",
+                     assists ? "pawl_engine_create, as it is rank 0" : "pawl_assist");
+}
+
+static bool meet_by_mpi(struct ranks *r, const struct seat *seat,
+                        const struct link_options *options, struct pawl_error *err) {
+    if (!(r->link = mpi_link_create(options, err))) return false;
+    r->rank = r->link->rank;
+    return compare_versions(r, err) && take_seats(r, seat, err);
+}
+
+static bool meet_by_nccl(struct ranks *r, const struct seat *seat, const struct pawl_meeting *m,
+                         const struct link_options *options, struct pawl_error *err) {
+    if (!is_gpu(seat))
+        return error_field(err, "meeting", "meeting is for GPUs; ranks on %s meet over MPI",
+                           seat->device);
+    if (m->n_ranks > PAWL_MAX_RANKS || !is_below(m->rank, m->n_ranks))
+        return error_field(err, "meeting", "meeting has rank %d of %d, but there can be 1 to %d",
+                           m->rank, m->n_ranks, PAWL_MAX_RANKS);
+    r->rank = m->rank;
+    if (!(r->link = open_gpu(r, seat, m->rank, m->n_ranks, options, err))) return false;
+    struct cuda_link_id id;
+    memcpy(id.bytes, m->id, sizeof id.bytes);
+    cuda_link_connect(r->link, &id);
+    return compare_versions(r, err);
+}
+
+bool pawl_meeting_call(struct pawl_meeting *meeting, int n_ranks, struct pawl_error *err) {
+    struct cuda_link_id id;
+    if (!cuda_link_new_id(&id, err)) return false;
+    *meeting = (struct pawl_meeting){.n_ranks = n_ranks};
+    memcpy(meeting->id, id.bytes, sizeof id.bytes);
+    return true;
+}
+
+static struct ranks *allocate(struct pawl_error *err) {
+    struct ranks *r = mem_zalloc(sizeof *r, err);
+    if (!r) return NULL;
+    pthread_mutex_init(&r->lock, NULL);
+    clock_cond_init(&r->wake);
+    return r;
+}
+
+void ranks_destroy(struct ranks *r) {
+    if (!r) return;
+    struct pawl_error cause;
+    if (!link_status(r->link, &cause)) mpi_abandon(); /* which may have started these GPUs' ranks */
+    link_destroy(r->link);
+    arena_free(&r->memory);
+    pthread_cond_destroy(&r->wake);
+    pthread_mutex_destroy(&r->lock);
+    mem_free(r);
+}
+
+bool ranks_join(struct ranks **out, struct pawl_options *opt, bool assists,
+                struct pawl_error *err) {
+    struct pawl_observer observer = {.size = sizeof observer};
+    if (opt->observer && !settings_adopt(&observer, opt->observer, "pawl_observer", err))
+        return false;
+    struct ranks *r = *out = allocate(err);
+    if (!r) return false;
+    const struct link_options options = {LOADING_TIMEOUTS * timeout_ms(opt), observer.lost,
+                                         observer.user};
+    const struct seat seat = seat_of(opt);
+    memcpy(r->device, seat.device, sizeof r->device);
+    if (!(opt->meeting ? meet_by_nccl(r, &seat, opt->meeting, &options, err)
+                       : meet_by_mpi(r, &seat, &options, err)) ||
+        !ranks_agree(r, check_role(r, assists, err), err) || !share_options(r, opt, err))
+        return false;
+    if (is_gpu(&seat)) cuda_link_connect_shards(r->link, r->topology.n_shards);
+    if (strcmp(r->device, seat.device) != 0) opt->device = r->device;
+    return link_status(r->link, err);
+}
+
+struct ranks *ranks_imagine(const struct topology *t, struct pawl_error *err) {
+    struct ranks *r = allocate(err);
+    if (r) r->topology = *t;
+    return r;
+}

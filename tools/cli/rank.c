@@ -1,0 +1,112 @@
+/* rank.c: `pawl rank`, and what any command that loads an engine becomes on a further rank. */
+#include "tools/cli/rank.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "tools/cli/launch.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+static int number_in(const char *variable) {
+    const char *text = getenv(variable);
+    return text ? (int)strtol(text, NULL, 10) : 0;
+}
+
+int rank_count_started(void) { return number_in("OMPI_COMM_WORLD_SIZE"); }
+bool rank_is_further(void) { return number_in("OMPI_COMM_WORLD_RANK") > 0; }
+
+/* If the rank that hangs is the one that started this, nobody else will end it. If it only waits
+ * for the one that hangs, it ends by itself first, and so ends this process. */
+static void on_loss(void *parent_at, const struct pawl_error *cause) {
+    const pid_t parent = *(const pid_t *)parent_at;
+    log_info("error: %s", cause->message);
+    if (cause->status == PAWL_IO) sleep(2 * LAUNCH_GRACE_S);
+    if (cause->status == PAWL_IO && parent > 1) kill(parent, SIGKILL);
+    _exit(EXIT_FAILED);
+}
+
+static bool read_meeting(struct pawl_meeting *meeting, const char *text, struct pawl_error *err) {
+    if (strlen(text) != 2 * sizeof *meeting)
+        return error_set(err, PAWL_BAD_INPUT, LAUNCH_MEETING " is not as pawl writes it");
+    for (size_t i = 0; i < sizeof *meeting; i++) {
+        const char digits[] = {text[2 * i], text[2 * i + 1], '\0'};
+        ((unsigned char *)meeting)[i] = (unsigned char)strtol(digits, NULL, 16);
+    }
+    return true;
+}
+
+/* As `pawl serve` does on rank 0. */
+static const char *fallback_of(const struct cli_call *call) {
+    const char *model = NULL;
+    for (const struct cli_flag *flag = call->given; flag < call->given + call->n_given; flag++)
+        if (strcmp(flag->field->name, "fallback_model") == 0) model = flag->value;
+    return model;
+}
+
+static bool find_paths(struct cli_paths *paths, const struct cli_call *call,
+                       struct pawl_error *err) {
+    *paths = (struct cli_paths){.options = call->options};
+    if (!call->arguments[0] || cli_find_paths(paths, call->arguments[0], &call->options, err))
+        return true;
+    if (err->status != PAWL_UNAVAILABLE || !fallback_of(call)) return false;
+    cli_free_paths(paths);
+    return cli_find_paths(paths, fallback_of(call), &call->options, err);
+}
+
+bool rank_assist(const struct cli_call *call, struct pawl_error *err) {
+    /* Rank 0 needs the others for as long as it takes over its own stop. */
+    signal(SIGINT, SIG_IGN);
+    signal(SIGTERM, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+
+    pid_t parent = number_in(LAUNCH_PARENT);
+    const struct pawl_observer observer = {sizeof observer, &parent, .lost = on_loss};
+    const char *meeting_text = getenv(LAUNCH_MEETING);
+    struct pawl_meeting meeting;
+    if (meeting_text && !read_meeting(&meeting, meeting_text, err)) return false;
+
+    struct cli_paths paths;
+    const bool found = find_paths(&paths, call, err);
+    paths.options.observer = &observer;
+    if (meeting_text) paths.options.meeting = &meeting;
+    const enum pawl_assist_end end = found ? pawl_assist(&paths.options, err) : PAWL_ASSIST_FAILED;
+    cli_free_paths(&paths);
+    if (end == PAWL_ASSIST_REFUSED)
+        exit(err->status == PAWL_BAD_INPUT ? EXIT_WRONG_CALL : EXIT_FAILED);
+    return end == PAWL_ASSIST_DONE;
+}
+
+/* See launch.c. Each variable ends with a NUL, and so does the list. */
+static bool hold_seat(void) {
+    for (char **variable = environ; *variable; variable++)
+        if (text_starts_with(*variable, "OMPI_") || text_starts_with(*variable, "PMIX_"))
+            fwrite(*variable, 1, strlen(*variable) + 1, stdout);
+    putchar('\0');
+    fflush(stdout);
+    while (getchar() != EOF) continue;
+    return true;
+}
+
+static bool run(const struct cli_call *call, struct pawl_error *err) {
+    if (rank_is_further() || getenv(LAUNCH_MEETING)) return rank_assist(call, err);
+    if (rank_count_started() && getenv(LAUNCH_PARENT)) return hold_seat();
+    return error_set(err, PAWL_BAD_INPUT,
+                     "pawl rank is for mpirun to start, as any rank but the first; on one host, "
+                     "--tensor-parallel and --pipeline-parallel start the ranks themselves");
+}
+
+const struct cli_command cli_rank = {
+    .name = "rank",
+    .arguments = {"[MODEL]"},
+    .summary = "be a further rank of a model that runs on several devices",
+    .description =
+        "What every rank but the first runs. pawl starts it itself on one host, and under mpirun\n"
+        "any command becomes it. Name it to give some hosts a MODEL, --device, --threads,\n"
+        "--memory, --tuning or --draft file of their own. All else is as rank 0 has it.\n",
+    .takes_engine_flags = true,
+    .run = run,
+};

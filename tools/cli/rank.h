@@ -1,0 +1,17 @@
+/* rank.h: being one of an engine's further ranks. */
+#ifndef TOOLS_CLI_RANK_H
+#define TOOLS_CLI_RANK_H
+
+#include "tools/cli/cli.h"
+
+/* How many processes mpirun has started, with this one; 0 if it has not. */
+int rank_count_started(void);
+
+/* Whether mpirun has started this process, and not as rank 0. */
+bool rank_is_further(void);
+
+/* Assists rank 0 until its engine ends. A failure that rank 0 reports, or the loss of a rank, ends
+ * the process. */
+bool rank_assist(const struct cli_call *call, struct pawl_error *err);
+
+#endif
