@@ -16,6 +16,9 @@
 #include <string.h>
 #include <strings.h>
 
+/* A pipeline fills and drains once in a step, so its steps are longer. */
+enum { USUAL_CHUNK = 512, PIPELINE_CHUNK = 2048 };
+
 static bool check_cache_options(const struct pawl_options *opt, struct pawl_error *err) {
     if (opt->cache_dir && !*opt->cache_dir)
         return error_field(err, "cache_dir", "cache_dir must name a folder");
@@ -38,7 +41,7 @@ bool setup_read_options(struct pawl_options *out, const struct pawl_options *the
         !field_check(out, settings_engine, err))
         return false;
     if (!out->max_batch) out->max_batch = defaults.max_batch;
-    if (!out->chunk) out->chunk = defaults.chunk;
+    if (!out->chunk) out->chunk = out->pipeline_parallel > 1 ? PIPELINE_CHUNK : USUAL_CHUNK;
     if (!out->draft_vocab) out->draft_vocab = defaults.draft_vocab;
     if (out->draft_vocab < BATCH_MAX_TOP)
         return error_field(err, "draft_vocab", "draft_vocab must be at least %d, not %d",

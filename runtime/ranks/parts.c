@@ -7,10 +7,13 @@
 
 enum { MATMUL_BAND_ROWS = 64 }; /* which both back ends take through their weights together */
 
-/* With M parts, the step lasts (M + n_stages - 1) * (rows_per_reading + n_rows / M). */
+enum { HIDING_FACTOR = 6 }; /* with so many times rows_per_reading, the reading no longer shows */
+
+/* With M small parts, the step lasts (M + n_stages - 1) * (rows_per_reading + n_rows / M). */
 int parts_choose_rows(int n_rows, int n_stages, double rows_per_reading) {
     const double ideal = sqrt((n_stages - 1) * n_rows / rows_per_reading);
-    const int n = ceil_div(n_rows, (int)fmax(round(ideal), 1));
+    const double least = n_rows / (HIDING_FACTOR * rows_per_reading);
+    const int n = ceil_div(n_rows, (int)fmax(round(fmax(ideal, least)), 1));
     if (n == n_rows || 4 * n < 3 * MATMUL_BAND_ROWS) return n;
     return (n + MATMUL_BAND_ROWS / 2) / MATMUL_BAND_ROWS * MATMUL_BAND_ROWS;
 }
