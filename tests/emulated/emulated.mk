@@ -2,7 +2,7 @@
 
 # The kernels' suites, and the tiny models against transformers and against themselves.
 RUNNER_OBJECTS := $(call objects,$(wildcard tests/emulated/*.c tests/kernels/*.c) \
-	tests/runtime/test_models.c tests/support/reply.c tests/support/rig.c)
+	tests/runtime/test_models.c tests/support/piped_links.c tests/support/reply.c tests/support/rig.c)
 
 $(BUILD)/kernel-tests: $(RUNNER_OBJECTS) $(BUILD)/libpawl.a
 

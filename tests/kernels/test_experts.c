@@ -9,6 +9,7 @@ enum { MAX_ROWS = 150 };
 struct shape {
     int n_experts, n_used, width, expert_width;
     bool ungated, sigmoid, unnormalised, has_shared, into_input;
+    struct stretch held;
 };
 
 static const struct shape shapes[] = {
@@ -45,10 +46,12 @@ static struct matrix *stack(struct bench *b, const struct layout *layouts, int n
     const struct routing *r = b->e.routing;
     const struct weight_source *sources[2];
     for (int i = 0; i < n_segments; i++)
-        sources[i] =
-            rig_source(&b->rig, layouts[i], r->n_experts * n_rows, n_cols, seed + (uint64_t)i);
+        sources[i] = rig_rows(
+            &b->rig,
+            rig_source(&b->rig, layouts[i], r->n_experts * n_rows, n_cols, seed + (uint64_t)i),
+            (struct stretch){r->held.first * n_rows, r->held.n * n_rows});
     struct matrix *w = rig_matrix(&b->rig, sources, n_segments);
-    w->n_experts = r->n_experts, w->n_used = r->n_used;
+    w->n_experts = r->held.n, w->n_used = r->n_used;
     return w;
 }
 
@@ -59,7 +62,7 @@ static void bench_open(struct bench *b, const char *device, const struct shape *
     struct rig *rig = &b->rig;
     struct pawl_error err;
     const struct routing routing = {s->n_experts, s->n_used, s->width,
-                                    .expert_width = s->expert_width};
+                                    .expert_width = s->expert_width, .held = s->held};
     b->e = (struct experts){.routing = backend_routing(rig->be, routing, &err),
                             .sigmoid = s->sigmoid,
                             .bias = s->sigmoid ? rig_vector(rig, s->n_experts, 1, 0, 0.3f) : NULL,
@@ -131,6 +134,37 @@ TEST_ON_KERNELS(experts, match_the_reference_in_every_layout_and_with_mixed_ones
         bench_open(&wanted, "reference", &s, layouts, 1);
         expect_like_reference(&got, &wanted, 7, 3e-2);
         close_both(&got, &wanted);
+    }
+}
+
+/* The middle share has one expert, so most rows find none of theirs there. */
+TEST_ON_DEVICES(experts, the_shards_shares_add_up_to_the_references_whole) {
+    static const struct shape some[] = {
+        {7, 2, 64, .expert_width = 32},
+        {9, 4, 32, 64, .ungated = true, .sigmoid = true, .into_input = true}};
+    const struct layout layouts[] = {F16, F16, F16};
+    for (const struct shape *s = some; s < some + COUNT_OF(some); s++) {
+        for (int n_rows = 1; n_rows <= 70; n_rows += 69) {
+            const struct stretch shares[] = {{0, 3}, {3, 1}, {4, s->n_experts - 4}};
+            const size_t n = (size_t)n_rows * (size_t)s->width;
+            struct bench whole, own;
+            bench_open(&whole, "reference", s, layouts, 1);
+            run(&whole, n_rows, n_rows);
+            float *sum = whole.ys, largest = 0;
+            if (s->into_input) memset(sum, 0, n * sizeof *sum);
+            for (size_t i = 0; i < COUNT_OF(shares); i++) {
+                struct shape share = *s;
+                share.held = shares[i];
+                bench_open(&own, device, &share, layouts, 2);
+                memset(own.ys, 0, n * sizeof *own.ys);
+                run(&own, n_rows, n_rows);
+                for (size_t at = 0; at < n; at++) sum[at] += own.output[at];
+                rig_close(&own.rig);
+            }
+            for (size_t at = 0; at < n; at++) largest = fmaxf(largest, fabsf(whole.output[at]));
+            expect_close(sum, whole.output, n, float_share(device) * largest, "sum");
+            rig_close(&whole.rig);
+        }
     }
 }
 

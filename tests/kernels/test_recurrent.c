@@ -2,7 +2,7 @@
 #include "base/util.h"
 #include "tests/support/rig.h"
 
-enum { LENGTH = 60, MAX_ROWS = 2 * LENGTH, TABLE_BLOCKS = 12, MAX_LOGGED = 9 };
+enum { LENGTH = 60, MAX_ROWS = 2 * LENGTH, TABLE_BLOCKS = 12, MAX_LOGGED = 9, PART_WIDTH = 33 };
 enum table { STATE, OTHER_STATE, SNAPSHOT, SECOND_SNAPSHOT, LOG, N_TABLES };
 
 enum kind { DELTA_NET, MAMBA, SHORT_CONV };
@@ -12,6 +12,7 @@ struct shape {
     int n_heads, n_key_heads, head_size, n_taps; /* Mamba's groups count as key heads */
     bool keys_cycle;
     int state_size, n_norm_groups;
+    bool shares_norm;
 };
 
 static const struct shape shapes[] = {
@@ -37,7 +38,7 @@ struct bench {
     int n_heads; /* in the state */
     struct pieces heads;
     struct tensor *projected, *convolved, *y;
-    float *input, *output;
+    float *input, *output, *part;
     int32_t blocks[N_TABLES * TABLE_BLOCKS];
     int bystander_position;
     float *outputs; /* [LENGTH, width], by position */
@@ -48,7 +49,9 @@ static void forward(struct backend *be, const void *arg) {
     op_write(be, b->projected, b->input);
     op_conv(be, b->kind == SHORT_CONV ? b->y : b->convolved, b->projected, &b->conv);
     if (b->kind == DELTA_NET) op_delta_net(be, b->y, b->convolved, b->projected, &b->d);
+    if (b->part) op_write(be, b->m.part, b->part);
     if (b->kind == MAMBA) op_mamba(be, b->y, b->convolved, b->projected, &b->m);
+    if (b->part) op_read(be, b->part, b->m.part);
     op_read(be, b->output, b->y);
 }
 
@@ -91,6 +94,11 @@ static int describe(struct bench *b, const struct shape *s) {
                           rig_vector(rig, n_values, 4, 1, 0.5f),
                           1e-6f,
                           .outputs = rig_tensor(rig, n_values, TENSOR_PLAIN)};
+    if (s->shares_norm) {
+        b->m.n_sharing_norm = 2;
+        b->m.part = rig_tensor(rig, PART_WIDTH, TENSOR_PLAIN);
+        b->part = rig_floats(rig, (size_t)MAX_ROWS * PART_WIDTH, 9, 1);
+    }
     b->conv.n_channels = mamba_channels(&b->m);
     b->conv.first_column = n_values;
     b->conv.bias = rig_vector(rig, b->conv.n_channels, 8, 0, 1);
@@ -200,6 +208,28 @@ TEST_ON_KERNELS(recurrent, matches_the_reference) {
         rig_close(&got.rig);
         rig_close(&wanted.rig);
     }
+}
+
+TEST_ON_KERNELS(recurrent, a_shared_norm_leaves_its_mean_square_in_the_last_column_alone) {
+    enum { N_ROWS = 20 }; /* with the bystander's one */
+    const struct shape s = {
+        MAMBA, 2, 1, 80, 4, .state_size = 32, .n_norm_groups = 1, .shares_norm = true};
+    struct bench got, wanted;
+    bench_open(&got, device, &s, 2);
+    bench_open(&wanted, "reference", &s, 1);
+    got.m.eps = wanted.m.eps = 0.5f; /* so that it shows */
+    const float *before = rig_floats(&got.rig, (size_t)MAX_ROWS * PART_WIDTH, 9, 1);
+
+    advance(&got, STATE, 0, N_ROWS - 1, LENGTH);
+    advance(&wanted, STATE, 0, N_ROWS - 1, LENGTH);
+
+    expect_near(got.part, wanted.part, (size_t)N_ROWS * PART_WIDTH, 0, 1e-4, "part");
+    for (int at = 0; at < N_ROWS * PART_WIDTH; at += PART_WIDTH) {
+        expect_same_bits(got.part + at, before + at, PART_WIDTH - 1, "the other columns");
+        cr_expect_gt(got.part[at + PART_WIDTH - 1], got.m.eps);
+    }
+    rig_close(&got.rig);
+    rig_close(&wanted.rig);
 }
 
 TEST_ON_DEVICES(recurrent, has_the_same_bits_at_any_chunk_size_on_any_threads) {

@@ -2,6 +2,7 @@
 
 #include "base/half.h"
 #include "base/util.h"
+#include "loader/excerpt.h"
 
 #include <math.h>
 
@@ -136,6 +137,15 @@ const struct weight_source *rig_source(struct rig *rig, struct layout layout, in
     return &s->source;
 }
 
+const struct weight_source *rig_rows(struct rig *rig, const struct weight_source *whole,
+                                     struct stretch rows) {
+    struct stretch *kept = rig_array(rig, 1, sizeof *kept);
+    struct excerpt *e = rig_array(rig, 1, sizeof *e);
+    *kept = rows;
+    *e = excerpt_rows(whole, kept, 1);
+    return &e->source;
+}
+
 struct rounded_source {
     struct weight_source source;
     const struct weight_source *exact;
@@ -183,6 +193,14 @@ struct matrix *rig_matrix(struct rig *rig, const struct weight_source *const sou
     struct pawl_error err;
     struct matrix *m = backend_matrix(rig->be, sources, n, &err);
     if (!m) abort();
+    return m;
+}
+
+struct matrix *rig_share(struct rig *rig, const struct weight_source *whole, struct stretch rows) {
+    const struct weight_source *own = rig_rows(rig, whole, rows);
+    struct matrix *m = rig_matrix(rig, &own, 1);
+    m->segments->first_row = m->segments->n_before = rows.first;
+    m->n_rows = m->segments->n_whole_rows = whole->n_rows;
     return m;
 }
 

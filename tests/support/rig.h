@@ -37,6 +37,12 @@
     Test(suite, name##_on_reference) { name("reference"); }                                        \
     TEST_ON_KERNELS(suite, name)
 
+/* For the instruction sets and the reference, but not cuda. */
+#define TEST_ON_HOSTS(suite, name)                                                                 \
+    static void name(const char *device);                                                          \
+    Test(suite, name##_on_reference) { name("reference"); }                                        \
+    TEST_ON_CPUS(suite, name)
+
 /* Skips the test, visibly, if this machine lacks the device. */
 const char *rig_require(const char *device);
 
@@ -70,9 +76,15 @@ struct vector *rig_vector(struct rig *rig, int n, uint64_t seed, float centre, f
 const struct weight_source *rig_source(struct rig *rig, struct layout layout, int n_rows,
                                        int n_cols, uint64_t seed);
 
+const struct weight_source *rig_rows(struct rig *rig, const struct weight_source *whole,
+                                     struct stretch rows);
+
 /* The F32 weights that cuda multiplies by: each scale, offset and weight is rounded to F16. */
 const struct weight_source *rig_rounded(struct rig *rig, const struct weight_source *exact);
 struct matrix *rig_matrix(struct rig *rig, const struct weight_source *const sources[], int n);
+
+/* One shard's rows of an embedding or an output head. */
+struct matrix *rig_share(struct rig *rig, const struct weight_source *whole, struct stretch rows);
 
 /* Loads, and fills the pool and the plain tensors with NaNs, which reused memory may hold. */
 void rig_load(struct rig *rig, struct pool_shape pool);
