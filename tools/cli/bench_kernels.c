@@ -183,6 +183,7 @@ static bool run_all(struct run *r, struct pawl_error *err) {
     if (tuning_names_file(r->call.options.tuning))
         return error_field(err, "tuning",
                            "tuning has no effect on bench kernels; --variant picks the variants");
+    cli_take_one_ranks_threads(&r->call.options);
     if (f->compare && !saved_read(&r->old, f->compare, err)) return error_context(err, "--compare");
     return open_stand(r, err) && ceilings_measure(&r->results.ceilings, r->stand, err) &&
            check_outputs(r, err) && run_cases(r, err) && (!f->compare || compare(r, err)) &&

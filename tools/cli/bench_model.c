@@ -43,6 +43,18 @@ static const struct {
     [BENCH_GAP_P95_MS] = {"gap_p95_ms", "token gap p95", "ms"},
 };
 
+/* The peak is that of this process, which is rank 0. */
+static void print_peak(const struct bench_result *result, const struct pawl_info *info) {
+    const struct pawl_rank_info whole = {.weight_bytes = info->weight_bytes,
+                                         .scratch_bytes = info->scratch_bytes,
+                                         .pool_bytes = info->pool_bytes};
+    const struct pawl_rank_info *own = info->n_ranks > 1 ? info->ranks : &whole;
+    printf("%-14s %10s%s (weights %s, scratch %s, pool %s)\n", "peak memory",
+           format_size(result->peak_resident_bytes).text, own == &whole ? "" : " on rank 0",
+           format_size(own->weight_bytes).text, format_size(own->scratch_bytes).text,
+           format_size(own->pool_bytes).text);
+}
+
 static void print_text(const struct bench_result *result, const struct bench_plan *plan,
                        const struct pawl_info *info) {
     printf("prompt tokens %d, reply tokens %d, depth %d, streams %d, repeats %d\n",
@@ -64,9 +76,10 @@ static void print_text(const struct bench_result *result, const struct bench_pla
         printf("%-14s %10.2f GB/s in decode\n", "weights read",
                result->series[BENCH_DECODE_RATE].mean / plan->streams *
                    (double)result->weight_bytes_per_step / 1e9);
-    printf("%-14s %10s (weights %s, scratch %s, pool %s)\n", "peak memory",
-           format_size(result->peak_resident_bytes).text, format_size(info->weight_bytes).text,
-           format_size(info->scratch_bytes).text, format_size(info->pool_bytes).text);
+    print_peak(result, info);
+    if (plan->profile && info->n_ranks > 1)
+        puts(
+            "\nThe profile is rank 0's. Its waits for the others are in reduce, receive and head.");
     if (plan->profile) cli_print_profile(result);
 }
 

@@ -78,6 +78,10 @@ void cli_free_paths(struct cli_paths *paths);
 /* Makes the value of a --synthetic flag, if there was one, the call's MODEL and its engine's. */
 bool cli_take_synthetic(struct cli_call *call, const char *name, struct pawl_error *err);
 
+/* For a command that stands in for one rank. Unless `threads` is given, it becomes what each rank
+ * would have of this host's cores. */
+void cli_take_one_ranks_threads(struct pawl_options *options);
+
 /* Seven lines, each after `prefix`: the model, device, context, drafter, cache, tuning and memory.
  * If there are several ranks, one more for each. */
 void cli_print_info(FILE *out, const char *prefix, const char *model,

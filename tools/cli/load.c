@@ -1,6 +1,7 @@
 /* load.c: starting an engine, and saying what it came to. */
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/machine.h"
 #include "base/mem.h"
 #include "loader/synthetic.h"
 #include "runtime/draft/source.h"
@@ -113,6 +114,12 @@ void cli_print_info(FILE *out, const char *prefix, const char *model,
     fprintf(out, "%smemory   ", prefix);
     print_memory(out, info->weight_bytes, info->scratch_bytes, info->pool_bytes);
     for (int i = 0; i < info->n_ranks && info->n_ranks > 1; i++) print_rank(out, prefix, info, i);
+}
+
+void cli_take_one_ranks_threads(struct pawl_options *options) {
+    const int n_ranks =
+        max_int(options->tensor_parallel, 1) * max_int(options->pipeline_parallel, 1);
+    if (!options->threads) options->threads = max_int(machine_cores() / n_ranks, 1);
 }
 
 bool cli_find_paths(struct cli_paths *out, const char *model, const struct pawl_options *options,

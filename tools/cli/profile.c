@@ -13,7 +13,10 @@ static double weight_bytes(const struct profile_row *row) {
 }
 
 static double flop(const struct profile_row *row) {
-    return 2.0 * (double)row->n_rows * row->matrix->n_rows * row->matrix->n_cols;
+    const struct matrix *m = row->matrix;
+    int n_outputs = 0; /* a shared head's n_rows counts the other shards' too */
+    for (int i = 0; i < m->n_segments; i++) n_outputs += m->segments[i].n_rows;
+    return 2.0 * (double)row->n_rows * n_outputs * m->n_cols;
 }
 
 /* ---- Text ---- */

@@ -141,6 +141,7 @@ static bool tune(const struct cli_call *given, struct pawl_error *err) {
     if (!cli_take_synthetic(&call, flags->synthetic, err)) return false;
     if (!call.arguments[0])
         return error_set(err, PAWL_BAD_INPUT, "pawl tune needs MODEL or --synthetic NAME");
+    cli_take_one_ranks_threads(&call.options);
 
     const char *path = call.options.tuning ? call.options.tuning : cli_default_tuning();
     if (!path)
