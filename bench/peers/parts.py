@@ -22,7 +22,7 @@ N_STREAMS, N_STREAM_STEPS = 8, 16
 QWEN, SMOLLM2, WIDENED = "qwen3.5-0.8b", "smollm2-360m", "widened-0.8b"
 
 
-def _processor_name() -> str:
+def processor_name() -> str:
     match = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return match[1] if match else os.uname().machine
 
@@ -41,7 +41,7 @@ class Benchmark:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args = args
         self.pawl = Pawl(args.pawl, args.threads)
-        machine = {"processor": _processor_name(), "threads": args.threads}
+        machine = {"processor": processor_name(), "threads": args.threads}
         trials = _earlier_results(args.reuse, machine).table(Trial)
         self.known = Results(rows=[trial for trial in trials if trial.rate])
         self.results = _earlier_results(

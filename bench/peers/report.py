@@ -21,7 +21,7 @@ MEMORY_ALLOWANCE_BYTES = 200_000_000
 SCRAPE_TARGET_MS = 10
 
 
-def _ratio_cells(rates: list[float], other_rates: list[float]) -> dict[str, str]:
+def ratio_cells(rates: list[float], other_rates: list[float]) -> dict[str, str]:
     # A ratio compares two runs of one round, which met the machine in the same state.
     ratios = [rate / other for rate, other in zip(rates, other_rates, strict=True)]
     return {"Ratio": f"{median(ratios):.2f}", "Range": f"{min(ratios):.2f} to {max(ratios):.2f}"}
@@ -37,7 +37,7 @@ def _speed_row(s: Speed) -> dict[str, str]:
         "Test": s.test,
         "pawl, tokens/s": f"{median(s.pawl_rates):.1f}",
         "Peer, tokens/s": f"{median(s.peer_rates):.1f}",
-        **_ratio_cells(s.pawl_rates, s.peer_rates),
+        **ratio_cells(s.pawl_rates, s.peer_rates),
         "Pairs": str(len(s.pawl_rates)),
         "Peer": f"{s.peer} {s.peer_flags}".strip(),
         "Its drafts accepted": _accepted(s.peer_accepted, s.peer_drafted),
@@ -96,7 +96,7 @@ def _speculation_row(s: Speculation) -> dict[str, str]:
         "Engine": s.engine,
         "Flags": s.flags,
         "Tokens/s": f"{median(s.rates):.1f}",
-        **_ratio_cells(s.rates, s.plain_rates),
+        **ratio_cells(s.rates, s.plain_rates),
         "Drafts accepted": _accepted(s.n_accepted, s.n_drafted),
         "Same replies": "yes" if s.same_replies else "NO",
     }
@@ -114,7 +114,7 @@ def _draft_memory_row(m: DraftMemory) -> dict[str, str]:
 
 
 def _ratio_text(values: list[float], others: list[float]) -> str:
-    return "{Ratio} ({Range})".format_map(_ratio_cells(values, others))
+    return "{Ratio} ({Range})".format_map(ratio_cells(values, others))
 
 
 def _prefix_row(p: Prefix) -> dict[str, str]:
@@ -157,7 +157,7 @@ def _scrapes_row(s: Scrapes) -> dict[str, str]:
     }
 
 
-def _markdown_table(rows: list[dict[str, str]]) -> Iterator[str]:
+def markdown_table(rows: list[dict[str, str]]) -> Iterator[str]:
     used = [title for title in rows[0] if any(row[title] for row in rows)]
     widths = {title: max(len(title), *(len(row[title]) for row in rows)) for title in used}
     titles = {title: title for title in widths}
@@ -180,4 +180,4 @@ def as_text(results: Results) -> str:
         [_scrapes_row(row) for row in results.table(Scrapes)],
     )
     setup = "\n".join(f"{key}: {value}" for key, value in results.setup.items())
-    return "\n\n".join([setup, *("\n".join(_markdown_table(rows)) for rows in tables if rows)])
+    return "\n\n".join([setup, *("\n".join(markdown_table(rows)) for rows in tables if rows)])

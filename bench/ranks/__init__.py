@@ -1,0 +1,1 @@
+"""`make bench-ranks`: two ranks beside one, in memory and in speed."""
