@@ -1,6 +1,6 @@
 #!/bin/sh
-# Checks and measures pawl on this machine's first GPU. `make gpu-bundle` puts this script beside
-# an archive of the programs that it runs; docs/gpu-check.md says more.
+# Checks and measures pawl on this machine's first two GPUs. `make gpu-bundle` puts this script
+# beside an archive of the programs that it runs; docs/gpu-check.md says more.
 set -u
 export LC_ALL=C
 
@@ -9,8 +9,9 @@ usage() {
 Usage: gpu-check [--out FOLDER] [--quick]
 
 Runs pawl doctor and the CUDA tests, benchmarks the synthetic models, and writes a report, in under
-8 minutes. CUDA_VISIBLE_DEVICES picks the GPU. Exits with 1 if anything fails; a speed below its
-target is no failure.
+8 minutes. With a second GPU, it also checks and measures a model that is split over both.
+CUDA_VISIBLE_DEVICES picks the GPUs. Exits with 1 if anything fails; a speed below its target is no
+failure.
 
   --out FOLDER  where report.txt and the logs go (default: gpu-report)
   --quick       one group of tests and a tiny model: shows only that all this runs
@@ -36,19 +37,23 @@ done
 case $out in /*) ;; *) out=$PWD/$out ;; esac
 
 # The limits are in seconds. The benchmarks get what the others leave.
-WHOLE_LIMIT=450 DOCTOR_LIMIT=60 TESTS_LIMIT=150 SANITIZER_LIMIT=75
+WHOLE_LIMIT=450 DOCTOR_LIMIT=60 TESTS_LIMIT=150 SANITIZER_LIMIT=75 SPLIT_LIMIT=45
 BENCH_LIMIT=120 LEAST_BENCH_LIMIT=20
-TINY=tests/data/models/qwen3_5.gguf
+MODELS=tests/data/models
+TINY=$MODELS/qwen3_5.gguf
 if [ -n "$quick" ]; then
     tests='dense/rmsnorm*_on_cuda' checked=$TINY runs="$TINY:q8_0" target_run=$runs
     prompt_tokens=16 plan='--reply-tokens 1 --repeats 1 --context 64 --max-batch 8 --chunk 16'
     device_plan='--copy-bytes 1M --rows 16 --outputs 64 --inputs 64'
+    split_models=$TINY window=16 reply_tokens=4
 else
     tests='*/*_on_cuda' checked='--synthetic=qwen3.5-0.8b' target_run=qwen3.5-9b:q8_0
     runs="$target_run qwen3.5-0.8b:q8_0 llama3.2-1b:bf16 qwen3.5-9b:q4_k qwen3.5-35b-a3b:q4_k
         qwen3.5-27b:q8_0 qwen3.5-9b:bf16 qwen3.5-27b:q4_k"
     prompt_tokens=2048 plan='--reply-tokens 64 --repeats 3 --context 2560 --max-batch 8'
     device_plan=
+    # A pipeline takes a window of this length in several parts.
+    split_models="$TINY $MODELS/nemotron_h.gguf" window=1024 reply_tokens=64
 fi
 
 # ---- Running things ----
@@ -162,6 +167,77 @@ check_sanitizer() {
     fi
 }
 
+# ---- Is it right on two GPUs? ----
+
+# Shards add in another order, which can move a later matmul's input by a step of F16.
+SHARDS_SHARE=0.001
+
+# on_gpus SPLIT MODEL COMMAND WORD...: SPLIT is one, tensor or pipeline. Sets `note` on a failure.
+on_gpus() {
+    split=$1 name=${2##*/}-$3-$1.log file=$2 command=$3
+    shift 3
+    [ "$split" = one ] || set -- "$@" "--$split-parallel" 2
+    within $SPLIT_LIMIT "$name" ./pawl "$command" "$file" "$@" --device cuda --context 1280 \
+        --max-batch 2 && return
+    note=$(cause $?)
+    return 1
+}
+
+# Each of these two takes SPLIT and MODEL, and sets `answer`.
+score() {
+    on_gpus "$@" perplexity $MODELS/README.md --window $window --windows 1 --json &&
+        answer=$(sed -n 's/.*"perplexity": *\([0-9][0-9.e+]*\).*/\1/p' "$log")
+}
+
+reply() {
+    on_gpus "$@" run 'Tell me a story.' --temperature 0 --max-tokens $reply_tokens --draft mtp \
+        --chat-template-kwargs '{"enable_thinking": false}' &&
+        answer=$(grep -v '^pawl: ' "$log")
+}
+
+# agrees SHARE: whether `answer` is `wanted`, or a number within that share of it.
+agrees() {
+    [ -n "$wanted" ] && [ "$answer" = "$wanted" ] && return
+    awk -v a="$answer" -v b="$wanted" -v share="$1" \
+        'BEGIN { exit !(a - b < share * b && b - a < share * b) }'
+}
+
+# compare_splits WHAT MODEL SPLITS: a pipeline must give one GPU's answer to WHAT, and shards one
+# within SHARDS_SHARE of it. False if there is no NCCL.
+compare_splits() {
+    for split in one $3; do
+        share=0 what=$(printf '%-16s %-6s %-9s' "${2##*/}" "$1" $split)
+        [ $split != tensor ] || share=$SHARDS_SHARE
+        if ! "$1" $split "$2"; then
+            case $note in *'need NCCL'*) say "Not run: $note" && return 1 ;; esac
+        elif [ $split = one ]; then
+            wanted=$answer
+            continue
+        elif agrees "$share"; then
+            [ "$answer" = "$wanted" ] && verdict='the same' || verdict="$answer against $wanted"
+            say "$what ok: $verdict"
+            continue
+        else
+            note="\"$answer\", but one GPU gives \"$wanted\""
+        fi
+        say "$what FAILED: $note"
+        fail "$1 ${2##*/} $split"
+        [ $split != one ] || break
+    done
+}
+
+# A perplexity is printed in full, so one logprob's last bit shows in it. Sets `can_split`.
+check_splits() {
+    say '' '== Two GPUs beside one'
+    can_split=
+    if [ "$(grep '^cuda:[0-9]' "$out/doctor.log" | grep -vc 'too old')" -lt 2 ]; then
+        say 'Not run: there is no second GPU.'
+        return
+    fi
+    for model in $split_models; do compare_splits score "$model" 'pipeline tensor' || return; done
+    compare_splits reply $MODELS/trained pipeline && can_split=1
+}
+
 # ---- How fast? ----
 
 measure_device() {
@@ -231,6 +307,25 @@ measure_model() {
     target_share=$(ratio "$bytes" "$bandwidth" 100 %.1f) target_gain=$(ratio "$eight" "$one" 1 %.2f)
 }
 
+split_row() { say "$(printf '%-19s %9s %6s %9s %6s' "$@")"; }
+
+measure_splits() {
+    model=${target_run%:*} type=${target_run##*:}
+    say '' "== Two GPUs, in tokens/s: ${model##*/} at $type; prompts of $prompt_tokens tokens"
+    split_row split '1 stream' gain prefill gain
+    for split in one tensor pipeline; do
+        note='' one='' prefill=''
+        set -- "--$split-parallel" 2
+        [ $split != one ] || set --
+        bench "split-$split" --prompt-tokens $prompt_tokens "$@" &&
+            one=$(figure decode) prefill=$(figure prefill)
+        [ $split != one ] || whole_one=$one whole_prefill=$prefill
+        split_row "${1:-none}" "$(ratio "$one" 1 1 %.1f)" "$(ratio "$one" "$whole_one" 1 %.2fx)" \
+            "$(ratio "$prefill" 1 1 %.0f)" "$(ratio "$prefill" "$whole_prefill" 1 %.2fx)"
+        [ -z "$note" ] || say "    $note"
+    done
+}
+
 # target WHAT FIGURE TARGET UNIT
 target() {
     say "$(awk -v what="$1" -v got="$2" -v wanted="$3" -v unit="$4" 'BEGIN {
@@ -269,7 +364,9 @@ say "$version on $(uname -n), $(date -u '+%Y-%m-%d %H:%M UTC')"
 check_doctor
 check_tests
 check_sanitizer
+check_splits
 measure_device
+[ -z "$can_split" ] || measure_splits
 measure_models
 say '' "${failed:+FAILED: }${failed:-All checks passed}, in $(($(date +%s) - started)) s"
 echo "The report and the logs are in $out"

@@ -64,8 +64,8 @@ def test_it_is_under_50_mb_and_needs_no_library_but_glibc(bundle, tmp_path):
         assert [name for name in outside if not re.fullmatch(GLIBC, name)] == []
 
 
-def test_a_sound_gpu_gets_a_report_with_every_figure(check):
-    result, report = check(0)
+def test_two_sound_gpus_get_a_report_with_every_figure(check):
+    result, report = check(0, GPUSIM_DEVICES="2")
 
     assert result.stdout.startswith(report)
     assert re.search(r"^cuda +ok: \d+ calls of 14 ops", report, re.M)
@@ -74,6 +74,10 @@ def test_a_sound_gpu_gets_a_report_with_every_figure(check):
     assert re.search(r"^qwen3_5.gguf +q8_0( +[\d.]+[%x]?){8}$", report, re.M)
     assert ": - by tokens, - by chunks\n" in report, "a simulated GPU's profile has no times"
     assert len(re.findall(r"target .*, (met|missed)$", report, re.M)) == 2
+    assert re.search(r"^qwen3_5.gguf +score +pipeline +ok: the same$", report, re.M)
+    assert re.search(r"^qwen3_5.gguf +score +tensor +ok: [\d.]+ against [\d.]+$", report, re.M)
+    assert re.search(r"^trained +reply +pipeline +ok: the same$", report, re.M)
+    assert len(re.findall(r"^--\w+-parallel( +[\d.]+ +[\d.]+x){2}$", report, re.M)) == 2
     assert report.splitlines()[-1].startswith("All checks passed")
 
 
@@ -84,6 +88,7 @@ def test_each_part_that_fails_is_named(check):
     assert report.splitlines()[-1].startswith(f"FAILED: {parts}, in ")
     assert re.search(r"^FAILED: (\d+) of \1 passed; reports: 1 ", report, re.M)
     assert len(re.findall(r"target .*: not measured$", report, re.M)) == 2
+    assert "== Two GPUs beside one\nNot run: there is no second GPU.\n" in report
 
 
 def test_without_a_gpu_it_says_so_in_one_line(check):
