@@ -159,7 +159,7 @@ Test(stress, every_request_gets_the_bits_of_its_cold_run) {
          0},
         {{.model = TINY("qwen3_5"), .draft_depth = 3, .no_prefix_cache = true}, CONTEXT, 3},
         {{.model = TINY("qwen3_moe"), .draft_depth = 3, .chunk = 40}, CONTEXT + 64, 0},
-        {{.model = TINY("qwen3_5_moe"), .draft_depth = 3, .chunk = 24}, CONTEXT, 3},
+        {{.model = TINY("qwen3_5_moe"), .draft_depth = 3, .chunk = 24}, 2 * CONTEXT, 4},
         {{.model = TINY("granitemoehybrid"),
           .draft_depth = 4,
           .chunk = 100,
@@ -169,8 +169,8 @@ Test(stress, every_request_gets_the_bits_of_its_cold_run) {
         {{.model = TINY("nemotron_h"), .draft = TINY("nemotron_h"), .draft_depth = 2, .chunk = 7},
          CONTEXT,
          3},
-        {{.model = TINY("nemotron_h_moe"), .draft_depth = 3, .chunk = 50}, CONTEXT, 3},
-        {{.model = TINY("lfm2"), .draft = TINY("lfm2"), .draft_depth = 5, .chunk = 24}, CONTEXT, 3},
+        {{.model = TINY("nemotron_h_moe"), .draft_depth = 3, .chunk = 50}, 2 * CONTEXT, 9},
+        {{.model = TINY("lfm2"), .draft = TINY("lfm2"), .draft_depth = 5, .chunk = 24}, CONTEXT, 5},
     };
     for (size_t w = 0; w < COUNT_OF(ways); w++) {
         struct crowd c = {
