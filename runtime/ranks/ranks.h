@@ -28,6 +28,7 @@ struct rank_means {
 /* What its share comes to. */
 struct rank_share {
     struct pawl_rank_info info;
+    uint64_t build; /* which the disk cache goes by; 0 if it cannot be told */
     uint64_t block_bytes;
     int n_blocks, context; /* that it has room for */
 };

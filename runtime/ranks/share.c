@@ -2,6 +2,7 @@
 
 #include "base/machine.h"
 #include "base/mem.h"
+#include "runtime/cache/tiers/identity.h"
 #include "runtime/models/shard.h"
 #include "runtime/models/stage.h"
 
@@ -198,6 +199,8 @@ bool share_budget(struct setup *s, struct budget *budget, struct backend_memory 
     own->info.scratch_bytes = memory.scratch_bytes;
     snprintf(own->info.host, sizeof own->info.host, "%.63s", machine_host().text);
     snprintf(own->info.device_detail, sizeof own->info.device_detail, "%s", s->backend->detail);
+    struct pawl_error ignored;
+    if (!identity_sum_build(&own->build, &ignored)) own->build = 0;
     own->block_bytes = s->model->footprint.block_bytes;
     own->n_blocks = budget->n_blocks;
     own->context = budget->context;

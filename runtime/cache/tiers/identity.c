@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "runtime/cache/tiers/folder.h"
+#include "runtime/ranks/ranks.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -18,9 +19,14 @@ static bool sum_code(uint64_t *sum, void *function, struct pawl_error *err) {
     struct file_map file;
     if (!file_map(&file, is_library ? object->l_name : "/proc/self/exe", err))
         return error_context(err, "--cache-dir has to tell this build from others");
-    *sum = file_checksum(0, &file);
+    *sum = file_checksum(*sum, &file);
     file_unmap(&file);
     return true;
+}
+
+bool identity_sum_build(uint64_t *sum, struct pawl_error *err) {
+    *sum = 0;
+    return sum_code(sum, (void *)identity_sum_build, err) && sum_code(sum, (void *)cosf, err);
 }
 
 static void *sum_files(void *identity) {
@@ -29,8 +35,7 @@ static void *sum_files(void *identity) {
     struct pawl_error *err = &id->error;
     id->has_sums = checkpoint_checksum(&id->sums[0], id->setup->checkpoint, err) &&
                    (!drafter || checkpoint_checksum(&id->sums[1], drafter, err)) &&
-                   sum_code(&id->sums[2], (void *)sum_files, err) &&
-                   sum_code(&id->sums[3], (void *)cosf, err);
+                   identity_sum_build(&id->sums[2], err);
     return NULL;
 }
 
@@ -70,6 +75,7 @@ bool identity_finish(struct identity *id, uint64_t words[2], struct pawl_error *
         const struct pawl_rank_info *rank = &s->info.ranks[i];
         const int layers[] = {rank->first_layer, rank->n_layers};
         digest_add(&d, layers, sizeof layers);
+        digest_add(&d, &s->ranks->shares[i].build, sizeof s->ranks->shares[i].build);
         digest_add(&d, rank->device_detail, strlen(rank->device_detail) + 1);
     }
     digest_words(words, d);

@@ -14,9 +14,12 @@ struct identity {
     const struct setup *setup;
     pthread_t thread;
     bool has_thread, has_sums;
-    uint64_t sums[4]; /* of the model, the drafter, pawl and the maths library */
+    uint64_t sums[3]; /* of the model, the drafter and the build */
     struct pawl_error error;
 };
+
+/* Of pawl and the maths library, as this process has them. */
+bool identity_sum_build(uint64_t *sum, struct pawl_error *err);
 
 /* The setup's checkpoints stay open between the two. Without a cache_dir, both do nothing. */
 void identity_start(struct identity *id, const struct setup *s);
