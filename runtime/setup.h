@@ -9,6 +9,9 @@
 #include "runtime/draft/source.h"
 #include "runtime/sched/policy.h"
 
+/* The default chunk. A pipeline fills and drains once in a step, so its steps are longer. */
+enum { SETUP_USUAL_CHUNK = 512, SETUP_PIPELINE_CHUNK = 2048 };
+
 /* Where the parts of a sequence's table of blocks start. The model's recurrent state is first. */
 struct sequence_table {
     int drafter_state_at, spare_state_at; /* for a draft model that has one too */
@@ -54,9 +57,6 @@ struct setup {
 bool setup_open(struct setup *s, const struct pawl_options *options, struct pawl_error *err);
 bool setup_load(struct setup *s, struct pawl_error *err);
 void setup_close(struct setup *s);
-
-/* Frees the tokenizer and all that follows from it, for a rank that never sees text. */
-void setup_close_text(struct setup *s);
 
 /* The first part of setup_open, for the shapes of a model that need not fit and will not be loaded.
  * It leaves `info` and `pool` empty. Under tensor_parallel the shapes are the first shard's. */

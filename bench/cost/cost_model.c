@@ -74,7 +74,7 @@ static struct cost_model *create(enum cost_source source, struct pawl_error *err
     if (!m) return NULL;
     m->source = source;
     m->budget.max_batch = defaults.max_batch;
-    m->chunk = defaults.chunk;
+    m->chunk = SETUP_USUAL_CHUNK;
     return m;
 }
 

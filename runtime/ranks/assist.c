@@ -54,7 +54,6 @@ enum pawl_assist_end pawl_assist(const struct pawl_options *options, struct pawl
     struct setup s = {.assists = true};
     enum pawl_assist_end end = PAWL_ASSIST_FAILED;
     if (setup_open(&s, options, err) && setup_load(&s, err)) {
-        setup_close_text(&s);
         obey(&s);
         if (link_status(s.ranks->link, err)) end = PAWL_ASSIST_DONE;
     } else if (s.ranks && s.ranks->has_agreed_failure) {
