@@ -8,12 +8,14 @@
 #include <math.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* The interface of Open MPI 3 to 5, whose library has this name. Its handles are all pointers. */
 #define LIBRARY "libmpi.so.40"
 enum { THREAD_SERIALIZED = 2, ERROR_TEXT_BYTES = 256 };
 
 static struct {
+    int (*Get_library_version)(char *text, int *n_bytes);
     int (*Initialized)(int *is_started);
     int (*Init_thread)(int *argc, char ***argv, int wanted, int *level);
     int (*Query_thread)(int *level);
@@ -33,7 +35,8 @@ static struct {
 /* clang-format off */
 #define FUNCTIONS(X) \
     X(Initialized) X(Init_thread) X(Query_thread) X(Finalize) X(Error_string) X(Comm_dup) \
-    X(Comm_free) X(Comm_rank) X(Comm_size) X(Comm_set_errhandler) X(Isend) X(Irecv) X(Test)
+    X(Comm_free) X(Comm_rank) X(Comm_size) X(Comm_set_errhandler) X(Isend) X(Irecv) X(Test) \
+    X(Get_library_version)
 #define HANDLES(X) X(comm_world) X(byte) X(errors_return)
 /* clang-format on */
 
@@ -48,7 +51,7 @@ static void end_mpi(void) {
     if (!is_abandoned) mpi.Finalize();
 }
 
-static bool load_library(void) {
+static bool find_names(void) {
     void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL); /* its plug-ins need its names */
     if (!library)
         return error_set(&problem, PAWL_UNAVAILABLE,
@@ -62,6 +65,27 @@ static bool load_library(void) {
 #define FIND_HANDLE(member) FIND(member, "ompi_mpi_" #member)
     FUNCTIONS(FIND_FUNCTION)
     HANDLES(FIND_HANDLE)
+    return true;
+}
+
+static bool is_loaded;
+static void load_once(void) { is_loaded = find_names(); }
+
+static bool load_library(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_once);
+    return is_loaded;
+}
+
+bool mpi_find_version(struct mpi_version *version, struct pawl_error *err) {
+    if (!load_library()) {
+        *err = problem;
+        return false;
+    }
+    int n_bytes;
+    *version = (struct mpi_version){""};
+    mpi.Get_library_version(version->text, &n_bytes);
+    version->text[strcspn(version->text, ",\n")] = '\0';
     return true;
 }
 

@@ -7,6 +7,13 @@
 
 #include "kernels/link.h"
 
+/* "Open MPI v4.1.4". It does not start MPI. */
+struct mpi_version {
+    char text[256];
+};
+
+bool mpi_find_version(struct mpi_version *version, struct pawl_error *err);
+
 /* All the processes call this together. */
 struct link *mpi_link_create(const struct link_options *options, struct pawl_error *err);
 

@@ -18,6 +18,11 @@ struct backend *cuda_create(const struct backend_options *options, const char *n
     return NULL;
 }
 
+bool cuda_nccl_version(int *version, struct pawl_error *err) {
+    (void)version;
+    return refuse(err);
+}
+
 bool cuda_link_new_id(struct cuda_link_id *id, struct pawl_error *err) {
     (void)id;
     return refuse(err);

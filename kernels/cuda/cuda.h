@@ -33,6 +33,9 @@ struct backend *cuda_create(const struct backend_options *options, const char *n
 
 /* ---- Links between GPUs, over NCCL ---- */
 
+/* 22803 is NCCL 2.28.3. */
+bool cuda_nccl_version(int *version, struct pawl_error *err);
+
 /* Where ranks meet. One process makes it, and must live until the others have it. */
 struct cuda_link_id {
     char bytes[128];

@@ -6,8 +6,9 @@
 
 /* clang-format off */
 #define FUNCTIONS(X) \
-    X(GetErrorString) X(GetLastError) X(GetUniqueId) X(CommInitRank) X(CommGetAsyncError) \
-    X(CommDestroy) X(CommAbort) X(GroupStart) X(GroupEnd) X(Send) X(Recv) X(AllGather)
+    X(GetErrorString) X(GetLastError) X(GetVersion) X(GetUniqueId) X(CommInitRank) \
+    X(CommGetAsyncError) X(CommDestroy) X(CommAbort) X(GroupStart) X(GroupEnd) X(Send) X(Recv) \
+    X(AllGather)
 /* clang-format on */
 
 struct nccl nccl;
@@ -33,6 +34,11 @@ bool nccl_load(struct pawl_error *err) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_library);
     return !*problem || error_set(err, PAWL_UNAVAILABLE, "%s", problem);
+}
+
+bool cuda_nccl_version(int *version, struct pawl_error *err) {
+    return nccl_load(err) && (nccl.GetVersion(version) == 0 ||
+                              error_set(err, PAWL_FAILED, "NCCL does not give its version"));
 }
 
 struct driver_text nccl_describe(int result) {

@@ -12,6 +12,7 @@ struct ncclComm;
 struct nccl {
     const char *(*GetErrorString)(int result);
     const char *(*GetLastError)(struct ncclComm *comm);
+    int (*GetVersion)(int *version);
     int (*GetUniqueId)(struct cuda_link_id *id);
     int (*CommInitRank)(struct ncclComm **comm, int n_ranks, struct cuda_link_id id, int rank);
     int (*CommGetAsyncError)(struct ncclComm *comm, int *result);

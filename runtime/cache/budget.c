@@ -19,8 +19,8 @@ static bool does_not_fit(const struct budget_request *r, int context, struct paw
                         : r->is_dedicated ? "the GPU can give"
                                           : "the free memory is";
     const char *cure = r->memory_bytes || r->is_simulated ? "a larger --memory, "
-                       : r->is_dedicated                  ? "--device cpu, "
-                                                          : "";
+                       : r->is_dedicated ? "--tensor-parallel on more GPUs, --device cpu, "
+                                         : "";
     const size_t n_total = r->memory_bytes ? r->memory_bytes : r->free_bytes;
     const bool weights_fit = r->fixed.weight_bytes < n_total;
     return error_set(err, PAWL_NO_MEMORY,

@@ -5,6 +5,7 @@
 #include "base/machine.h"
 #include "base/util.h"
 #include "kernels/cuda/cuda.h"
+#include "kernels/mpi.h"
 #include "loader/hub/hub.h"
 #include "runtime/pawl.h"
 
@@ -66,6 +67,17 @@ static void print_libraries(const struct cuda_survey *s) {
         printf("cuBLAS   %d.%d.%d\n", version / 10000, version / 100 % 100, version % 100);
     else
         printf("cuBLAS   not usable, so there is no --fast-prefill: %s\n", err.message);
+    if (s->first_usable < 0)
+        puts("NCCL     not looked for without a usable GPU");
+    else if (cuda_nccl_version(&version, &err))
+        printf("NCCL     %d.%d.%d\n", version / 10000, version / 100 % 100, version % 100);
+    else
+        printf("NCCL     not usable: %s\n", err.message);
+    struct mpi_version mpi;
+    if (mpi_find_version(&mpi, &err))
+        printf("MPI      %s\n", mpi.text);
+    else
+        printf("MPI      not usable: %s\n", err.message);
     const char *curl = hub_libcurl_version();
     printf("libcurl  %s\n", curl ? curl : "left out of this build, which cannot download");
 }

@@ -99,7 +99,7 @@ def test_a_model_too_large_for_the_gpu_is_refused_with_the_numbers(pawl, gpusim,
     size = r"([\d.]+) GiB"
     line = (
         rf"pawl: error: the model needs {size} \(weights {size}.* "
-        rf"the GPU can give {size}; try --device cpu, .*\n"
+        rf"the GPU can give {size}; try --tensor-parallel on more GPUs, --device cpu, .*\n"
     )
     needed, weights, free = map(float, re.fullmatch(line, result.stderr).groups())
     assert needed > weights == pytest.approx(8.95e9 * 8.5 / 8 / 2**30, rel=0.01)

@@ -17,7 +17,8 @@ def test_it_describes_the_machine_and_checks_every_op(pawl, tiny_models):
     survey, kernels, model = call(pawl, *words).stdout.split("\n\n")
 
     labels = {line.split()[0] for line in survey.splitlines()}
-    assert labels >= {"pawl", "cpu", "features", "cuBLAS", "libcurl", "auto"}
+    assert labels >= {"pawl", "cpu", "features", "cuBLAS", "NCCL", "MPI", "libcurl", "auto"}
+    assert re.search(r"^MPI +Open MPI v\d", survey, re.MULTILINE)
     assert re.search(r"^features (avx2 fma|asimd asimddp)", survey, re.MULTILINE)
     assert re.search(r"^cpu:(avx2|neon) +ok: \d+ calls of 14 ops", kernels, re.MULTILINE)
     assert [line.split()[0] for line in model.splitlines()[3:]] == [*OPS.split(), "sample"]
