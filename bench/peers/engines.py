@@ -49,12 +49,12 @@ class Pawl:
     def json(self, *arguments: object) -> Any:
         return json.loads(run(self.program, *arguments, "--threads", self.threads, "--json").stdout)
 
-    def bench(self, file: Path, prompt_tokens: int, reply_tokens: int, flags: Flags = ()) -> Any:
+    def bench(self, file: Path, prompt_tokens: int, reply_tokens: int) -> Any:
         """The result of `pawl bench model`, which docs/cli.md describes."""
         counts = ("--prompt-tokens", prompt_tokens, "--reply-tokens", reply_tokens)
         # Any peak would pass under the default pool: gigabytes that this run never touches.
         room = ("--context", prompt_tokens + reply_tokens + 2, "--max-batch", 1)
-        return self.json("bench", "model", file, *counts, *room, "--repeats", 1, *flags)
+        return self.json("bench", "model", file, *counts, *room, "--repeats", 1)
 
     def memory_bandwidth(self, file: Path) -> float:
         """The machine's, in bytes a second. The case is one that takes next to no time."""

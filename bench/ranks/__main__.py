@@ -29,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--model", default=WIDENED, help=f"a GGUF file, or one of {', '.join(files.MODELS)}")
     add("--parts", type=some_of(PARTS), default="memory,decode,prefill", help=", ".join(PARTS))
     add("--prompt-tokens", type=count, default=4000, help="tokens to prefill")
-    add("--reply-tokens", type=count, default=32, help="tokens to decode")
+    add("--reply-tokens", type=count, default=64, help="tokens to decode")
     add("--decode-pairs", type=count, default=5, help="of runs, for decode")
     add("--prefill-pairs", type=count, default=2, help="of runs, for each prefill part")
     add("--json", type=path, help="a file to save results in as they come")

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import gguf
 
-from bench.peers import servers
 from bench.peers.process import BenchError
 from bench.ranks.splits import ONE_THREAD, SHARDS, STAGES, Split
 
@@ -49,15 +48,11 @@ def _peak_bytes(pid: int) -> int:
 
 
 def _holdings(program: Path, model: Path, split: Split, tied_bytes: int) -> Iterator[Holding]:
-    pawl = split.pawl(program)
-    sizes = pawl.json("inspect", model, *split.flags)
-    with servers.serve(*pawl.server(model, CONTEXT), *split.flags) as (process, port):
-        servers.warm_up(port)
+    sizes = split.pawl(program).json("inspect", model, *split.flags)
+    with split.serve(program, model, CONTEXT) as (process, _):
         # Beside rank 1 there are only mpirun and the holder of rank 0's seat, which load nothing.
         others = max(map(_peak_bytes, _descendants(process.pid)), default=0)
         peaks = _peak_bytes(process.pid), others
-        process.terminate()
-        process.wait()
     share = tied_bytes // sizes["engine"]["tensor_parallel"]  # both ends of a pipeline have it all
     for rank, held in enumerate(sizes["engine"]["ranks"] or [sizes["memory"]]):
         yield Holding(split.name, rank, held["weight_bytes"], share, peaks[rank])

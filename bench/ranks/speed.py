@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.peers import prompts, servers
 from bench.peers.process import say
 from bench.ranks.splits import Split
+
+SPARE_TOKENS = 32  # of context, for the warm-up and for what is not timed
 
 
 @dataclass(frozen=True)
@@ -21,10 +24,13 @@ class Match:
         return f"{self.phase} {self.n_tokens}"
 
     def rate(self, program: Path, model: Path, split: Split) -> float:
-        """From a process of its own, so that no idle rank can disturb another run."""
-        counts = (self.n_tokens, 0) if self.phase == "prefill" else (0, self.n_tokens)
-        result = split.pawl(program).bench(model, *counts, split.flags)
-        return float(result[f"{self.phase}_tokens_per_s"]["mean"])
+        """From a server of its own, so that no idle rank can disturb another run."""
+        with split.serve(program, model, self.n_tokens + SPARE_TOKENS) as (_, port):
+            if self.phase == "prefill":
+                prompt = prompts.random_ids(self.n_tokens, seed=1)
+                return servers.prefill_rate(servers.complete(port, prompt, 1))
+            prompt = prompts.random_ids(1, seed=1)
+            return servers.decode_rate(servers.complete(port, prompt, self.n_tokens + 1))
 
 
 @dataclass(frozen=True)
