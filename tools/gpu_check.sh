@@ -206,11 +206,11 @@ agrees() {
 # within SHARDS_SHARE of it. False if there is no NCCL.
 compare_splits() {
     for split in one $3; do
-        share=0 what=$(printf '%-16s %-6s %-9s' "${2##*/}" "$1" $split)
-        [ $split != tensor ] || share=$SHARDS_SHARE
-        if ! "$1" $split "$2"; then
+        share=0 what=$(printf '%-16s %-6s %-9s' "${2##*/}" "$1" "$split")
+        [ "$split" != tensor ] || share=$SHARDS_SHARE
+        if ! "$1" "$split" "$2"; then
             case $note in *'need NCCL'*) say "Not run: $note" && return 1 ;; esac
-        elif [ $split = one ]; then
+        elif [ "$split" = one ]; then
             wanted=$answer
             continue
         elif agrees "$share"; then
@@ -222,7 +222,7 @@ compare_splits() {
         fi
         say "$what FAILED: $note"
         fail "$1 ${2##*/} $split"
-        [ $split != one ] || break
+        [ "$split" != one ] || break
     done
 }
 
