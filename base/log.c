@@ -1,14 +1,16 @@
 #include "base/log.h"
 
+#include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
+/* In one call, and so in one write: other processes may share stderr. */
 static void write_line(const char *level, const char *format, va_list args) {
-    flockfile(stderr);
-    fprintf(stderr, "pawl: %s", level);
-    vfprintf(stderr, format, args);
-    fputc('\n', stderr);
-    funlockfile(stderr);
+    char whole[1024];
+    assert(strlen(format) < sizeof whole - sizeof "pawl: warning: \n");
+    snprintf(whole, sizeof whole, "pawl: %s%s\n", level, format);
+    vfprintf(stderr, whole, args);
 }
 
 void log_info(const char *format, ...) {
