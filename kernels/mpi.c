@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/thread.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -9,6 +10,15 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* Open MPI leaks as it starts and ends, much of it from plug-ins that it then unloads, so that no
+ * suppression can name them. So its start is not watched, and the check comes before its end. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#define LEAKS(action) __lsan_##action()
+#else
+#define LEAKS(action) (void)0
+#endif
 
 /* The interface of Open MPI 3 to 5, whose library has this name. Its handles are all pointers. */
 #define LIBRARY "libmpi.so.40"
@@ -42,25 +52,26 @@ static struct {
 
 /* ---- Starting and ending MPI ---- */
 
-static struct pawl_error problem;
+static struct pawl_error load_problem, start_problem;
 static atomic_bool is_abandoned;
 
 void mpi_abandon(void) { is_abandoned = true; }
 
 static void end_mpi(void) {
+    LEAKS(do_leak_check);
     if (!is_abandoned) mpi.Finalize();
 }
 
-static bool find_names(void) {
+static bool find_names(struct pawl_error *err) {
     void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL); /* its plug-ins need its names */
     if (!library)
-        return error_set(&problem, PAWL_UNAVAILABLE,
+        return error_set(err, PAWL_UNAVAILABLE,
                          "ranks on CPUs or on several hosts need Open MPI, which was not found "
                          "(%s); Debian's package is openmpi-bin",
                          dlerror());
 #define FIND(member, name)                                                                         \
     if (!(*(void **)&mpi.member = dlsym(library, name)))                                           \
-        return error_set(&problem, PAWL_UNAVAILABLE, LIBRARY " has no " name);
+        return error_set(err, PAWL_UNAVAILABLE, LIBRARY " has no " name);
 #define FIND_FUNCTION(member) FIND(member, "MPI_" #member)
 #define FIND_HANDLE(member) FIND(member, "ompi_mpi_" #member)
     FUNCTIONS(FIND_FUNCTION)
@@ -68,20 +79,17 @@ static bool find_names(void) {
     return true;
 }
 
-static bool is_loaded;
-static void load_once(void) { is_loaded = find_names(); }
+static void load_library(void) { find_names(&load_problem); }
 
-static bool load_library(void) {
+bool mpi_load(struct pawl_error *err) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_once);
-    return is_loaded;
+    pthread_once(&once, load_library);
+    if (load_problem.status) *err = load_problem;
+    return !load_problem.status;
 }
 
 bool mpi_find_version(struct mpi_version *version, struct pawl_error *err) {
-    if (!load_library()) {
-        *err = problem;
-        return false;
-    }
+    if (!mpi_load(err)) return false;
     int n_bytes;
     *version = (struct mpi_version){""};
     mpi.Get_library_version(version->text, &n_bytes);
@@ -90,17 +98,19 @@ bool mpi_find_version(struct mpi_version *version, struct pawl_error *err) {
 }
 
 static void start_mpi(void) {
-    if (!load_library()) return;
     int is_started = 0, level = 0;
     mpi.Initialized(&is_started);
-    if (!is_started && mpi.Init_thread(NULL, NULL, THREAD_SERIALIZED, &level) != 0) {
-        error_format(&problem, PAWL_FAILED, "", "MPI does not start");
+    LEAKS(disable);
+    const int code = is_started ? 0 : mpi.Init_thread(NULL, NULL, THREAD_SERIALIZED, &level);
+    LEAKS(enable);
+    if (code) {
+        error_format(&start_problem, PAWL_FAILED, "", "MPI does not start");
         return;
     }
     if (!is_started) atexit(end_mpi);
     mpi.Query_thread(&level);
     if (level < THREAD_SERIALIZED)
-        error_format(&problem, PAWL_BAD_INPUT, "",
+        error_format(&start_problem, PAWL_BAD_INPUT, "",
                      "MPI must be started with MPI_THREAD_SERIALIZED or more");
 }
 
@@ -182,8 +192,8 @@ static void destroy(struct link *link) {
 static bool join(struct mpi_link *l, struct pawl_error *err) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_mpi);
-    if (problem.status) *err = problem;
-    if (problem.status) return false;
+    if (start_problem.status) *err = start_problem;
+    if (start_problem.status) return false;
     if (is_abandoned) return error_set(err, PAWL_FAILED, "one of MPI's processes has been lost");
 
     mpi.Comm_rank(mpi.comm_world, &l->link.rank);
@@ -197,11 +207,52 @@ static bool join(struct mpi_link *l, struct pawl_error *err) {
     return true;
 }
 
+struct vigil {
+    struct link *link;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    bool is_over;
+};
+
+static void *keep_vigil(void *vigil) {
+    struct vigil *v = vigil;
+    const double timeout_ms = v->link->options.timeout_ms;
+    const struct timespec until = clock_timespec(clock_ms() + timeout_ms);
+    pthread_mutex_lock(&v->lock);
+    while (!v->is_over && pthread_cond_timedwait(&v->wake, &v->lock, &until) == 0) continue;
+    const bool is_late = !v->is_over;
+    pthread_mutex_unlock(&v->lock);
+    if (!is_late) return NULL;
+    struct pawl_error cause;
+    error_format(&cause, PAWL_IO, "",
+                 "the ranks have not all come within %g s; if one is only slow to start, raise "
+                 "--rank-timeout",
+                 timeout_ms / 1e3);
+    link_fail(v->link, &cause);
+    return NULL;
+}
+
+/* MPI's calls for joining have no time limit, so another thread keeps it. */
+static bool join_in_time(struct mpi_link *l, struct pawl_error *err) {
+    struct vigil v = {&l->link, .lock = PTHREAD_MUTEX_INITIALIZER};
+    clock_cond_init(&v.wake);
+    pthread_t thread;
+    const bool has_thread = thread_start_without_signals(&thread, keep_vigil, &v, err);
+    const bool ok = has_thread && join(l, err);
+    pthread_mutex_lock(&v.lock);
+    v.is_over = true;
+    pthread_cond_signal(&v.wake);
+    pthread_mutex_unlock(&v.lock);
+    if (has_thread) pthread_join(thread, NULL);
+    pthread_cond_destroy(&v.wake);
+    return ok;
+}
+
 struct link *mpi_link_create(const struct link_options *options, struct pawl_error *err) {
     struct mpi_link *l = mem_alloc(sizeof *l, err);
     if (!l) return NULL;
     *l = (struct mpi_link){.link = {transfer, destroy, .options = *options}};
-    if (join(l, err)) return &l->link;
+    if (mpi_load(err) && join_in_time(l, err)) return &l->link;
     mem_free(l);
     return NULL;
 }

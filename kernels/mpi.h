@@ -7,6 +7,9 @@
 
 #include "kernels/link.h"
 
+/* Whether Open MPI is installed. Needs no other process. */
+bool mpi_load(struct pawl_error *err);
+
 /* "Open MPI v4.1.4". It does not start MPI. */
 struct mpi_version {
     char text[256];
@@ -14,7 +17,8 @@ struct mpi_version {
 
 bool mpi_find_version(struct mpi_version *version, struct pawl_error *err);
 
-/* All the processes call this together. */
+/* All the processes call this together. MPI waits for the others for ever, so if they have not come
+ * within the timeout, only on_failure tells. */
 struct link *mpi_link_create(const struct link_options *options, struct pawl_error *err);
 
 /* A rank is lost, so MPI must not be ended at exit: that would wait for it. */

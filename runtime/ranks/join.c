@@ -213,11 +213,11 @@ static bool check_role(const struct ranks *r, bool assists, struct pawl_error *e
                      assists ? "pawl_engine_create, as it is rank 0" : "pawl_assist");
 }
 
-static bool meet_by_mpi(struct ranks *r, const struct seat *seat,
-                        const struct link_options *options, struct pawl_error *err) {
+static bool meet_by_mpi(struct ranks *r, const struct link_options *options,
+                        struct pawl_error *err) {
     if (!(r->link = mpi_link_create(options, err))) return false;
     r->rank = r->link->rank;
-    return compare_versions(r, err) && take_seats(r, seat, err);
+    return compare_versions(r, err);
 }
 
 static bool meet_by_nccl(struct ranks *r, const struct seat *seat, const struct pawl_meeting *m,
@@ -263,20 +263,39 @@ void ranks_destroy(struct ranks *r) {
     mem_free(r);
 }
 
-bool ranks_join(struct ranks **out, struct pawl_options *opt, bool assists,
-                struct pawl_error *err) {
+static bool read_link_options(struct link_options *out, const struct pawl_options *opt,
+                              struct pawl_error *err) {
     struct pawl_observer observer = {.size = sizeof observer};
     if (opt->observer && !settings_adopt(&observer, opt->observer, "pawl_observer", err))
         return false;
-    struct ranks *r = *out = allocate(err);
+    *out = (struct link_options){LOADING_TIMEOUTS * timeout_ms(opt), observer.lost, observer.user};
+    return true;
+}
+
+bool ranks_decline(const struct pawl_options *opt, const struct pawl_error *cause) {
+    struct link_options options;
+    struct pawl_error err;
+    struct ranks *r = read_link_options(&options, opt, &err) ? allocate(&err) : NULL;
+    if (r && meet_by_mpi(r, &options, &err)) {
+        err = *cause;
+        ranks_agree(r, false, &err); /* where the others agree on their roles */
+    }
+    const bool is_told = r && r->has_agreed_failure;
+    ranks_destroy(r);
+    return is_told;
+}
+
+bool ranks_join(struct ranks **out, struct pawl_options *opt, bool assists,
+                struct pawl_error *err) {
+    struct link_options options;
+    struct ranks *r = *out = read_link_options(&options, opt, err) ? allocate(err) : NULL;
     if (!r) return false;
-    const struct link_options options = {LOADING_TIMEOUTS * timeout_ms(opt), observer.lost,
-                                         observer.user};
     const struct seat seat = seat_of(opt);
     memcpy(r->device, seat.device, sizeof r->device);
     if (!(opt->meeting ? meet_by_nccl(r, &seat, opt->meeting, &options, err)
-                       : meet_by_mpi(r, &seat, &options, err)) ||
-        !ranks_agree(r, check_role(r, assists, err), err) || !share_options(r, opt, err))
+                       : meet_by_mpi(r, &options, err)) ||
+        !ranks_agree(r, check_role(r, assists, err), err) ||
+        (!opt->meeting && !take_seats(r, &seat, err)) || !share_options(r, opt, err))
         return false;
     if (is_gpu(&seat)) cuda_link_connect_shards(r->link, r->topology.n_shards);
     if (strcmp(r->device, seat.device) != 0) opt->device = r->device;

@@ -1,10 +1,12 @@
 #include "tools/cli/launch.h"
 
 #include "base/buf.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "kernels/cuda/cuda.h"
+#include "kernels/mpi.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/rank.h"
 
@@ -18,27 +20,41 @@
 
 /* ---- Ending after a loss ---- */
 
+static pthread_mutex_t report_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool is_reported; /* some error is; what follows from it is no news */
 static atomic_bool is_lost;
-static struct pawl_error loss;
 
-/* A command that notices the loss by itself ends sooner, and says so itself. */
+/* A command that notices the loss by itself ends sooner. */
 static void *end_after_grace(void *unused) {
     (void)unused;
     sleep(LAUNCH_GRACE_S);
-    log_info("error: %s", loss.message);
     _exit(EXIT_FAILED);
 }
 
+/* Reports at once, since MPI may end this process too, without a word. */
 static void on_loss(void *user, const struct pawl_error *cause) {
     (void)user;
-    if (atomic_exchange(&is_lost, true)) return;
-    loss = *cause;
+    mpi_abandon();
+    pthread_mutex_lock(&report_lock);
+    if (!is_reported) log_info("error: %s", cause->message);
+    is_reported = true;
+    const bool is_first = !atomic_exchange(&is_lost, true);
+    pthread_mutex_unlock(&report_lock);
+    if (!is_first) return;
     pthread_t thread;
     struct pawl_error err;
     if (thread_start_without_signals(&thread, end_after_grace, NULL, &err))
         pthread_detach(thread);
     else
         end_after_grace(NULL);
+}
+
+bool launch_conclude(bool ok) {
+    pthread_mutex_lock(&report_lock);
+    const bool has_lost = is_lost;
+    is_reported |= !ok;
+    pthread_mutex_unlock(&report_lock);
+    return !has_lost;
 }
 
 /* ---- Children ---- */
@@ -51,6 +67,7 @@ static struct child {
 } children[PAWL_MAX_RANKS];
 static int n_children;
 static int seat_fd = -1; /* closing it ends the process that holds rank 0's seat */
+static int patience_s = 10;
 
 static void *watch(void *child) {
     struct child *c = child;
@@ -63,7 +80,7 @@ static void *watch(void *child) {
     else
         error_format(&cause, PAWL_FAILED, "", "%s has ended with status %d", c->name,
                      WEXITSTATUS(status));
-    if (WIFSIGNALED(status)) log_warning("%s", cause.message); /* it could not say so itself */
+    if (WIFSIGNALED(status) && is_lost) log_warning("%s", cause.message); /* nobody else knows */
     if (status) on_loss(NULL, &cause);
     c->has_ended = true;
     return NULL;
@@ -71,10 +88,11 @@ static void *watch(void *child) {
 
 /* Those that do not end in time are killed as this process ends. */
 static void await_children(void) {
-    enum { NAP_US = 5000, MOST_NAPS = 10 * 1000000 / NAP_US };
+    enum { NAP_US = 5000 };
+    const double until_ms = clock_ms() + 1e3 * patience_s;
     if (seat_fd >= 0) close(seat_fd);
-    for (int i = 0, n_naps = 0; i < n_children; i++) {
-        while (!children[i].has_ended && !is_lost && n_naps++ < MOST_NAPS) usleep(NAP_US);
+    for (int i = 0; i < n_children; i++) {
+        while (!children[i].has_ended && !is_lost && clock_ms() < until_ms) usleep(NAP_US);
         (void)(children[i].has_ended ? pthread_join(children[i].watcher, NULL)
                                      : pthread_detach(children[i].watcher));
     }
@@ -174,6 +192,8 @@ static bool take_seat(int fd, struct pawl_error *err) {
 }
 
 static bool start_on_cpus(char *const *words, int n_ranks, struct pawl_error *err) {
+    if (!mpi_load(err)) return false; /* or each rank would say so */
+
     /* All on this host, and so with no need of a network, nor of waiting for a rank to tidy up. */
     setenv("OMPI_MCA_pml", "ob1", 0);
     setenv("OMPI_MCA_btl", "self,vader", 0);
@@ -182,19 +202,12 @@ static bool start_on_cpus(char *const *words, int n_ranks, struct pawl_error *er
     setenv("OMPI_MCA_odls_base_sigkill_timeout", "0", 0);
     char count[16];
     snprintf(count, sizeof count, "%d", n_ranks);
-    char *const all[] = {"mpirun",
-                         "--allow-run-as-root",
-                         "--oversubscribe",
-                         "--bind-to",
-                         "none",
-                         "--quiet",
-                         "-n",
-                         count,
-                         words[0],
-                         words[1],
-                         words[2],
-                         words[3],
-                         NULL};
+    char *all[16] = {
+        "mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--quiet", "-n",
+        count};
+    char **end = all;
+    while (*end) end++;
+    while (*words) *end++ = *words++;
     int in[2], out[2];
     if (pipe2(in, O_CLOEXEC) != 0 || pipe2(out, O_CLOEXEC) != 0)
         return error_set(err, PAWL_IO, "cannot make a pipe: %s", strerror(errno));
@@ -211,7 +224,7 @@ static bool start_on_cpus(char *const *words, int n_ranks, struct pawl_error *er
 
 static bool start_ranks(struct pawl_options *options, struct pawl_meeting *meeting, int n_ranks,
                         struct pawl_error *err) {
-    char program[PATH_MAX] = "", device[64], parent[24];
+    char program[PATH_MAX] = "", device[64], parent[24], timeout[24];
     if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
         return error_set(err, PAWL_IO, "cannot find this program's file: %s", strerror(errno));
     const char *reason;
@@ -219,8 +232,9 @@ static bool start_ranks(struct pawl_options *options, struct pawl_meeting *meeti
     snprintf(device, sizeof device, "%s", is_auto ? backend_auto_device(&reason) : options->device);
     snprintf(parent, sizeof parent, "%d", (int)getpid());
     setenv(LAUNCH_PARENT, parent, 1);
+    snprintf(timeout, sizeof timeout, "%g", options->rank_timeout); /* for until they have met */
 
-    char *const words[] = {program, "rank", "--device", device, NULL};
+    char *const words[] = {program, "rank", "--device", device, "--rank-timeout", timeout, NULL};
     if (!text_starts_with(device, "cuda")) return start_on_cpus(words, n_ranks, err);
     options->meeting = meeting;
     return check_gpus(device, n_ranks, err) && start_on_gpus(meeting, words, n_ranks, err);
@@ -247,6 +261,8 @@ struct pawl_engine *launch_engine(const struct pawl_options *given, struct pawl_
     struct pawl_engine *engine = n_started || start_ranks(&options, &meeting, n_ranks, err)
                                      ? pawl_engine_create(&options, err)
                                      : NULL;
+    if (!engine && options.meeting) patience_s = LAUNCH_GRACE_S; /* they may be waiting to meet */
+
     /* The other ranks have left, so no other model can be tried instead. */
     if (!engine && err->status == PAWL_UNAVAILABLE) err->status = PAWL_FAILED;
     return engine;

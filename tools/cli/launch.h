@@ -15,6 +15,10 @@
 /* How long rank 0 lives on after a loss, so that open requests get their error. */
 enum { LAUNCH_GRACE_S = 1 };
 
-struct pawl_engine *launch_engine(const struct pawl_options *options, struct pawl_error *err);
+struct pawl_engine *launch_engine(const struct pawl_options *given, struct pawl_error *err);
+
+/* Call it once a command has returned `ok`. False if a rank was lost: the command has then failed,
+ * and the cause has been reported. */
+bool launch_conclude(bool ok);
 
 #endif

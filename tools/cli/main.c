@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "tools/cli/call.h"
+#include "tools/cli/launch.h"
 #include "tools/cli/rank.h"
 #include "tools/cli/suggest.h"
 
@@ -88,9 +89,11 @@ static int run_command(const struct cli_command *command, char *const *words) {
     struct pawl_error err;
     const bool parsed =
         (!command->prepare || command->prepare(&err)) && call_parse(&call, command, words, &err);
-    const bool assists = command->loads_engine && rank_is_further();
-    const bool ok = parsed && (assists ? rank_assist : command->run)(&call, &err);
+    const bool assists = (command->loads_engine || command == &cli_rank) && rank_is_further();
+    const bool ok = parsed ? (assists ? rank_assist : command->run)(&call, &err)
+                           : assists && rank_decline(&call, &err);
     call_free(&call);
+    if (!launch_conclude(ok)) return EXIT_FAILED;
     if (ok) return 0;
 
     call_name_flag(command, &err);

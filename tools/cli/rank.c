@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "runtime/ranks/ranks.h"
 #include "tools/cli/launch.h"
 
 #include <signal.h>
@@ -18,14 +19,52 @@ static int number_in(const char *variable) {
 int rank_count_started(void) { return number_in("OMPI_COMM_WORLD_SIZE"); }
 bool rank_is_further(void) { return number_in("OMPI_COMM_WORLD_RANK") > 0; }
 
+static pid_t parent; /* rank 0, if that has started this process */
+static int own_rank;
+
 /* If the rank that hangs is the one that started this, nobody else will end it. If it only waits
  * for the one that hangs, it ends by itself first, and so ends this process. */
-static void on_loss(void *parent_at, const struct pawl_error *cause) {
-    const pid_t parent = *(const pid_t *)parent_at;
-    log_info("error: %s", cause->message);
-    if (cause->status == PAWL_IO) sleep(2 * LAUNCH_GRACE_S);
-    if (cause->status == PAWL_IO && parent > 1) kill(parent, SIGKILL);
+static void on_loss(void *unused, const struct pawl_error *cause) {
+    (void)unused;
+    if (cause->status == PAWL_IO) /* the link's own errors name the ranks */
+        log_info("error: %s", cause->message);
+    else
+        log_info("error: rank %d: %s", own_rank, cause->message);
+    if (cause->status == PAWL_IO && parent > 1) {
+        sleep(2 * LAUNCH_GRACE_S);
+        kill(parent, SIGKILL);
+    }
     _exit(EXIT_FAILED);
+}
+
+static const struct pawl_observer observer = {sizeof observer, .lost = on_loss};
+
+/* Rank 0 needs the others for as long as it takes over its own stop. */
+static void leave_signals_to_first(void) {
+    signal(SIGINT, SIG_IGN);
+    signal(SIGTERM, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+}
+
+static void become_further(void) {
+    leave_signals_to_first();
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    parent = number_in(LAUNCH_PARENT);
+    own_rank = number_in("OMPI_COMM_WORLD_RANK");
+}
+
+/* Rank 0 reports the error. If it has started this process, it would take a failure for a loss. */
+static int status_of_refusal(const struct pawl_error *err) {
+    return parent ? 0 : err->status == PAWL_BAD_INPUT ? EXIT_WRONG_CALL : EXIT_FAILED;
+}
+
+/* If rank 0 has failed too, it never comes, and mpirun ends this process in its wait. */
+bool rank_decline(const struct cli_call *call, struct pawl_error *err) {
+    become_further();
+    struct pawl_options options = call->options;
+    options.observer = &observer;
+    if (rank_is_further() && ranks_decline(&options, err)) exit(status_of_refusal(err));
+    return false;
 }
 
 static bool read_meeting(struct pawl_meeting *meeting, const char *text, struct pawl_error *err) {
@@ -57,17 +96,11 @@ static bool find_paths(struct cli_paths *paths, const struct cli_call *call,
 }
 
 bool rank_assist(const struct cli_call *call, struct pawl_error *err) {
-    /* Rank 0 needs the others for as long as it takes over its own stop. */
-    signal(SIGINT, SIG_IGN);
-    signal(SIGTERM, SIG_IGN);
-    signal(SIGPIPE, SIG_IGN);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-
-    pid_t parent = number_in(LAUNCH_PARENT);
-    const struct pawl_observer observer = {sizeof observer, &parent, .lost = on_loss};
+    become_further();
     const char *meeting_text = getenv(LAUNCH_MEETING);
     struct pawl_meeting meeting;
     if (meeting_text && !read_meeting(&meeting, meeting_text, err)) return false;
+    if (meeting_text) own_rank = meeting.rank;
 
     struct cli_paths paths;
     const bool found = find_paths(&paths, call, err);
@@ -75,13 +108,14 @@ bool rank_assist(const struct cli_call *call, struct pawl_error *err) {
     if (meeting_text) paths.options.meeting = &meeting;
     const enum pawl_assist_end end = found ? pawl_assist(&paths.options, err) : PAWL_ASSIST_FAILED;
     cli_free_paths(&paths);
-    if (end == PAWL_ASSIST_REFUSED)
-        exit(err->status == PAWL_BAD_INPUT ? EXIT_WRONG_CALL : EXIT_FAILED);
-    return end == PAWL_ASSIST_DONE;
+    if (!found) return rank_decline(call, err);
+    if (end == PAWL_ASSIST_REFUSED) exit(status_of_refusal(err));
+    return end == PAWL_ASSIST_DONE || error_context(err, "rank %d", own_rank);
 }
 
 /* See launch.c. Each variable ends with a NUL, and so does the list. */
 static bool hold_seat(void) {
+    leave_signals_to_first();
     for (char **variable = environ; *variable; variable++)
         if (text_starts_with(*variable, "OMPI_") || text_starts_with(*variable, "PMIX_"))
             fwrite(*variable, 1, strlen(*variable) + 1, stdout);

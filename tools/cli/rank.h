@@ -14,4 +14,8 @@ bool rank_is_further(void);
  * the process. */
 bool rank_assist(const struct cli_call *call, struct pawl_error *err);
 
+/* On a further rank that cannot even try to assist. Leaves it to rank 0 to report `err`, and ends
+ * the process. Returns false if rank 0 cannot be told. */
+bool rank_decline(const struct cli_call *call, struct pawl_error *err);
+
 #endif
