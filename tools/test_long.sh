@@ -26,7 +26,9 @@ sanitized() {
     rm -rf "$folder/reports"
     mkdir -p "$folder/reports"
     options="log_path='$(realpath "$folder")/reports/report':abort_on_error=1"
-    ASAN_OPTIONS=$options TSAN_OPTIONS=$options UBSAN_OPTIONS=$options:print_stacktrace=1 \
+    echo leak:libpmix.so >"$folder/known-leaks" # on a thread of Open MPI's; see kernels/mpi.c too
+    LSAN_OPTIONS="suppressions='$(realpath "$folder")/known-leaks':print_suppressions=0" \
+        ASAN_OPTIONS=$options TSAN_OPTIONS=$options UBSAN_OPTIONS=$options:print_stacktrace=1 \
         $make check BUILD="$folder" CFLAGS="-O1 -g1 -fno-omit-frame-pointer $flags" \
         BORROW="$(echo $borrowed)" "$@"
     status=$?
