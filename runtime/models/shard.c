@@ -94,7 +94,7 @@ struct sharer {
     struct cutter cutter;
     struct backend *be;
     int shard, n_shards;
-    int ffn_step; /* of all layers, which share their tensors */
+    int ffn_step; /* of all the layers that share their tensors */
 };
 
 /* With fewer groups than shards, neighbours have copies of one. */
@@ -247,6 +247,23 @@ static bool survey(struct sharer *s, const struct model *m) {
     return shares_norm;
 }
 
+/* The model's shares, and so its bits, must not depend on whether there is a head. So a head whose
+ * weights call for other shares cannot use the model's tensors. */
+static bool take_own_tensors(struct backend *be, struct ffn_block *w, struct pawl_error *err) {
+    const int width = w->down->n_cols;
+    return (w->inside = backend_tensor(be, width, w->inside->use, err)) &&
+           (!w->raw || (w->raw = backend_tensor(be, width, w->raw->use, err)));
+}
+
+static bool share_mtp(struct sharer *s, struct mtp *mtp, struct pawl_error *err) {
+    const int main_step = s->ffn_step;
+    survey(s, &mtp->own);
+    if (s->ffn_step != main_step && !take_own_tensors(s->be, &mtp->own.layers->ffn, err))
+        return false;
+    share_layers(s, &mtp->own);
+    return true;
+}
+
 bool shard_take(struct backend *be, struct model *m, struct mtp *mtp, struct pawl_error *err) {
     if (be->options.n_shards == 1) return true;
     struct sharer s = {{&m->memory, .err = err},
@@ -255,10 +272,8 @@ bool shard_take(struct backend *be, struct model *m, struct mtp *mtp, struct paw
                        be->options.n_shards,
                        .ffn_step = LAYOUT_BLOCK};
     const bool shares_norm = survey(&s, m);
-    if (mtp) survey(&s, &mtp->own);
     be->part = backend_tensor(be, m->width + shares_norm, TENSOR_PLAIN, err);
     if (!be->part) return false;
     share_layers(&s, m);
-    if (mtp) share_layers(&s, &mtp->own);
-    return !s.cutter.failed;
+    return (!mtp || share_mtp(&s, mtp, err)) && !s.cutter.failed;
 }

@@ -13,7 +13,8 @@
 bool shard_check(const struct model *m, const struct mtp *mtp, int n_shards,
                  struct pawl_error *err);
 
-/* For the shard that the back end is. It comes after shard_check and after stage_take. */
+/* For the shard that the back end is. It comes after shard_check, and before stage_take: a
+ * layer's shares must not depend on which other layers its stage has. */
 bool shard_take(struct backend *be, struct model *m, struct mtp *mtp, struct pawl_error *err);
 
 #endif

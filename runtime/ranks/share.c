@@ -152,8 +152,10 @@ static void declare_heads_again(struct backend *be, struct model *const models[]
     }
 }
 
-static bool take_shard(struct setup *s, struct pawl_error *err) {
-    if (!shard_take(s->backend, s->model, s->draft.mtp, err)) return false;
+static bool cut(struct setup *s, struct stretch layers, struct pawl_error *err) {
+    if (!shard_take(s->backend, s->model, s->draft.mtp, err) ||
+        !stage_take(s->backend, s->model, layers, s->draft.mtp != NULL, err))
+        return false;
     struct model *const models[] = {s->model, draft_source_network(&s->draft)};
     const int n_models = models[1] ? 2 : 1;
     declare_heads_again(s->backend, models, n_models);
@@ -164,7 +166,7 @@ static bool take_shard(struct setup *s, struct pawl_error *err) {
 
 bool share_take_first(struct setup *s, struct pawl_error *err) {
     return shard_check(s->model, s->draft.mtp, s->backend->options.n_shards, err) &&
-           take_shard(s, err);
+           cut(s, (struct stretch){0, s->model->n_layers}, err);
 }
 
 bool share_compare(const struct setup *s, const struct pawl_options *opt, struct pawl_error *err) {
@@ -184,8 +186,7 @@ bool share_take(struct setup *s, const struct pawl_options *opt, const struct ba
     r->shares[r->rank].info =
         (struct pawl_rank_info){.first_layer = layers.first, .n_layers = layers.n};
     drop_drafter_unless_held(s, undrafted);
-    return stage_take(s->backend, s->model, layers, s->draft.mtp != NULL, err) &&
-           take_shard(s, err);
+    return cut(s, layers, err);
 }
 
 /* ---- The pool ---- */
