@@ -40,6 +40,7 @@ class Job:
         self._folder = tempfile.TemporaryDirectory()
         self.folder = Path(self._folder.name).resolve()
         self.prefix = ["setsid", "env", "-C", str(self.folder), f"TMPDIR={self.folder}"]
+        self.prefix.append(f"OMPI_MCA_btl_vader_backing_directory={self.folder}")  # not /dev/shm
 
     def __enter__(self):
         return self

@@ -62,7 +62,6 @@ bool launch_conclude(bool ok) {
 static struct child {
     pid_t pid;
     char name[48];
-    pthread_t watcher;
     atomic_bool has_ended;
 } children[PAWL_MAX_RANKS];
 static int n_children;
@@ -91,11 +90,8 @@ static void await_children(void) {
     enum { NAP_US = 5000 };
     const double until_ms = clock_ms() + 1e3 * patience_s;
     if (seat_fd >= 0) close(seat_fd);
-    for (int i = 0; i < n_children; i++) {
+    for (int i = 0; i < n_children; i++)
         while (!children[i].has_ended && !is_lost && clock_ms() < until_ms) usleep(NAP_US);
-        (void)(children[i].has_ended ? pthread_join(children[i].watcher, NULL)
-                                     : pthread_detach(children[i].watcher));
-    }
 }
 
 struct program {
@@ -135,7 +131,9 @@ static bool start_child(const struct program *p, const char *name, struct pawl_e
     const int fault = spawn(&c->pid, p);
     if (fault)
         return error_set(err, PAWL_FAILED, "cannot start %s: %s", p->words[0], strerror(fault));
-    if (!thread_start_without_signals(&c->watcher, watch, c, err)) return false;
+    pthread_t watcher;
+    if (!thread_start_without_signals(&watcher, watch, c, err)) return false;
+    pthread_detach(watcher);
     if (!n_children++)
         atexit(await_children); /* which runs after MPI's ending, as that comes later */
     return true;
