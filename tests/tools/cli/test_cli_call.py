@@ -23,6 +23,7 @@ COMMANDS = [
     "bench masks",
     "bench serve",
     "replay",
+    "rank",
 ]
 
 
