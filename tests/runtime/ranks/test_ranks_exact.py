@@ -166,9 +166,8 @@ def test_mamba_and_experts_keep_the_promise_too(device, split):
 
 @on_both_devices([Split(1, 2), Split(2, 2)])
 def test_a_step_that_goes_through_in_parts_changes_no_bit(device, split):
-    with Checked(
-        device, split, "--draft", "mtp", "--draft-depth", 2, keys=("in parts",)
-    ) as checked:
+    flags = ["--draft", "mtp", "--draft-depth", 2]
+    with Checked(device, split, *flags, keys=("in parts",)) as checked:
         checked.alone("in parts")
     assert checked.most("chunk_tokens") >= 299
     assert checked.most("drafts") == 2

@@ -11,22 +11,31 @@ from ways import COMPLETIONS, ask
 # Each reply is held to a few tokens. A trimmed head has the first 96 for good, and 12 slots, which
 # the shards divide. The later tokens here all find room at once, however the slots are divided.
 TOKEN_SETS = [[5, 40, 97, 150, 250, 310], [60, 90, 150, 180, 350]]
-PROMPT_LENGTHS = [300, 6]  # a pipeline cuts the first into parts, on any device
 TRIMMED, WHOLE = 96, 1000
+
+
+def request_body(seed, n_prompt_tokens, max_tokens):
+    few = TOKEN_SETS[seed % len(TOKEN_SETS)]
+    prompt = random.Random(seed).choices(few, k=n_prompt_tokens)
+    sampling = {"temperature": 0.5, "seed": seed, "logit_bias": dict.fromkeys(few, 100)}
+    return {"prompt": prompt, "max_tokens": max_tokens} | sampling
+
+
+# A pipeline cuts each prompt but the shortest into parts. A reply's first drafts depend the most on
+# the hidden states that those leave, so the CPU, which has the time, starts many replies.
+BODIES = {
+    "cuda": [request_body(0, 300, 16), request_body(1, 6, 16)],
+    "cpu": [request_body(seed, 40, 40 if seed < 2 else 4) for seed in range(24)],
+}
 
 
 @functools.cache
 def draft_counts(device, name, split, n_fixed):
     """For each reply, its text and the drafts that were made and accepted."""
     flags = ["--draft", "mtp", "--draft-depth", 2, "--draft-vocab", n_fixed]
-    body = {"max_tokens": 40 if device.name == "cpu" else 16, "temperature": 0.5, "seed": 1}
-    replies = []
     with device.serve(name, split, *flags) as server:
         assert ("from 108 tokens" in server.log()) == (n_fixed == TRIMMED)
-        for few, length in zip(TOKEN_SETS, PROMPT_LENGTHS, strict=True):
-            body["prompt"] = random.Random(0).choices(few, k=length)
-            body["logit_bias"] = dict.fromkeys(few, 100)
-            replies.append(ask(server, COMPLETIONS, body))
+        replies = [ask(server, COMPLETIONS, body) for body in BODIES[device.name]]
     return [(r.content, r.timings["draft_n"], r.timings["draft_n_accepted"]) for r in replies]
 
 
@@ -51,5 +60,5 @@ def test_an_mtp_head_drafts_what_it_does_on_one_device(request, device_name, nam
 
     expected = draft_counts(device, name, Split(), n_fixed)
 
-    assert all(0 < n_accepted < n_made for _, n_made, n_accepted in expected)
+    assert all(0 < n_accepted < n_made for _, n_made, n_accepted in expected[:2])
     assert draft_counts(device, name, split, n_fixed) == expected
