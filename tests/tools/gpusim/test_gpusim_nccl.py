@@ -240,6 +240,29 @@ def test_a_send_and_a_receive_that_differ_are_named(run, count, type_, text):
     assert failures == [(INVALID_USAGE, message)] * 2
 
 
+def capture_unevenly(r, n_captures):
+    comm, gpu, data = r.join(), r.gpu, r.buffer(1)
+
+    def call():
+        (r.ncclRecv if r.number else r.ncclSend)(data, 1, INT32, 1 - r.number, comm, gpu.stream)
+
+    graphs = [capture(gpu, call) for _ in range(n_captures[r.number])]
+    if graphs:
+        gpu.cuGraphLaunch(graphs[-1], gpu.stream)
+    else:
+        call()
+    return r.failure(comm)
+
+
+@pytest.mark.parametrize(("n_captures", "ending"), [(0, ""), (2, ", captured call 2")])
+def test_graphs_that_were_not_captured_together_are_named(run, n_captures, ending):
+    message = (
+        "mismatch: rank 0 calls ncclSend(1 ncclInt32 to rank 1, captured call 1), "
+        f"but rank 1 calls ncclRecv(1 ncclInt32 from rank 0{ending})"
+    )
+    assert run(2, capture_unevenly, [1, n_captures]) == [(INVALID_USAGE, message)] * 2
+
+
 def hops_of(failure) -> list[tuple[str, ...]]:
     """The waiting rank, its function and the awaited rank, for each step around a deadlock."""
     result, message = failure

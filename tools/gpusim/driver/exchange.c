@@ -66,6 +66,13 @@ CUresult gpusim_exchange(CUstream stream, const struct exchange *exchange) {
     return stream_submit(stream, &w, exchange);
 }
 
+CUresult gpusim_is_capturing(CUstream stream, bool *is_capturing) {
+    DRIVER_CALL(NEEDS_CONTEXT);
+    const CUresult result = stream_resolve(&stream);
+    if (!result) *is_capturing = stream->capture != NULL;
+    return result;
+}
+
 CUresult gpusim_step_exchange(CUcontext context) {
     DRIVER_CALL(NEEDS_INIT);
     CUstream oldest = NULL;

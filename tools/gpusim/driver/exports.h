@@ -37,6 +37,7 @@ CUresult gpusim_gemm(CUstream stream, const struct gemm *gemm);
 
 /* A context's exchanges run one at a time, in the order of submission, whatever their streams. */
 CUresult gpusim_exchange(CUstream stream, const struct exchange *exchange);
+CUresult gpusim_is_capturing(CUstream stream, bool *is_capturing);
 
 /* The first runs the oldest exchange as far as it goes now, and the second waits for them all.
  * Any thread may call them. Each returns the context's failure. */

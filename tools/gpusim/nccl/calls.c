@@ -225,6 +225,14 @@ static ncclResult_t check_buffers(const struct call *c) {
     return ncclSuccess;
 }
 
+/* NCCL pairs graphs by their capture: all the ranks of a call record it together, or none does. */
+static uint64_t count_captured(const struct signature *s, ncclComm_t comm, CUstream stream) {
+    bool is_capturing = false;
+    if (gpusim_is_capturing(stream, &is_capturing) || !is_capturing) return 0;
+    if (s->op < OP_SEND) return ++comm->n_captured_collectives;
+    return ++comm->n_captured[s->op == OP_SEND ? SIDE_SEND : SIDE_RECEIVE][s->other];
+}
+
 static ncclResult_t add_call(const struct signature *s, const void *from, void *to, ncclComm_t comm,
                              CUstream stream) {
     const char *function = signature_function(s);
@@ -247,12 +255,13 @@ static ncclResult_t add_call(const struct signature *s, const void *from, void *
     const size_t n = signature_bytes(s);
     const bool reads = s->op == OP_BROADCAST ? comm->rank == s->other : s->op != OP_RECV;
     const size_t n_shares = s->op == OP_ALL_GATHER ? comm->n_ranks : s->op != OP_SEND;
-    const struct call c = {
+    struct call c = {
         {function, comm->rank, {(uintptr_t)from, reads ? n : 0}, {(uintptr_t)to, n_shares * n}},
         comm,
         *s};
     result = check_buffers(&c);
     if (result) return result;
+    c.signature.captured = count_captured(s, comm, stream);
     struct pawl_error err;
     if (!mem_grow(&pending.calls, &pending.capacity, pending.n_calls + 1, sizeof c, &err))
         return refuse(ncclSystemError, function, "%s", err.message);
@@ -272,25 +281,25 @@ static ncclResult_t enqueue(struct signature s, const void *from, void *to, nccl
 
 ncclResult_t ncclAllGather(const void *sendbuff, void *recvbuff, size_t sendcount,
                            ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream) {
-    const struct signature s = {OP_ALL_GATHER, sendcount, datatype, 0};
+    const struct signature s = {.op = OP_ALL_GATHER, sendcount, datatype};
     return enqueue(s, sendbuff, recvbuff, comm, stream);
 }
 
 ncclResult_t ncclBroadcast(const void *sendbuff, void *recvbuff, size_t count,
                            ncclDataType_t datatype, int root, ncclComm_t comm,
                            cudaStream_t stream) {
-    const struct signature s = {OP_BROADCAST, count, datatype, root};
+    const struct signature s = {.op = OP_BROADCAST, count, datatype, root};
     return enqueue(s, sendbuff, recvbuff, comm, stream);
 }
 
 ncclResult_t ncclSend(const void *sendbuff, size_t count, ncclDataType_t datatype, int peer,
                       ncclComm_t comm, cudaStream_t stream) {
-    const struct signature s = {OP_SEND, count, datatype, peer};
+    const struct signature s = {.op = OP_SEND, count, datatype, peer};
     return enqueue(s, sendbuff, NULL, comm, stream);
 }
 
 ncclResult_t ncclRecv(void *recvbuff, size_t count, ncclDataType_t datatype, int peer,
                       ncclComm_t comm, cudaStream_t stream) {
-    const struct signature s = {OP_RECV, count, datatype, peer};
+    const struct signature s = {.op = OP_RECV, count, datatype, peer};
     return enqueue(s, NULL, recvbuff, comm, stream);
 }

@@ -40,7 +40,8 @@ struct signature {
     enum op op;
     size_t count;
     ncclDataType_t type;
-    int other; /* the root or the peer */
+    int other;         /* the root or the peer */
+    uint64_t captured; /* 0, or its number among the captured calls that are matched with it */
 };
 
 struct mailbox {
@@ -57,7 +58,7 @@ struct trail {
     int n_hops;
     struct hop {
         uint64_t group;
-        char text[176];
+        char text[196];
     } hops[MAX_TRAIL];
 };
 
@@ -92,6 +93,7 @@ struct ncclComm {
     CUcontext context;
     pthread_t attendant;
     sem_t is_attended, is_dismissed;
+    uint64_t n_captured_collectives, n_captured[N_SIDES][MAX_RANKS];
     bool is_busy[N_LINES][N_SIDES][MAX_RANKS]; /* the running group has a message there */
 };
 
@@ -146,7 +148,7 @@ void clique_fail(struct clique *q, ncclResult_t result, const char *format, ...)
 /* ---- signature.c ---- */
 
 struct text {
-    char chars[100];
+    char chars[120];
 };
 
 const char *signature_function(const struct signature *s);

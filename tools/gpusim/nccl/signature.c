@@ -1,6 +1,7 @@
 /* Comparing calls, and putting them into words. */
 #include "tools/gpusim/nccl/comm.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 /* In the order of ncclDataType_t. Older headers lack the last two. */
@@ -30,13 +31,16 @@ size_t signature_bytes(const struct signature *s) { return s->count * types[s->t
 struct text signature_text(const struct signature *s) {
     char other[24] = "";
     if (ops[s->op].relation) snprintf(other, sizeof other, " %s %d", ops[s->op].relation, s->other);
+    char captured[40] = "";
+    if (s->captured) snprintf(captured, sizeof captured, ", captured call %" PRIu64, s->captured);
     struct text t;
-    snprintf(t.chars, sizeof t.chars, "%s(%zu %s%s)", ops[s->op].function, s->count,
-             types[s->type].name, other);
+    snprintf(t.chars, sizeof t.chars, "%s(%zu %s%s%s)", ops[s->op].function, s->count,
+             types[s->type].name, other, captured);
     return t;
 }
 
 bool signature_matches(const struct signature *sent, const struct signature *received) {
     if (sent->count != received->count || sent->type != received->type) return false;
+    if (sent->captured != received->captured) return false;
     return sent->op == OP_SEND || (sent->op == received->op && sent->other == received->other);
 }
