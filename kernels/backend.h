@@ -234,7 +234,8 @@ struct backend_ops {
      * so that all get the same bits at any number of rows. `part` is left as zeros. */
     void (*reduce)(struct backend *be, struct tensor *y, struct tensor *part, struct reduction how);
 
-    /* A plain tensor goes to the same shard of the next stage, which receives it. */
+    /* A plain tensor goes to the same shard of the next stage, which receives it. `send` is the
+     * last op of its pass, and `receive` the first. */
     void (*send)(struct backend *be, const struct tensor *x);
     void (*receive)(struct backend *be, struct tensor *y);
 

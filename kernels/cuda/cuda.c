@@ -8,7 +8,7 @@ enum { ROWS_PER_READING = 128 };
 static void destroy(struct backend *be) {
     struct cuda *c = cuda_of(be);
     gpu_drain(&c->gpu);
-    for (int i = 0; i < MAX_GRAPHS; i++)
+    for (int i = 0; i < 2 * MAX_GRAPHS; i++)
         if (c->graphs[i].ready) cuda_driver.cuGraphExecDestroy(c->graphs[i].ready);
     cuda_free_marks(c);
     cublas_close(c->cublas);

@@ -7,7 +7,7 @@
 #include "kernels/cuda/plan.h"
 
 enum {
-    MAX_GRAPHS = 128,
+    MAX_GRAPHS = 128,       /* of each of the two kinds */
     PINNED_EDITS = 1 << 16, /* a step with more takes a second upload */
 };
 
@@ -18,13 +18,21 @@ struct step_shape {
     bool has_spread, has_wide, has_walked;
 };
 
+/* What a pass has to do with other ranks. */
+struct traffic {
+    bool joins_shards;
+    size_t n_sent_bytes;
+    struct tensor *received;   /* from the previous stage, before all else; or NULL */
+    const struct tensor *sent; /* to the next one, after all else */
+};
+
 struct graph {
     forward_fn *forward;
     const void *model;
     struct step_shape shape;
     CUgraphExec ready; /* NULL in an empty place */
     uint64_t last_step;
-    size_t n_sent_bytes; /* to other ranks, by one launch */
+    struct traffic traffic; /* what is received and sent is not in the graph */
 };
 
 /* A routing's data. The last two have a row for each pick. */
@@ -66,10 +74,11 @@ struct cuda {
     struct plan plan;
     struct chunk_plan chunk_plan; /* empty unless the step uses cuBLAS */
     struct step_shape shape;
-    bool uses_cublas;    /* in this step */
-    size_t n_sent_bytes; /* likewise */
-    uint64_t counted_ns; /* of waited_ns, which the link's total has */
-    struct graph graphs[MAX_GRAPHS];
+    bool uses_cublas;       /* in this step */
+    struct traffic traffic; /* likewise */
+    bool is_recording;
+    uint64_t counted_ns;                 /* of waited_ns, which the link's total has */
+    struct graph graphs[2 * MAX_GRAPHS]; /* those that join shards have the second half */
     uint64_t n_steps;
 
     CUevent *marks;
@@ -141,6 +150,8 @@ void cuda_add_expert_ops(struct backend_ops *ops);
  * that is this one. */
 bool cuda_gather_logits(struct cuda *c, const struct matrix *head, int first_sample, int n_samples);
 void cuda_add_rank_ops(struct backend_ops *ops);
+void cuda_receive(struct backend *be, struct tensor *y);
+void cuda_send(struct backend *be, const struct tensor *x);
 
 /* marks.c */
 void cuda_add_mark_ops(struct backend_ops *ops);

@@ -12,9 +12,13 @@ static struct cuda_link *own(struct link *link) { return (struct cuda_link *)lin
 
 /* ---- Watching ---- */
 
+void cuda_link_check(const struct link *link, struct gpu *g) {
+    if (!g->failed) g->failed = !link_status(link, &g->error);
+}
+
 void cuda_link_begin(struct link *link, struct gpu *g) {
     own(link)->deadline_ms = clock_ms() + link->options.timeout_ms;
-    if (!g->failed) g->failed = !link_status(link, &g->error);
+    cuda_link_check(link, g);
 }
 
 void cuda_link_end(struct link *link, struct gpu *g) {
@@ -32,11 +36,22 @@ static void look_for_error(struct cuda_link *l, struct ncclComm *comm) {
     link_fail(&l->link, &cause);
 }
 
-static void end_comms(struct cuda_link *l, int (*end)(struct ncclComm *comm)) {
-    struct ncclComm *comms[] = {atomic_exchange(&l->shards, NULL),
-                                atomic_exchange(&l->world, NULL)};
-    for (size_t i = 0; i < COUNT_OF(comms); i++)
-        if (comms[i]) end(comms[i]);
+static void *abort_comm(void *comm) {
+    if (comm) nccl.CommAbort(comm);
+    return NULL;
+}
+
+/* An abort returns only when the graphs that use its communicator are gone, and those may be held
+ * up in the other communicator. So both are aborted at once. */
+static void abort_comms(struct cuda_link *l) {
+    struct ncclComm *shards = atomic_exchange(&l->shards, NULL);
+    pthread_t thread;
+    const bool has_thread = shards && !pthread_create(&thread, NULL, abort_comm, shards);
+    abort_comm(atomic_exchange(&l->world, NULL));
+    if (has_thread)
+        pthread_join(thread, NULL);
+    else
+        abort_comm(shards);
 }
 
 /* The abort comes a turn after the failure, when whoever could stop calling NCCL has. */
@@ -44,7 +59,7 @@ static void *watch(void *link) {
     struct cuda_link *l = link;
     pthread_mutex_lock(&l->lock);
     while (!l->is_closing) {
-        if (l->link.has_failed) end_comms(l, nccl.CommAbort);
+        if (l->link.has_failed) abort_comms(l);
         look_for_error(l, l->world);
         look_for_error(l, l->shards);
         if (clock_ms() > l->deadline_ms) link_time_out(&l->link, -1);
@@ -116,7 +131,9 @@ static void destroy(struct link *link) {
     pthread_mutex_unlock(&l->lock);
     if (l->has_watcher) pthread_join(l->watcher, NULL);
     if (l->gpu.context) cuda_driver.cuCtxSetCurrent(l->gpu.context);
-    end_comms(l, link->has_failed ? nccl.CommAbort : nccl.CommDestroy);
+    if (link->has_failed) abort_comms(l);
+    if (l->shards) nccl.CommDestroy(l->shards);
+    if (l->world) nccl.CommDestroy(l->world);
     gpu_event_destroy(l->arrived);
     gpu_close(&l->gpu);
     pthread_cond_destroy(&l->wake);

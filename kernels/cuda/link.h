@@ -28,4 +28,7 @@ struct cuda_link {
 void cuda_link_begin(struct link *link, struct gpu *g);
 void cuda_link_end(struct link *link, struct gpu *g);
 
+/* Within one, before each use of a communicator: a failure of the link becomes that of `g`. */
+void cuda_link_check(const struct link *link, struct gpu *g);
+
 #endif

@@ -106,9 +106,10 @@ static void place_for_sampling(struct cuda *c, struct placer *p) {
     c->logits.stride = float_stride(backend_most_outputs(&c->be));
     const size_t n_bytes = float_bytes(c->be.slice_samples, c->logits.stride);
     c->logits.at = take(p, n_bytes);
+    c->results = take_zeros(p, result_bytes(c));
+    if (c->be.options.rank > 0) return; /* which picks nothing */
     c->unedited = take(p, n_bytes);
     c->candidates = take(p, n_bytes / sizeof(float) * sizeof *c->candidates);
-    c->results = take_zeros(p, result_bytes(c));
 }
 
 static void place_for_ranks(struct cuda *c, struct placer *p) {
@@ -128,8 +129,9 @@ static size_t place_scratch(struct cuda *c, struct gpu *gpu) {
     place_for_sampling(c, &p);
     place_for_ranks(c, &p);
     /* Measuring comes before the pool is known. Its 4 bytes a block are left to the headroom. */
+    const int n_edited = c->be.options.rank > 0 ? 0 : c->be.options.max_seqs;
     const size_t n_edits =
-        (size_t)c->be.options.max_seqs * (size_t)batch_edits_per_seq(backend_most_outputs(&c->be));
+        (size_t)n_edited * (size_t)batch_edits_per_seq(backend_most_outputs(&c->be));
     c->step = take(&p, cuda_step_bytes(c, n_edits));
     c->host_step_bytes = cuda_step_bytes(c, min_size(n_edits, PINNED_EDITS));
     return p.n_bytes;

@@ -1,5 +1,5 @@
 /* nccl.h: the part of NCCL's interface that pawl uses. The library is found at run time, and this
- * much of it is the same in all of version 2, so building needs none of its files. */
+ * much of it is the same from version 2.13 on, so building needs none of its files. */
 #ifndef KERNELS_CUDA_NCCL_H
 #define KERNELS_CUDA_NCCL_H
 

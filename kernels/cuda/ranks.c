@@ -1,10 +1,19 @@
-/* The ops between ranks. They are queued on the step's stream, and so are part of its graph. That
- * fixes their sizes: they carry the rows that the step is padded to, as far as there is room. */
+/* The ops between ranks. Those among shards are part of the step's graph, which fixes their sizes:
+ * all carry the rows that the step is padded to, as far as there is room.
+ *
+ * NCCL wants both ends of a recorded transfer to be recorded together. Stages need new graphs at
+ * different times, so a transfer between two is queued beside the graph. */
 #include "kernels/cuda/internal.h"
 #include "kernels/cuda/link.h"
 
 static struct cuda_link *link_of(const struct cuda *c) {
     return (struct cuda_link *)c->be.options.link;
+}
+
+/* A failed link is about to lose its communicators, so the step must stop using them. */
+static struct gpu *linked_gpu(struct cuda *c) {
+    cuda_link_check(c->be.options.link, &c->gpu);
+    return &c->gpu;
 }
 
 static int sent_rows(const struct cuda *c) {
@@ -23,12 +32,14 @@ static struct launch for_quads_after_nccl(const struct cuda *c, int width) {
 }
 
 static void send_bytes(struct cuda *c, const void *at, size_t n_bytes, int peer) {
-    (void)NCCL_CALL(&c->gpu, Send, at, n_bytes, NCCL_BYTE, peer, link_of(c)->world, c->gpu.stream);
-    c->n_sent_bytes += n_bytes;
+    struct gpu *g = linked_gpu(c);
+    (void)NCCL_CALL(g, Send, at, n_bytes, NCCL_BYTE, peer, link_of(c)->world, g->stream);
+    c->traffic.n_sent_bytes += n_bytes;
 }
 
 static void receive_bytes(struct cuda *c, void *at, size_t n_bytes, int peer) {
-    (void)NCCL_CALL(&c->gpu, Recv, at, n_bytes, NCCL_BYTE, peer, link_of(c)->world, c->gpu.stream);
+    struct gpu *g = linked_gpu(c);
+    (void)NCCL_CALL(g, Recv, at, n_bytes, NCCL_BYTE, peer, link_of(c)->world, g->stream);
 }
 
 /* ---- Among the shards of a stage ---- */
@@ -38,9 +49,11 @@ static void reduce(struct backend *be, struct tensor *y, struct tensor *part,
     struct cuda *c = cuda_of(be);
     const int n_shards = be->options.n_shards;
     struct cuda_link *link = link_of(c);
-    (void)NCCL_CALL(&c->gpu, AllGather, part->data, c->gathered, sent_bytes(c, part), NCCL_BYTE,
-                    n_shards == link->link.n_ranks ? link->world : link->shards, c->gpu.stream);
-    c->n_sent_bytes += (size_t)(n_shards - 1) * sent_bytes(c, part);
+    struct gpu *g = linked_gpu(c);
+    c->traffic.joins_shards = true;
+    (void)NCCL_CALL(g, AllGather, part->data, c->gathered, sent_bytes(c, part), NCCL_BYTE,
+                    n_shards == link->link.n_ranks ? link->world : link->shards, g->stream);
+    c->traffic.n_sent_bytes += (size_t)(n_shards - 1) * sent_bytes(c, part);
     const struct reduce_args a = {.step = c->step,
                                   .y = floats_of(y),
                                   .part = floats_of(part),
@@ -67,7 +80,8 @@ static void gather_row(struct cuda *c, float *logits, const struct matrix *head)
 
 bool cuda_gather_logits(struct cuda *c, const struct matrix *head, int first_sample,
                         int n_samples) {
-    if (!matrix_is_shared(head)) return true;
+    if (!matrix_is_shared(head)) return c->be.options.rank == 0;
+    c->traffic.joins_shards = true;
     if (c->gpu.failed || !nccl_note(&c->gpu, nccl.GroupStart(), "ncclGroupStart")) return false;
     /* A step has no more samples than rows, and few rows are padded less than few samples. */
     for (int i = 0; i < min_int(n_samples, c->shape.n_rows - first_sample); i++)
@@ -83,15 +97,19 @@ static void stamp(struct cuda *c, bool is_end) {
     cuda_launch(c, KERNEL_stamp, how, &(struct stamp_args){c->waited_ns, is_end});
 }
 
-static void send(struct backend *be, const struct tensor *x) {
+void cuda_send(struct backend *be, const struct tensor *x) {
     struct cuda *c = cuda_of(be);
+    c->traffic.sent = x;
+    if (c->is_recording) return;
     stamp(c, false);
     send_bytes(c, x->data, sent_bytes(c, x), backend_next_rank(be));
     stamp(c, true);
 }
 
-static void receive(struct backend *be, struct tensor *y) {
+void cuda_receive(struct backend *be, struct tensor *y) {
     struct cuda *c = cuda_of(be);
+    c->traffic.received = y;
+    if (c->is_recording) return;
     stamp(c, false);
     receive_bytes(c, y->data, sent_bytes(c, y), backend_previous_rank(be));
     stamp(c, true);
@@ -105,7 +123,7 @@ static void keep(struct backend *be, struct tensor *y, const struct tensor *x) {
 
 void cuda_add_rank_ops(struct backend_ops *ops) {
     ops->reduce = reduce;
-    ops->send = send;
-    ops->receive = receive;
+    ops->send = cuda_send;
+    ops->receive = cuda_receive;
     ops->keep = keep;
 }

@@ -131,8 +131,10 @@ static bool is_same(const struct graph *a, const struct graph *b) {
 static void record(struct cuda *c, struct graph *graph) {
     struct gpu *g = &c->gpu;
     if (!GPU_CALL(g, cuStreamBeginCapture, g->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)) return;
+    c->is_recording = true;
     graph->forward(&c->be, graph->model);
-    graph->n_sent_bytes = c->n_sent_bytes;
+    c->is_recording = false;
+    graph->traffic = c->traffic;
     CUgraph recorded = NULL;
     CUgraphExec ready;
     /* Even after a failure, or the stream would stay in capture. */
@@ -141,24 +143,29 @@ static void record(struct cuda *c, struct graph *graph) {
     if (recorded) cuda_driver.cuGraphDestroy(recorded);
 }
 
-/* A new graph takes the place of the one that has gone unused the longest. */
-static struct graph *find_graph(struct cuda *c, const struct graph *wanted) {
-    struct graph *oldest = c->graphs;
-    for (struct graph *graph = c->graphs; graph < c->graphs + MAX_GRAPHS; graph++) {
-        if (graph->ready && is_same(graph, wanted)) return graph;
+/* A new graph takes the place of the one of its kind that has gone unused the longest. NCCL wants
+ * all shards to record together, so no graph that only one of them has may push a joint one out. */
+static struct graph *find_graph(struct cuda *c, struct graph wanted) {
+    for (struct graph *graph = c->graphs; graph < c->graphs + COUNT_OF(c->graphs); graph++)
+        if (graph->ready && is_same(graph, &wanted)) return graph;
+    record(c, &wanted);
+    struct graph *kind = c->graphs + (wanted.traffic.joins_shards ? MAX_GRAPHS : 0), *oldest = kind;
+    for (struct graph *graph = kind; graph < kind + MAX_GRAPHS; graph++)
         if (graph->last_step < oldest->last_step) oldest = graph;
-    }
-    if (oldest->ready) (void)GPU_CALL(&c->gpu, cuGraphExecDestroy, oldest->ready);
-    *oldest = *wanted;
-    record(c, oldest);
+    if (oldest->ready)
+        gpu_note(&c->gpu, cuda_driver.cuGraphExecDestroy(oldest->ready), "cuGraphExecDestroy");
+    *oldest = wanted;
     return oldest;
 }
 
 static void replay(struct cuda *c, forward_fn *forward, const void *model) {
-    struct graph *graph = find_graph(c, &(struct graph){forward, model, .shape = c->shape});
+    struct graph *graph = find_graph(c, (struct graph){forward, model, .shape = c->shape});
     graph->last_step = ++c->n_steps;
-    c->n_sent_bytes = graph->n_sent_bytes;
+    c->traffic = graph->traffic;
+    if (c->traffic.received) cuda_receive(&c->be, c->traffic.received);
+    if (c->traffic.joins_shards) cuda_link_check(c->be.options.link, &c->gpu);
     (void)GPU_CALL(&c->gpu, cuGraphLaunch, graph->ready, c->gpu.stream);
+    if (c->traffic.sent) cuda_send(&c->be, c->traffic.sent);
 }
 
 /* ---- The step ---- */
@@ -169,7 +176,7 @@ void cuda_submit(struct backend *be, forward_fn *forward, const void *model) {
     gpu_enter(&c->gpu);
     if (be->options.link) cuda_link_begin(be->options.link, &c->gpu);
     if (c->gpu.failed) return;
-    c->n_sent_bytes = 0;
+    c->traffic = (struct traffic){0};
     const int group = b->heads_per_kv ? b->heads_per_kv : be->attention.first_heads_per_kv;
     const struct plan_limits limits = plan_limits(group, be->options.max_seqs);
     if (group) plan_attention(&c->plan, b, &limits);
@@ -191,7 +198,7 @@ void cuda_submit(struct backend *be, forward_fn *forward, const void *model) {
 static void tell_link(struct cuda *c, struct link *link) {
     cuda_link_end(link, &c->gpu);
     if (c->gpu.failed) return;
-    link->n_sent_bytes += c->n_sent_bytes;
+    link->n_sent_bytes += c->traffic.n_sent_bytes;
     link->waited_ms += (double)(*c->host_waited_ns - c->counted_ns) / 1e6;
     c->counted_ns = *c->host_waited_ns;
 }

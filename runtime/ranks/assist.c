@@ -9,6 +9,7 @@ static void tell_first(struct ranks *r, const void *bytes, size_t n_bytes) {
 static void run_pass(const struct setup *s, const struct order *order) {
     struct ranks *r = s->ranks;
     struct pawl_error kept_by_the_link;
+    s->backend->options.replay = order->replays;
     if (!passes_run(s, order, &kept_by_the_link) || order->pass != PASS_OF_MODEL) return;
     tell_first(r, &r->spent, sizeof r->spent);
     r->spent = (struct pawl_rank_time){0};

@@ -95,7 +95,8 @@ static int part_rows_for(const struct setup *s, int n_rows) {
 static bool run_together(const struct setup *s, const struct batch *batch, int number,
                          struct pawl_error *err) {
     struct ranks *r = s->ranks;
-    struct order order = {ORDER_PASS, number, .batch = *batch};
+    struct order order = {ORDER_PASS, number,
+                          .replays = s->backend->options.replay && !batch->logits, .batch = *batch};
     if (number == PASS_OF_MODEL && r->topology.n_stages > 1)
         order.part_rows = part_rows_for(s, batch->n_rows);
     give_order(r, &order, passes_ranks(s, number));

@@ -8,7 +8,7 @@ enum { FIRST_BYTES = 2048, ALIGNMENT = 8, N_ARRAYS = 9 };
 /* The arrays follow, in the order of lay_out. */
 struct head {
     uint32_t n_bytes;
-    int32_t kind, pass, part_rows, block, n_copied;
+    int32_t kind, pass, part_rows, replays, block, n_copied;
     int32_t n_rows, n_seqs, n_samples, n_blocks, n_stores, n_sources, heads_per_kv;
 };
 
@@ -71,6 +71,7 @@ void orders_send(struct orders *o, struct link *link, const struct order *order,
     struct head h = {.kind = order->kind,
                      .pass = order->pass,
                      .part_rows = order->part_rows,
+                     .replays = order->replays,
                      .block = order->block,
                      .n_copied = order->n_copied,
                      .n_rows = b->n_rows,
@@ -108,6 +109,7 @@ bool orders_receive(struct orders *o, struct link *link, struct order *order) {
         .kind = (enum order_kind)h.kind,
         .pass = h.pass,
         .part_rows = h.part_rows,
+        .replays = h.replays,
         .block = h.block,
         .n_copied = h.n_copied,
         .batch = {h.n_rows, h.n_seqs, h.n_samples, h.n_blocks, .heads_per_kv = h.heads_per_kv}};

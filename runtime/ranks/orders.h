@@ -17,8 +17,8 @@ enum order_kind {
 struct order {
     enum order_kind kind;
     int pass, part_rows; /* a number from passes.h; and 0, or the rows of a pipeline's parts */
-    struct batch
-        batch; /* arrives without edits, masks, aliases and results, which only rank 0 needs */
+    bool replays;        /* as rank 0's back end does: NCCL wants all shards to, or none */
+    struct batch batch;  /* arrives without edits, masks, aliases and results */
     int32_t block;
     const int32_t *to, *from;
     int n_copied;
