@@ -41,10 +41,12 @@ static void gather(const float *parts[], struct backend *be, const struct tensor
 }
 
 /* `at` is where a row's mean square stands in each part. */
-static float weight_of(const float *const parts[], size_t at, int shard, int n_sharing) {
+static float weight_of(const float *const parts[], int n_parts, size_t at, int shard,
+                       int n_sharing) {
     if (n_sharing <= 1) return 1;
     float sum = 0;
-    for (int i = 0; i < n_sharing; i++) sum += parts[shard / n_sharing * n_sharing + i][at];
+    for (int i = 0; i < n_parts; i++)
+        if (i / n_sharing == shard / n_sharing) sum += parts[i][at];
     return sqrtf(parts[shard][at] * (float)n_sharing / sum);
 }
 
@@ -60,7 +62,8 @@ void host_reduce(struct backend *be, struct tensor *y, struct tensor *part, stru
         if (how.replaces) memset(row_of(be, y, t), 0, (size_t)y->width * sizeof(float));
         for (int shard = 0; shard < be->options.n_shards; shard++)
             add_scaled(row_of(be, y, t), parts[shard] + at,
-                       weight_of(parts, at + (size_t)y->width, shard, how.n_sharing_norm),
+                       weight_of(parts, be->options.n_shards, at + (size_t)y->width, shard,
+                                 how.n_sharing_norm),
                        y->width);
     }
     memset(part->data, 0, step_bytes(be, part));

@@ -32,6 +32,7 @@ struct graph {
     struct step_shape shape;
     CUgraphExec ready; /* NULL in an empty place */
     uint64_t last_step;
+    bool attends;
     struct traffic traffic; /* what is received and sent is not in the graph */
 };
 
@@ -76,7 +77,7 @@ struct cuda {
     struct step_shape shape;
     bool uses_cublas;       /* in this step */
     struct traffic traffic; /* likewise */
-    bool is_recording;
+    bool is_recording, has_attended;
     uint64_t counted_ns;                 /* of waited_ns, which the link's total has */
     struct graph graphs[2 * MAX_GRAPHS]; /* those that join shards have the second half */
     uint64_t n_steps;

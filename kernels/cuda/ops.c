@@ -119,6 +119,7 @@ static void launch_attention(struct cuda *c, enum kernel smallest, int n_queries
 static void attention(struct backend *be, struct tensor *y, const struct tensor *qkv,
                       const struct attention *of) {
     struct cuda *c = cuda_of(be);
+    c->has_attended = true;
     const int group = c->shape.heads_per_kv;
     assert(of->n_heads == group * of->n_kv_heads && of->n_heads <= be->attention.most_heads);
     assert(of->head_size <= be->attention.largest_head && y->use == TENSOR_MATMUL_INPUT);

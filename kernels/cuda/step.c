@@ -122,18 +122,25 @@ static struct step_shape shape_of(const struct cuda *c, const struct batch *b, i
     };
 }
 
-static bool is_same(const struct graph *a, const struct graph *b) {
-    return a->forward == b->forward && a->model == b->model && a->shape.n_rows == b->shape.n_rows &&
-           a->shape.n_samples == b->shape.n_samples && a->shape.has_spread == b->shape.has_spread &&
-           a->shape.has_wide == b->shape.has_wide && a->shape.has_walked == b->shape.has_walked;
+/* The plan of a step without attention may be another model's, which the other shards know nothing
+ * of. */
+static bool serves(const struct graph *g, const struct graph *wanted) {
+    const struct step_shape *a = &g->shape, *b = &wanted->shape;
+    const bool is_planned_alike = a->has_spread == b->has_spread && a->has_wide == b->has_wide &&
+                                  a->has_walked == b->has_walked;
+    return g->ready && g->forward == wanted->forward && g->model == wanted->model &&
+           a->n_rows == b->n_rows && a->n_samples == b->n_samples &&
+           (!g->attends || is_planned_alike);
 }
 
 static void record(struct cuda *c, struct graph *graph) {
     struct gpu *g = &c->gpu;
     if (!GPU_CALL(g, cuStreamBeginCapture, g->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)) return;
     c->is_recording = true;
+    c->has_attended = false;
     graph->forward(&c->be, graph->model);
     c->is_recording = false;
+    graph->attends = c->has_attended;
     graph->traffic = c->traffic;
     CUgraph recorded = NULL;
     CUgraphExec ready;
@@ -147,7 +154,7 @@ static void record(struct cuda *c, struct graph *graph) {
  * all shards to record together, so no graph that only one of them has may push a joint one out. */
 static struct graph *find_graph(struct cuda *c, struct graph wanted) {
     for (struct graph *graph = c->graphs; graph < c->graphs + COUNT_OF(c->graphs); graph++)
-        if (graph->ready && is_same(graph, &wanted)) return graph;
+        if (serves(graph, &wanted)) return graph;
     record(c, &wanted);
     struct graph *kind = c->graphs + (wanted.traffic.joins_shards ? MAX_GRAPHS : 0), *oldest = kind;
     for (struct graph *graph = kind; graph < kind + MAX_GRAPHS; graph++)

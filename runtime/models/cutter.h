@@ -26,15 +26,15 @@ void kept_add(struct cutter *c, struct kept *k, struct stretch groups, int n_gro
               int group_items);
 
 /* Every segment must keep some rows. */
-void cutter_keep_rows(struct cutter *c, const struct matrix *m, const struct kept *k);
-void cutter_keep_columns(struct cutter *c, const struct matrix *m, const struct kept *k);
+void cutter_keep_rows(struct cutter *c, const struct matrix *whole, const struct kept *k);
+void cutter_keep_columns(struct cutter *c, const struct matrix *whole, const struct kept *k);
 
 /* Of each k->n_passed values in turn. Accepts NULL. */
-void cutter_keep_values(struct cutter *c, const struct vector *v, const struct kept *k);
+void cutter_keep_values(struct cutter *c, const struct vector *whole, const struct kept *k);
 
 void cutter_keep_experts(struct cutter *c, const struct matrix *m, struct stretch experts);
 
 /* A shard's share of each segment, in which rows keep their numbers. Does nothing a second time. */
-void cutter_keep_share(struct cutter *c, const struct matrix *m, int shard, int n_shards);
+void cutter_keep_share(struct cutter *c, const struct matrix *whole, int shard, int n_shards);
 
 #endif

@@ -42,11 +42,20 @@ bool ranks_agree(struct ranks *r, bool ok, struct pawl_error *err) {
     return true;
 }
 
+/* Structs travel as they lie in memory, so builds in which one has grown cannot work together. */
+static size_t travelling_bytes(void) {
+    return sizeof(struct pawl_options) + sizeof(struct pawl_error) + sizeof(struct pawl_rank_time) +
+           sizeof(struct rank_means) + sizeof(struct rank_share) + sizeof(struct batch_seq) +
+           sizeof(struct batch_store) + sizeof(struct batch_sample);
+}
+
 /* The first message of all, whose size must never change. */
 static bool compare_versions(struct ranks *r, struct pawl_error *err) {
-    static const volatile char version[] = PAWL_VERSION " (protocol " PROTOCOL ")";
+    static const volatile char version[] = PAWL_VERSION " (protocol " PROTOCOL;
     char all[PAWL_MAX_RANKS][64] = {0};
     for (size_t i = 0; i < sizeof version; i++) all[r->rank][i] = version[i];
+    snprintf(all[r->rank] + sizeof version - 1, sizeof *all - sizeof version, ".%zu)",
+             travelling_bytes());
     if (!ranks_tell(r, all, sizeof *all, err)) return false;
     for (int rank = 1; rank < r->link->n_ranks; rank++) {
         r->has_agreed_failure = memcmp(all[rank], all[0], sizeof *all) != 0;
