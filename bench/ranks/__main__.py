@@ -1,7 +1,7 @@
 """Measures two ranks of one thread each beside one rank, on the CPU and at Q8_0.
 
 It gives each rank's share of the weights, tensor-parallel decode against two threads, and
-pipelined prefill against one. It needs two idle cores. docs/development.md gives the method.
+pipelined prefill against one. It needs two idle cores. docs/parallel.md gives the method.
 """
 
 import argparse
