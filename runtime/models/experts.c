@@ -1,4 +1,5 @@
 /* The block of routed experts: its shapes, and its weights in each of the forms that files have. */
+#include "loader/pile.h"
 #include "runtime/models/families.h"
 
 #include <stdio.h>
@@ -61,38 +62,6 @@ struct experts_block block_describe_experts(struct builder *b, const struct mode
     return w;
 }
 
-/* ---- Equal sources, one below the other ---- */
-
-struct pile {
-    struct weight_source source;
-    const struct weight_source **parts;
-};
-
-static void read_piled(const struct weight_source *source, int row, const struct weight_row *out) {
-    const struct weight_source **parts = ((const struct pile *)source)->parts;
-    const int n = parts[0]->n_rows;
-    parts[row / n]->read(parts[row / n], row % n, out);
-}
-
-static void done_piled(const struct weight_source *source, int first_row, int n_rows) {
-    const struct weight_source **parts = ((const struct pile *)source)->parts;
-    const int n = parts[0]->n_rows, end = first_row + n_rows;
-    for (int row = first_row; row < end; row += n - row % n)
-        if (parts[row / n]->done)
-            parts[row / n]->done(parts[row / n], row % n, min_int(n - row % n, end - row));
-}
-
-static const struct weight_source *pile_up(struct builder *b, const struct weight_source **parts,
-                                           int n_parts) {
-    struct pile *p = builder_array(b, 1, sizeof *p);
-    if (!p) return NULL;
-    const struct weight_source *first = parts[0];
-    *p = (struct pile){
-        {first->layout, n_parts * first->n_rows, first->n_cols, read_piled, .done = done_piled},
-        parts};
-    return &p->source;
-}
-
 /* ---- Weights ---- */
 
 /* Of one expert's matrix. */
@@ -109,6 +78,14 @@ static struct name stack_name(const struct builder *b, struct name name, char ba
     if (!name.hf) return name;
     snprintf(bare, PART_BYTES, "%.*s", (int)strcspn(name.hf, "."), name.hf);
     return builder_either(b, name, NAME_IN(name.scope, bare, NULL));
+}
+
+static const struct weight_source *pile_up(struct builder *b, const struct weight_source **parts,
+                                           int n_parts) {
+    struct pile *p = builder_array(b, 1, sizeof *p);
+    if (!p) return NULL;
+    *p = pile_of(parts, n_parts);
+    return &p->source;
 }
 
 static const struct weight_source *read_singles(struct builder *b, struct name name,
