@@ -99,6 +99,9 @@ struct case_list {
  * with a batch of one row. The setup needs no more than setup_declare. */
 bool cases_of_model(struct case_list *out, const struct setup *s, struct pawl_error *err);
 
+/* The list's case of the same shape and batch, or NULL. */
+struct kernel_case *cases_find(const struct case_list *list, const struct kernel_case *c);
+
 /* Appends the case, unless the list has it already. */
 bool cases_add(struct case_list *list, const struct kernel_case *c, struct pawl_error *err);
 void cases_free(struct case_list *list);
