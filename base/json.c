@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "base/utf8.h"
 
 #include <ctype.h>
@@ -11,13 +12,9 @@
 
 #define PARSE_FLAGS (JSON_DECODE_ANY | JSON_ALLOW_NUL)
 
-static bool starts_with(const char *s, const char *prefix) {
-    return strncmp(s, prefix, strlen(prefix)) == 0;
-}
-
 /* The code unit of the \uXXXX at `s`, or -1. Like the repairs below, it relies on a final NUL. */
 static long escaped_unit(const char *s) {
-    if (!starts_with(s, "\\u")) return -1;
+    if (!text_starts_with(s, "\\u")) return -1;
     char digits[5] = "";
     for (int i = 0; i < 4; i++) {
         if (!isxdigit((unsigned char)s[2 + i])) return -1;
@@ -67,16 +64,16 @@ static void repair(struct buf *out, const char *text, size_t n_bytes) {
     utf8_repair(&valid, text, n_bytes, true);
     out->failed = valid.failed;
     const char *s = buf_text(&valid), *end = s + valid.n_bytes;
-    if (starts_with(s, "\xef\xbb\xbf")) s += 3;
+    if (text_starts_with(s, "\xef\xbb\xbf")) s += 3;
     while (s < end) {
         if (*s == '"') {
             s = repair_string(out, s, end);
         } else if (isdigit((unsigned char)*s) || *s == '-') {
             s = repair_number(out, s);
-        } else if (starts_with(s, "Infinity")) {
+        } else if (text_starts_with(s, "Infinity")) {
             buf_add_string(out, "1.7976931348623157e308");
             s += strlen("Infinity");
-        } else if (starts_with(s, "NaN")) {
+        } else if (text_starts_with(s, "NaN")) {
             buf_add_string(out, "null");
             s += strlen("NaN");
         } else {

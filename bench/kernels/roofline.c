@@ -3,7 +3,6 @@
 #include "kernels/cpu/cpu.h"
 #include "kernels/cuda/cuda.h"
 
-#include <math.h>
 #include <string.h>
 
 enum {

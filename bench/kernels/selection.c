@@ -1,7 +1,6 @@
 #include "bench/kernels/selection.h"
 
 #include "base/buf.h"
-#include "base/text.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -2,7 +2,6 @@
 #include "kernels/reference/reference.h"
 
 #include "base/mem.h"
-#include "base/util.h"
 #include "kernels/reference/ops.h"
 
 #include <string.h>

@@ -6,7 +6,6 @@
 #include "runtime/models/shard.h"
 #include "runtime/models/stage.h"
 
-#include <string.h>
 #include <sys/stat.h>
 
 static int n_ranks_of(const struct setup *s) { return topology_ranks(&s->ranks->topology); }

@@ -1,6 +1,5 @@
 """Drives a headless Chromium through its DevTools protocol, over a pair of pipes."""
 
-import base64
 import fcntl
 import itertools
 import json
@@ -156,6 +155,3 @@ class Tab:
     def prefer(self, scheme: str) -> None:
         feature = {"name": "prefers-color-scheme", "value": scheme}
         self.call("Emulation.setEmulatedMedia", features=[feature])
-
-    def screenshot(self) -> bytes:
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])

@@ -47,7 +47,7 @@ static int pages_to_compare(const struct chain *c, struct cache_text text) {
 }
 
 static int count_common_pages(const struct chain *c, struct cache_text text) {
-    if (memcmp(&c->text.salt, &text.salt, sizeof text.salt) != 0) return 0;
+    if (!cache_salts_equal(c->text.salt, text.salt)) return 0;
     int n = 0;
     for (int at = 0; n < pages_to_compare(c, text); n++, at += c->page_tokens)
         if (memcmp(c->tokens + at, text.tokens + at, token_bytes(c->page_tokens)) != 0) break;
