@@ -1,6 +1,7 @@
 #include "bench/kernels/saved.h"
 
 #include "base/file.h"
+#include "base/json_build.h"
 
 #include <stdio.h>
 
@@ -24,17 +25,10 @@ static struct name name_of(const struct result *r) {
 
 static json_t *unless_zero(double x) { return x > 0 ? json_real(x) : json_null(); }
 
-/* Takes both; NULL if either is. */
-static json_t *with(json_t *object, const char *key, json_t *value) {
-    if (json_object_set_new(object, key, value) == 0) return object;
-    json_decref(object);
-    return NULL;
-}
-
 json_t *saved_ceilings(const struct ceilings *c) {
     json_t *flop = json_object();
     for (int i = 0; i < N_ARITHMETICS; i++)
-        flop = with(flop, arithmetic_name(i), unless_zero(c->flop[i]));
+        flop = json_with_member(flop, arithmetic_name(i), unless_zero(c->flop[i]));
     return json_pack("{so so so}", "memory_bytes_per_s", unless_zero(c->memory_bytes),
                      "cache_bytes_per_s", unless_zero(c->cache_bytes), "flop_per_s", flop);
 }
@@ -42,11 +36,8 @@ json_t *saved_ceilings(const struct ceilings *c) {
 static json_t *time_json(const struct result *r, const struct ceilings *c) {
     if (r->timing.n_samples == 0) return json_null();
     json_t *samples = json_array();
-    for (int i = 0; i < r->timing.n_samples && samples; i++) {
-        if (json_array_append_new(samples, json_real(r->timing.us[i])) == 0) continue;
-        json_decref(samples);
-        samples = NULL;
-    }
+    for (int i = 0; i < r->timing.n_samples; i++)
+        samples = json_with_item(samples, json_real(r->timing.us[i]));
     const double us = timing_median_us(&r->timing);
     const struct roof roof = roofline(c, &r->work);
     /* clang-format off */
@@ -67,7 +58,8 @@ static json_t *counters_json(const struct result *r) {
     if (r->timing.n_samples > 0) return json_null();
     json_t *counters = json_object();
     for (int i = 0; i < N_COUNTERS; i++)
-        counters = with(counters, counter_name(i), json_integer((json_int_t)r->counters.n[i]));
+        counters =
+            json_with_member(counters, counter_name(i), json_integer((json_int_t)r->counters.n[i]));
     return counters;
 }
 

@@ -1,5 +1,6 @@
 #include "bench/serve/report.h"
 
+#include "base/json_build.h"
 #include "bench/figures_json.h"
 
 #include <limits.h>
@@ -183,9 +184,7 @@ static json_t *failures_json(const struct tally *t) {
     json_t *causes = json_object();
     for (const struct tally_cause *c = t->causes; c < t->causes + t->n_causes; c++) {
         json_t *cause = json_pack("{si ss}", "count", c->n, "first_message", c->first.message);
-        if (json_object_set_new(causes, c->first.cause, cause) == 0) continue;
-        json_decref(causes);
-        return NULL;
+        causes = json_with_member(causes, c->first.cause, cause);
     }
     return causes;
 }
@@ -223,9 +222,7 @@ json_t *load_report_json(struct load_result *result, const struct load_plan *pla
     /* clang-format on */
     for (int m = 0; m < TALLY_N_MEASURES; m++) {
         json_t *measure = percentiles_json(samples_percentiles(&t->samples_ms[m]));
-        if (json_object_set_new(body, measures[m].key, measure) == 0) continue;
-        json_decref(body);
-        return NULL;
+        body = json_with_member(body, measures[m].key, measure);
     }
     return body;
 }

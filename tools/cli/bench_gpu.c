@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "kernels/cuda/cuda.h"
 #include "tools/cli/cli.h"
-#include "tools/cli/output.h"
+#include "tools/cli/output_json.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,11 +1,12 @@
 /* bench_kernels.c: `pawl bench kernels` checks and times each op at a model's shapes. */
+#include "base/json_build.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "bench/kernels/plot.h"
-#include "runtime/setup.h"
 #include "runtime/tuning.h"
 #include "tools/cli/kernel_table.h"
-#include "tools/cli/output.h"
+#include "tools/cli/model_cases.h"
+#include "tools/cli/output_json.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -69,17 +70,10 @@ static bool ask_for_log(struct pawl_error *err) {
 }
 
 static bool find_cases(struct run *r, struct backend_options *options, struct pawl_error *err) {
-    struct cli_paths paths;
-    struct setup setup = {0};
     struct case_list shapes = {0};
-    const bool ok = cli_find_paths(&paths, r->call.arguments[0], &r->call.options, err) &&
-                    setup_declare(&setup, &paths.options, err) &&
-                    cases_of_model(&shapes, &setup, err) &&
+    const bool ok = cli_model_cases(&shapes, options, &r->call, err) &&
                     selection_cases(&r->cases, &shapes, &r->plan.selection, err);
-    if (ok) *options = setup.backend->options;
     cases_free(&shapes);
-    setup_close(&setup);
-    cli_free_paths(&paths);
     return ok;
 }
 
@@ -144,16 +138,14 @@ static json_t *result_json(const struct run *r, size_t i) {
     json_t *change = json_pack("{ss so so}", "verdict", c->verdict, "old_median_us",
                                c->old_us > 0 ? json_real(c->old_us) : json_null(), "margin",
                                c->old_us > 0 ? json_real(c->margin) : json_null());
-    if (json_object_set_new(result, "change", change) == 0) return result;
-    json_decref(result);
-    return NULL;
+    return json_with_member(result, "change", change);
 }
 
 static bool print_json(const struct run *r, struct pawl_error *err) {
     const struct backend *be = stand_backend(r->stand);
     json_t *results = json_array();
     for (size_t i = 0; i < r->results.n_items; i++)
-        results = output_json_append(results, result_json(r, i));
+        results = json_with_item(results, result_json(r, i));
     /* clang-format off */
     json_t *body = json_pack("{s{so sb} s{ss ss sb si ss ss? sb} sI sf so so}",
         "model",

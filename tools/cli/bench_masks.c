@@ -1,7 +1,8 @@
 /* bench_masks.c: `pawl bench masks` prints what structured output costs for each token. */
+#include "base/json_build.h"
 #include "bench/masks.h"
 #include "tools/cli/cli.h"
-#include "tools/cli/output.h"
+#include "tools/cli/output_json.h"
 
 enum { FORMAT_VERSION = 1 };
 
@@ -70,7 +71,7 @@ static json_t *row_json(const char *name, const struct mask_result *s) {
 static json_t *report_json(const struct report *r, const char *model) {
     json_t *samples = json_array();
     for (int i = 0; i < BENCH_N_MASK_SAMPLES; i++)
-        samples = output_json_append(samples, row_json(bench_mask_samples[i].name, &r->samples[i]));
+        samples = json_with_item(samples, row_json(bench_mask_samples[i].name, &r->samples[i]));
     /* clang-format off */
     return json_pack("{s{so si} si sf so so}",
         "model", "name", output_json_string(model), "vocab_size", r->vocab_size,

@@ -1,8 +1,9 @@
 /* bench_model.c: `pawl bench model` prints a model's speed and memory. */
+#include "base/json_build.h"
 #include "bench/model.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/fit_cost.h"
-#include "tools/cli/output.h"
+#include "tools/cli/output_json.h"
 #include "tools/cli/profile.h"
 
 #include <string.h>
@@ -87,7 +88,7 @@ static json_t *series_json(const struct bench_series *s) {
     if (s->n_samples == 0) return json_null();
     json_t *samples = json_array();
     for (int i = 0; i < s->n_samples; i++)
-        samples = output_json_append(samples, json_real(s->samples[i]));
+        samples = json_with_item(samples, json_real(s->samples[i]));
     return json_pack("{sf sf so}", "mean", s->mean, "stddev", s->stddev, "samples", samples);
 }
 
@@ -106,12 +107,8 @@ static json_t *result_json(const struct bench_result *result, const struct bench
         "weight_bytes_per_step", (json_int_t)result->weight_bytes_per_step,
         "profile", plan->profile ? cli_profile_json(result) : json_null());
     /* clang-format on */
-    for (enum bench_measure m = 0; m < BENCH_N_MEASURES; m++) {
-        if (json_object_set_new(body, measures[m].key, series_json(&result->series[m])) == 0)
-            continue;
-        json_decref(body);
-        return NULL;
-    }
+    for (enum bench_measure m = 0; m < BENCH_N_MEASURES; m++)
+        body = json_with_member(body, measures[m].key, series_json(&result->series[m]));
     return body;
 }
 

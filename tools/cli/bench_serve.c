@@ -6,7 +6,7 @@
 #include "bench/serve/report.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/input.h"
-#include "tools/cli/output.h"
+#include "tools/cli/output_json.h"
 #include "tools/cli/stop.h"
 
 #include <limits.h>

@@ -1,9 +1,11 @@
 #include "tools/cli/fit_cost.h"
 
 #include "base/file.h"
+#include "base/json_build.h"
+#include "base/log.h"
 #include "base/util.h"
 #include "bench/cost/survey.h"
-#include "tools/cli/output.h"
+#include "tools/cli/output_json.h"
 
 enum { FORMAT_VERSION = 1 };
 
@@ -30,9 +32,9 @@ static void print_text(const struct cost_model *m) {
 static json_t *result_json(const struct cost_model *m) {
     json_t *steps = json_array();
     for (const struct example *e = examples; e < examples + COUNT_OF(examples); e++)
-        steps = output_json_append(steps, json_pack("{si si si sf}", "replies", e->n_replies,
-                                                    "chunk", e->n_chunk_tokens, "depth", e->depth,
-                                                    "ms", example_ms(m, e)));
+        steps = json_with_item(steps, json_pack("{si si si sf}", "replies", e->n_replies, "chunk",
+                                                e->n_chunk_tokens, "depth", e->depth, "ms",
+                                                example_ms(m, e)));
     return json_pack("{so so sf}", "cost", cost_model_json(m), "steps", steps, "draft_ms",
                      cost_model_draft_ms(m, 1));
 }
@@ -46,7 +48,7 @@ bool cli_fit_cost(struct cli_call *call, const char *path, double seconds, bool 
     if (!file_check_replace(path, err)) return false; /* before the minute of timing */
     struct survey *survey = survey_create(&call->options, seconds, err);
     struct pawl_engine *engine = survey ? cli_load(model, &call->options, err) : NULL;
-    if (engine) fprintf(stderr, "pawl: timing steps for about %g s\n", seconds);
+    if (engine) log_info("timing steps for about %g s", seconds);
     struct cost_model *m = engine ? survey_run(survey, engine, model, err) : NULL;
     bool ok = m && cost_model_write(m, path, err);
     if (ok && json)

@@ -1,7 +1,9 @@
 /* inspect.c: `pawl inspect` describes a model and its memory, and loads no weights. */
+#include "base/json_build.h"
 #include "loader/checkpoint.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/output.h"
+#include "tools/cli/output_json.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -35,9 +37,7 @@ static json_t *total_by_type(const struct checkpoint *c) {
         const json_t *before = json_object_get(totals, t->type_name);
         json_t *total = json_pack("{sI sI}", "tensors", count_of(before, "tensors") + 1, "bytes",
                                   count_of(before, "bytes") + (json_int_t)t->n_bytes);
-        if (json_object_set_new(totals, t->type_name, total) == 0) continue;
-        json_decref(totals);
-        return NULL;
+        totals = json_with_member(totals, t->type_name, total);
     }
     return totals;
 }
@@ -47,11 +47,10 @@ static json_t *list_tensors(const struct checkpoint *c) {
     for (size_t i = 0; i < c->n_tensors; i++) {
         const struct checkpoint_tensor *t = &c->tensors[i];
         json_t *shape = json_array();
-        for (int d = 0; d < t->n_dims; d++)
-            shape = output_json_append(shape, json_integer(t->dims[d]));
-        list = output_json_append(list, json_pack("{so ss so sI}", "name",
-                                                  output_json_string(t->name), "type", t->type_name,
-                                                  "shape", shape, "bytes", (json_int_t)t->n_bytes));
+        for (int d = 0; d < t->n_dims; d++) shape = json_with_item(shape, json_integer(t->dims[d]));
+        list = json_with_item(list, json_pack("{so ss so sI}", "name", output_json_string(t->name),
+                                              "type", t->type_name, "shape", shape, "bytes",
+                                              (json_int_t)t->n_bytes));
     }
     return list;
 }

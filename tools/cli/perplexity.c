@@ -4,7 +4,7 @@
 #include "base/util.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/input.h"
-#include "tools/cli/output.h"
+#include "tools/cli/output_json.h"
 
 #include <limits.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "tools/cli/profile.h"
 
-#include "tools/cli/output.h"
+#include "base/json_build.h"
 
 static double outside_ms(const struct profile *p) {
     double ms = p->ms;
@@ -87,8 +87,7 @@ static json_t *row_json(const struct profile_row *row, bool has_times) {
 static json_t *phase_json(const struct profile *p, bool has_times) {
     if (!p->n_steps) return json_null();
     json_t *ops = json_array();
-    for (int i = 0; i < p->n_rows; i++)
-        ops = output_json_append(ops, row_json(&p->rows[i], has_times));
+    for (int i = 0; i < p->n_rows; i++) ops = json_with_item(ops, row_json(&p->rows[i], has_times));
     return json_pack("{sI so so so}", "steps", (json_int_t)p->n_steps, "ms",
                      time_json(p->ms, has_times), "outside_ms", time_json(outside_ms(p), has_times),
                      "ops", ops);

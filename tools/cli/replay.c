@@ -9,7 +9,7 @@
 #include "bench/replay/report/html.h"
 #include "bench/replay/report/json.h"
 #include "bench/replay/report/text.h"
-#include "tools/cli/output.h"
+#include "tools/cli/output_json.h"
 #include "tools/cli/replay_lists.h"
 
 #define DEFAULT_MODEL "qwen3.5-9b"

@@ -1,5 +1,6 @@
 /* resolve.c: MODEL becomes a local path, while stderr shows how its download goes. */
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/util.h"
 #include "loader/hub/hub.h"
 #include "tools/cli/cli.h"
@@ -84,7 +85,7 @@ static void show_progress(void *user, const struct hub_progress *p) {
     if (isatty(STDERR_FILENO)) {
         draw_bar(title.text, amounts.text, p);
     } else if (is_news || p->finished || now_ms - m->printed_ms >= PLAIN_LINE_EVERY_MS) {
-        fprintf(stderr, "pawl: downloading %s: %s\n", title.text, amounts.text);
+        log_info("downloading %s: %s", title.text, amounts.text);
         m->printed_ms = now_ms;
     }
     m->started = !p->finished;

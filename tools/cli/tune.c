@@ -1,9 +1,12 @@
 /* tune.c: `pawl tune` finds the fastest matmul variants for a model, and saves them. */
 #include "bench/tune.h"
+#include "base/json_build.h"
 #include "base/util.h"
 #include "runtime/tuning.h"
 #include "tools/cli/cli.h"
+#include "tools/cli/model_cases.h"
 #include "tools/cli/output.h"
+#include "tools/cli/output_json.h"
 #include "tools/cli/stop.h"
 
 enum { FORMAT_VERSION = 1 };
@@ -80,10 +83,10 @@ static json_t *finding_json(const struct tune_finding *f, const struct stand *st
 static bool print_json(const struct report *r, struct pawl_error *err) {
     json_t *cases = json_array(), *refused = json_array();
     for (size_t i = 0; i < r->result.n_findings; i++)
-        cases = output_json_append(cases, finding_json(&r->result.findings[i], r->stand));
+        cases = json_with_item(cases, finding_json(&r->result.findings[i], r->stand));
     for (int v = 0; v < STAND_MAX_VARIANTS; v++)
         if (r->result.is_refused[v])
-            refused = output_json_append(refused, json_string(stand_variant_name(r->stand, v)));
+            refused = json_with_item(refused, json_string(stand_variant_name(r->stand, v)));
     /* clang-format off */
     json_t *body = json_pack("{s{so} so so sb so so}",
         "model", "name", output_json_string(r->call->arguments[0]),
@@ -96,26 +99,12 @@ static bool print_json(const struct report *r, struct pawl_error *err) {
     return output_json(output_json_format("tune", FORMAT_VERSION), body, err);
 }
 
-/* The model's shapes, and the back end that an engine would have for it. */
-static bool read_model(struct case_list *cases, struct backend_options *backend,
-                       const struct cli_call *call, struct pawl_error *err) {
-    struct cli_paths paths;
-    struct setup setup = {0};
-    const bool ok = cli_find_paths(&paths, call->arguments[0], &call->options, err) &&
-                    setup_declare(&setup, &paths.options, err) &&
-                    cases_of_model(cases, &setup, err);
-    if (ok) *backend = setup.backend->options;
-    setup_close(&setup);
-    cli_free_paths(&paths);
-    return ok;
-}
-
 static bool tune_model(const struct cli_call *call, const char *path, struct pawl_error *err) {
     const struct tune_flags *flags = call->flags;
     struct case_list cases = {0};
     struct stand_options options = {.rotate_bytes = flags->rotate_bytes};
     struct stand *stand = NULL;
-    if (read_model(&cases, &options.backend, call, err)) {
+    if (cli_model_cases(&cases, &options.backend, call, err)) {
         options.backend.max_seqs = min_int(options.backend.max_rows, TUNE_MOST_HEAD_ROWS);
         options.backend.fast_prefill = false; /* cuBLAS would take the variants' place */
         stand = stand_create(&options, err);

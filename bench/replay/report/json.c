@@ -1,5 +1,6 @@
 #include "bench/replay/report/json.h"
 
+#include "base/json_build.h"
 #include "bench/figures_json.h"
 
 #include <math.h>
@@ -9,21 +10,6 @@ static json_t *text_json(const char *text) {
 }
 static json_t *real_json(double value) { return isfinite(value) ? json_real(value) : json_null(); }
 static json_t *count_json(int n) { return n ? json_integer(n) : json_null(); }
-
-/* Gives `whole` back, unless it could not be added to. */
-static json_t *checked(json_t *whole, int status) {
-    if (status == 0) return whole;
-    json_decref(whole);
-    return NULL;
-}
-
-static json_t *append(json_t *array, json_t *item) {
-    return checked(array, json_array_append_new(array, item));
-}
-
-static json_t *join(json_t *object, json_t *more) {
-    return checked(object, json_object_update_new(object, more));
-}
 
 /* ---- Runs ---- */
 
@@ -61,7 +47,7 @@ static json_t *clients_json(const struct summary *s) {
     json_t *clients = s->n_clients ? json_array() : json_null();
     for (int i = 0; i < s->n_clients; i++) {
         json_t *head = json_pack("{si so}", "client", i, "name", text_json(s->client_names[i]));
-        clients = append(clients, join(head, figures_json(&s->clients[i])));
+        clients = json_with_item(clients, json_with_members(head, figures_json(&s->clients[i])));
     }
     return clients;
 }
@@ -69,7 +55,7 @@ static json_t *clients_json(const struct summary *s) {
 static json_t *values_json(const struct policy *p) {
     json_t *values = json_object();
     for (const struct pawl_policy_parameter *q = p->table->parameters; q && q->key; q++)
-        values = checked(
+        values = json_unless_failed(
             values, json_object_set_new_nocheck(values, q->key, real_json(*policy_value(p, q))));
     return values;
 }
@@ -91,7 +77,7 @@ static json_t *run_json(const struct study_run *run) {
         "rows", (json_int_t)s->n_rows,
         "clients", clients_json(s));
     /* clang-format on */
-    return join(join(head, figures_json(&s->all)), tail);
+    return json_with_members(json_with_members(head, figures_json(&s->all)), tail);
 }
 
 /* ---- The setting ---- */
@@ -150,7 +136,7 @@ static json_t *engine_json(const struct replay_setting *setting, const struct co
 json_t *study_json(const struct study *study) {
     const struct replay_setting *setting = &study->setting;
     json_t *runs = json_array();
-    for (int i = 0; i < study->n_runs; i++) runs = append(runs, run_json(&study->runs[i]));
+    for (int i = 0; i < study->n_runs; i++) runs = json_with_item(runs, run_json(&study->runs[i]));
     /* clang-format off */
     return json_pack("{sb so so so s{ss so so so} so}",
         "simulated", true,
@@ -172,10 +158,10 @@ static json_t *policy_json(const struct study_policy *policy) {
     const struct policy *p = &policy->opened;
     json_t *parameters = json_array();
     for (const struct pawl_policy_parameter *q = p->table->parameters; q && q->key; q++)
-        parameters = append(parameters,
-                            json_pack("{so so so so so}", "key", text_json(q->key), "value",
-                                      real_json(*policy_value(p, q)), "least", real_json(q->least),
-                                      "most", real_json(q->most), "help", text_json(q->help)));
+        parameters = json_with_item(
+            parameters, json_pack("{so so so so so}", "key", text_json(q->key), "value",
+                                  real_json(*policy_value(p, q)), "least", real_json(q->least),
+                                  "most", real_json(q->most), "help", text_json(q->help)));
     return json_pack("{so so so so}", "policy", text_json(policy->text), "name",
                      text_json(p->table->name), "summary", text_json(p->table->summary),
                      "parameters", parameters);
@@ -184,6 +170,6 @@ static json_t *policy_json(const struct study_policy *policy) {
 json_t *study_policies_json(const struct study *study) {
     json_t *policies = json_array();
     for (int i = 0; i < study->n_policies; i++)
-        policies = append(policies, policy_json(&study->policies[i]));
+        policies = json_with_item(policies, policy_json(&study->policies[i]));
     return json_pack("{so}", "policies", policies);
 }
