@@ -4,6 +4,7 @@
 #include "base/mem.h"
 
 #include <assert.h>
+#include <float.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -50,12 +51,17 @@ void buf_add_double(struct buf *b, double value) {
         buf_add_string(b, isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
         return;
     }
+
+    /* A normal double keeps DBL_DIG digits, so any shorter form is those less their final zeros. */
     char text[32];
-    int n_decimals = 0;
+    int n_decimals = isnormal(value) ? DBL_DIG - 1 : 0;
     for (;; n_decimals++) {
         c_snprintf(text, sizeof text, "%.*e", n_decimals, value);
         if (n_decimals == 16 || c_strtod(text, NULL) == value) break;
     }
+    for (const char *digit = strchr(text, 'e') - 1; n_decimals && *digit == '0'; digit--)
+        n_decimals--;
+    c_snprintf(text, sizeof text, "%.*e", n_decimals, value);
     const int exponent = (int)strtol(strchr(text, 'e') + 1, NULL, 10);
     if (exponent < -4 || exponent >= 16)
         buf_add_string(b, text);
