@@ -5,6 +5,8 @@ As on the real one, large files redirect to a second server, which stands for th
 
 import hashlib
 import json
+import ssl
+import subprocess
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -113,8 +115,20 @@ class Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
 
+def self_signed(certificate):
+    """A server's TLS context for 127.0.0.1, whose certificate is written to that path."""
+    key = certificate.with_suffix(".key")
+    command = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=mock"
+    flags = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*command.split(), *flags], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    return context
+
+
 class MockHub:
-    def __init__(self):
+    def __init__(self, certificate=None):
+        """With a path for its certificate, it speaks HTTPS."""
         self.revisions = {}
         self.commit = None
         self.requests = []
@@ -128,8 +142,12 @@ class MockHub:
         self.stalls = False  # and leave the connection open
         self.closing = threading.Event()
         self.servers = [ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2)]
-        self.url, self.cdn_url = (f"http://127.0.0.1:{s.server_port}" for s in self.servers)
+        tls = certificate and self_signed(certificate)
+        host = "https://127.0.0.1" if tls else "http://127.0.0.1"
+        self.url, self.cdn_url = (f"{host}:{s.server_port}" for s in self.servers)
         for server in self.servers:
+            if tls:
+                server.socket = tls.wrap_socket(server.socket, server_side=True)
             server.hub = self
             threading.Thread(target=server.serve_forever, args=[0.005]).start()
 

@@ -413,6 +413,46 @@ def test_the_token_reaches_the_hub_but_not_the_host_it_redirects_to(hub, user, f
     assert [r.authorization for r in hub.requests if r.at_cdn] == [None]
 
 
+@pytest.mark.parametrize("by", ["redirect", "paging link"])
+@pytest.mark.parametrize("disguise", ["another port", "another name", "the hub as a user's name"])
+def test_the_token_stays_behind_wherever_the_hub_points(hub, user, by, disguise):
+    origin = {
+        "another port": hub.cdn_url,
+        "another name": hub.url.replace("127.0.0.1", "localhost"),
+        "the hub as a user's name": hub.url + "@" + hub.cdn_url.removeprefix("http://"),
+    }[disguise]
+    address = f"{origin}/elsewhere/{REPOSITORY}/tree/{hub.commit}"
+    pointer = {
+        "redirect": (307, b"", {"Location": address}),
+        "paging link": (200, b"[]", {"Link": f'<{address}>; rel="next"'}),
+    }[by]
+    hub.next_answers = [(200, json.dumps({"sha": hub.commit}).encode()), pointer]
+
+    assert contents(user.resolve(HF_TOKEN="hf_secret")) == SINGLE
+
+    has_token = [(r.path, "hf_secret" in (r.authorization or "")) for r in hub.requests]
+    assert [has for _, has in has_token[:4]] == [True, True, False, True], has_token
+
+
+def test_a_hub_behind_tls_cannot_point_to_its_own_address_without_it(user, tmp_path):
+    certificate = tmp_path / "certificate.pem"
+    secure = MockHub(certificate)
+    try:
+        secure.publish(SINGLE)
+        variables = {"HF_ENDPOINT": secure.url, "CURL_CA_BUNDLE": str(certificate), "HF_TOKEN": "t"}
+        plain = secure.url.replace("https:", "http:") + "/api"
+        secure.next_answers = [(302, b"", {"Location": plain})]
+
+        assert "insecure address" in user.failure(IO, **variables)
+        assert [r.authorization for r in secure.requests] == ["Bearer t"]
+
+        del variables["CURL_CA_BUNDLE"]
+        assert "certificate" in user.failure(UNAVAILABLE, **variables)
+        assert len(secure.requests) == 1
+    finally:
+        secure.close()
+
+
 # ---- Failures ----
 
 
@@ -479,6 +519,32 @@ def test_file_names_from_the_hub_stay_in_the_snapshot(hub, user):
     for tag in ["Q4_0", "Q8_0", *outside]:
         user.failure(UNAVAILABLE, f"{REPOSITORY}:{tag}")
     assert list(user.home.rglob("out*")) == []
+
+
+def test_a_listed_twin_of_a_fetched_file_is_linked_only_within_the_snapshot(hub, user):
+    twins = ["../out", "a/../../../../../../../out", f"{user.home}/out", "a//out", "./out"]
+    hub.publish(SINGLE | dict.fromkeys([*twins, "a/in"], SINGLE["config.json"]))
+
+    assert set(contents(user.resolve())) == {*SINGLE, "a/in"}
+    assert list(user.home.rglob("out*")) == []
+
+
+def test_the_parts_of_a_split_file_stay_in_the_snapshot(hub, user):
+    hub.publish(ggufs(*parts("../out-Q4_0", 2)))
+    for tag in "", ":Q4_0", ":../out-Q4_0-00002-of-00002.gguf":
+        user.failure(UNAVAILABLE if tag else BAD_MODEL, REPOSITORY + tag)
+    assert hub.fetched() == set()
+
+
+def test_a_cached_revision_that_is_no_commit_does_not_become_a_path(hub, user):
+    snapshot = user.resolve()
+    shutil.copytree(snapshot, user.home / "elsewhere")
+    (user.folder / "refs/main").write_text(
+        os.path.relpath(user.home / "elsewhere", snapshot.parent)
+    )
+
+    user.failure(UNAVAILABLE, HF_HUB_OFFLINE="1")
+    assert user.resolve() == snapshot
 
 
 @pytest.mark.parametrize(
