@@ -369,7 +369,13 @@ enum pawl_text_flags {
     /* The text goes on from other text. Without this, a SentencePiece-style vocabulary puts a space
      * before a text when tokenising, and takes one off when detokenising. */
     PAWL_TEXT_CONTINUES = 4,
+
+    /* For a stranger's text. Tokenising gives up, with PAWL_CONTEXT_EXCEEDED, once it has passed
+     * both the context and PAWL_BOUNDED_TOKENS. */
+    PAWL_TEXT_BOUNDED = 8,
 };
+
+enum { PAWL_BOUNDED_TOKENS = 2000000 };
 
 bool pawl_tokenize(const struct pawl_engine *engine, struct pawl_tokens *out, const char *text,
                    size_t n_bytes, unsigned flags, struct pawl_error *err);
@@ -389,6 +395,7 @@ struct pawl_chat {
     const char *template_kwargs; /* an object of further variables for the template, or NULL */
     bool add_generation_prompt;  /* end by opening the assistant's turn; true by default */
     bool continue_final_message; /* instead leave the last message open, to be continued */
+    bool is_bounded;             /* as under PAWL_TEXT_BOUNDED */
 };
 
 void pawl_chat_init(struct pawl_chat *chat, size_t size);

@@ -2,17 +2,31 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/utf8.h"
+#include "base/util.h"
 #include "runtime/engine.h"
 #include "runtime/settings.h"
 
 void pawl_free(void *p) { mem_free(p); }
 
-static bool hand_over(struct pawl_tokens *out, struct token_list *list, bool ok, double start_ms) {
-    if (ok)
-        *out = (struct pawl_tokens){list->ids, list->n_ids, clock_ms() - start_ms};
-    else
-        mem_free(list->ids);
-    return ok;
+static struct token_list new_list(const struct pawl_engine *e, bool is_bounded) {
+    const int most = max_int(e->setup.info.context, PAWL_BOUNDED_TOKENS);
+    return (struct token_list){.max_ids = is_bounded ? (size_t)most : 0};
+}
+
+static bool hand_over(struct pawl_tokens *out, const struct token_list *list, double start_ms) {
+    *out = (struct pawl_tokens){list->ids, list->n_ids, clock_ms() - start_ms};
+    return true;
+}
+
+static bool give_up(const struct pawl_engine *e, struct token_list *list, const char *field,
+                    struct pawl_error *err) {
+    mem_free(list->ids);
+    if (err->status == PAWL_CONTEXT_EXCEEDED)
+        error_format(err, err->status, field,
+                     "This model's maximum context length is %d tokens, but the prompt has more "
+                     "than %zu",
+                     e->setup.info.context, list->max_ids);
+    return false;
 }
 
 bool pawl_tokenize(const struct pawl_engine *e, struct pawl_tokens *out, const char *text,
@@ -25,9 +39,10 @@ bool pawl_tokenize(const struct pawl_engine *e, struct pawl_tokens *out, const c
                                           .continues = flags & PAWL_TEXT_CONTINUES,
                                           .plain = &whole,
                                           .n_plain = !(flags & PAWL_TEXT_CONTROL)};
-    struct token_list list = {0};
-    const bool ok = tokenizer_encode(e->setup.tokenizer, &list, &input, err);
-    return hand_over(out, &list, ok, start_ms);
+    struct token_list list = new_list(e, flags & PAWL_TEXT_BOUNDED);
+    return tokenizer_encode(e->setup.tokenizer, &list, &input, err)
+               ? hand_over(out, &list, start_ms)
+               : give_up(e, &list, "prompt", err);
 }
 
 bool pawl_tokenize_chat(const struct pawl_engine *e, struct pawl_tokens *out,
@@ -35,10 +50,10 @@ bool pawl_tokenize_chat(const struct pawl_engine *e, struct pawl_tokens *out,
     const double start_ms = clock_ms();
     struct pawl_chat ours;
     pawl_chat_init(&ours, sizeof ours);
-    struct token_list list = {0};
-    const bool ok = settings_adopt(&ours, chat, "pawl_chat", err) &&
-                    chat_encode(e->setup.chat, &list, &ours, err);
-    return hand_over(out, &list, ok, start_ms);
+    if (!settings_adopt(&ours, chat, "pawl_chat", err)) return false;
+    struct token_list list = new_list(e, ours.is_bounded);
+    return chat_encode(e->setup.chat, &list, &ours, err) ? hand_over(out, &list, start_ms)
+                                                         : give_up(e, &list, "messages", err);
 }
 
 const char *pawl_chat_template(const struct pawl_engine *e) { return chat_source(e->setup.chat); }

@@ -2,12 +2,16 @@
 
 #include "base/mem.h"
 #include "base/utf8.h"
+#include "base/util.h"
 #include "loader/template/eval.h"
 
 #include <string.h>
 
 /* What each byte of the variables, once converted, adds to a render's limits. */
 enum { STEPS_PER_INPUT_BYTE = 4, BYTES_PER_INPUT_BYTE = 32 };
+
+/* No variables, however large, earn more. */
+enum { MOST_STEPS = 200000000, MOST_BYTES = 1 << 30 };
 
 struct template {
     struct arena memory;
@@ -120,8 +124,8 @@ static void render(struct tpl *t, void *arg) {
     struct scope *top = scope_open(t, NULL);
     t->max_bytes = SIZE_MAX / 4; /* the variables' own size is for the caller to limit */
     top->variables = *import_object(t, job->in->variables, job->in->trusted).dict;
-    t->max_bytes = TPL_BASE_BYTES + t->memory.n_bytes * BYTES_PER_INPUT_BYTE;
-    t->max_steps = TPL_BASE_STEPS + t->memory.n_bytes * STEPS_PER_INPUT_BYTE;
+    t->max_bytes = min_size(TPL_BASE_BYTES + t->memory.n_bytes * BYTES_PER_INPUT_BYTE, MOST_BYTES);
+    t->max_steps = min_size(TPL_BASE_STEPS + t->memory.n_bytes * STEPS_PER_INPUT_BYTE, MOST_STEPS);
 
     struct str text = {0};
     eval_statements(t, &text, top, job->tp->statements);

@@ -17,9 +17,12 @@ struct tokenizer;
 struct token_list {
     int32_t *ids;
     size_t n_ids, capacity;
+    size_t max_ids; /* unless 0, to add more is PAWL_CONTEXT_EXCEEDED */
 };
 
 static inline bool token_list_add(struct token_list *list, int32_t id, struct pawl_error *err) {
+    if (list->max_ids && list->n_ids == list->max_ids)
+        return error_set(err, PAWL_CONTEXT_EXCEEDED, "the text has over %zu tokens", list->max_ids);
     if (!mem_grow(&list->ids, &list->capacity, list->n_ids + 1, sizeof id, err)) return false;
     list->ids[list->n_ids++] = id;
     return true;

@@ -58,10 +58,12 @@ static bool read_messages(struct conversation *c, const char *text, struct pawl_
     if (!c->messages || !message_set(c->variables, "messages", c->messages, err)) return false;
     if (!json_array_size(c->messages))
         return error_field(err, "messages", "messages must be an array of at least one message");
+    struct json_tally arguments = {0};
     for (size_t i = 0; i < json_array_size(c->messages); i++) {
         json_t *message = json_array_get(c->messages, i);
         enum role role;
-        if (!message_normalize(message, i, &role, err) || !set_role(c, message, role, err))
+        if (!message_normalize(message, i, &role, &arguments, err) ||
+            !set_role(c, message, role, err))
             return false;
     }
     return merge_leading_system(c, err);

@@ -125,7 +125,8 @@ static bool check_function(const json_t *holder, const struct path *p, struct pa
 
 /* A reply can break off within a call, and the client then sends that call back in every later
  * request. Refusing it would end the chat, so the model is shown the text that it wrote. */
-static bool normalize_arguments(json_t *function, const struct path *p, struct pawl_error *err) {
+static bool normalize_arguments(json_t *function, const struct path *p, struct json_tally *tally,
+                                struct pawl_error *err) {
     json_t *given = json_object_get(function, "arguments");
     if (json_is_object(given)) return true;
     if (!is_given(given) || json_is_word(given, "") || json_is_word(given, "null"))
@@ -133,6 +134,9 @@ static bool normalize_arguments(json_t *function, const struct path *p, struct p
     if (!json_is_string(given))
         return refuse(AT_KEY(p, "arguments"), "must be the JSON text of an object", err);
 
+    json_tally_add(tally, json_string_value(given), json_string_length(given));
+    if (!json_tally_check(tally, err))
+        return error_field(err, "messages", "the arguments of the tool calls: %s", err->message);
     json_t *parsed = json_parse(json_string_value(given), json_string_length(given), err);
     if (!parsed && err->status != PAWL_BAD_INPUT) return false;
     if (json_is_object(parsed)) return message_set(function, "arguments", parsed, err);
@@ -140,14 +144,16 @@ static bool normalize_arguments(json_t *function, const struct path *p, struct p
     return message_set(function, "arguments", json_pack("{sO}", "malformed_arguments", given), err);
 }
 
-static bool normalize_calls(json_t *message, const struct path *p, struct pawl_error *err) {
+static bool normalize_calls(json_t *message, const struct path *p, struct json_tally *tally,
+                            struct pawl_error *err) {
     json_t *calls = json_object_get(message, "tool_calls");
     if (calls && !json_is_array(calls)) return refuse(p, "must be an array", err);
     for (size_t i = 0; i < json_array_size(calls); i++) {
         const json_t *call = json_array_get(calls, i);
         const struct path *at = AT_INDEX(p, i);
         if (!check_function(call, at, err) || !check_string(call, at, "id", false, err) ||
-            !normalize_arguments(json_object_get(call, "function"), AT_KEY(at, "function"), err))
+            !normalize_arguments(json_object_get(call, "function"), AT_KEY(at, "function"), tally,
+                                 err))
             return false;
     }
     /* Templates ask whether the key is there, and then take its first item. */
@@ -163,7 +169,8 @@ static bool check_supported(const json_t *message, const struct path *p, struct 
            refuse(AT_KEY(p, "function_call"), "is unsupported; use tool_calls", err);
 }
 
-bool message_normalize(json_t *message, size_t index, enum role *role, struct pawl_error *err) {
+bool message_normalize(json_t *message, size_t index, enum role *role, struct json_tally *arguments,
+                       struct pawl_error *err) {
     const struct path *p = AT_INDEX(AT_KEY(NULL, "messages"), index);
     if (!json_is_object(message)) return refuse(p, "must be an object", err);
 
@@ -178,7 +185,7 @@ bool message_normalize(json_t *message, size_t index, enum role *role, struct pa
            check_string(message, p, "tool_call_id", false, err) &&
            normalize_content(message, AT_KEY(p, "content"), *role, err) &&
            normalize_reasoning(message, p, err) &&
-           normalize_calls(message, AT_KEY(p, "tool_calls"), err);
+           normalize_calls(message, AT_KEY(p, "tool_calls"), arguments, err);
 }
 
 bool message_check_tool(const json_t *tool, size_t index, struct pawl_error *err) {

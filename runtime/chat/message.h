@@ -3,6 +3,7 @@
 #define RUNTIME_CHAT_MESSAGE_H
 
 #include "base/buf.h"
+#include "base/json_tally.h"
 
 #include <jansson.h>
 
@@ -10,8 +11,10 @@ enum role { ROLE_SYSTEM, ROLE_USER, ROLE_ASSISTANT, ROLE_TOOL, N_ROLES };
 
 const char *message_role_name(enum role role);
 
-/* Checks messages[index], and rewrites all but its role to the form given in conversation.h. */
-bool message_normalize(json_t *message, size_t index, enum role *role, struct pawl_error *err);
+/* Checks messages[index], and rewrites all but its role to the form given in conversation.h.
+ * `arguments` tallies the JSON texts in the calls of all the messages, which are parsed here. */
+bool message_normalize(json_t *message, size_t index, enum role *role, struct json_tally *arguments,
+                       struct pawl_error *err);
 
 bool message_check_tool(const json_t *tool, size_t index, struct pawl_error *err);
 

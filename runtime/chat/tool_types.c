@@ -1,9 +1,10 @@
 #include "runtime/chat/tool_types.h"
 
 #include "base/json.h"
+#include "base/util.h"
 #include "runtime/pawl.h"
 
-enum { MAX_DEPTH = 32, MAX_STEPS = 4096 };
+enum { MAX_DEPTH = 32, MAX_STEPS = 4096, ITEMS_PER_STEP = 64 };
 
 struct walk {
     const json_t *root;
@@ -76,10 +77,19 @@ static unsigned any_branch(struct walk *w, const json_t *branches, const char *k
     return types ? types : TYPE_ANY;
 }
 
+/* References can lead to one schema again and again, so its long lists and texts count too. */
+static int further_steps(const json_t *schema) {
+    const size_t n_items = json_array_size(json_object_get(schema, "enum")) +
+                           json_array_size(json_object_get(schema, "type")) +
+                           json_string_length(json_object_get(schema, "$ref"));
+    return (int)min_size(n_items / ITEMS_PER_STEP, MAX_STEPS);
+}
+
 /* Of the schema's values; or with a key, of that member of them. */
 static unsigned types_of(struct walk *w, const json_t *schema, const char *key) {
     w->n_steps++;
     if (!json_is_object(schema) || w->depth == MAX_DEPTH || w->n_steps > MAX_STEPS) return TYPE_ANY;
+    w->n_steps += further_steps(schema);
     w->depth++;
     unsigned types;
     if (key) {

@@ -1,6 +1,7 @@
 #include "server/api/call.h"
 
 #include "base/clock.h"
+#include "base/json_tally.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "server/api/errors.h"
@@ -22,6 +23,7 @@ struct call {
     /* For a route that generates. */
     struct api_request request;
     size_t key_number;
+    size_t n_request_bytes; /* that it keeps, here and in the engine */
     struct reply *reply;
     struct relay *relay;
     bool is_streaming; /* the status line has gone out */
@@ -44,7 +46,9 @@ static void name_client_by_key(struct call *c) {
 
 static bool start_generating(struct call *c, struct pawl_error *err) {
     name_client_by_key(c);
-    if (!api_request_check(&c->request, err)) return false;
+    c->n_request_bytes = api_request_bytes(&c->request);
+    if (!api_request_check(&c->request, err) || !http_hold(c->exchange, c->n_request_bytes, err))
+        return false;
     c->reply = reply_create(&c->request, err);
     c->relay = c->reply ? relay_create(&c->request, c->exchange, err) : NULL;
     c->read_ms = clock_ms();
@@ -56,7 +60,8 @@ static bool run_route(struct call *c, const json_t *body, struct pawl_error *err
     if (!json_is_object(body))
         return error_set(err, PAWL_BAD_INPUT, "the request's body must be a JSON object");
     if (c->route->post)
-        return c->route->post(&c->out, c->request.model, body, err) && buf_check(&c->out, err);
+        return c->route->post(&c->out, c->request.model, body, err) && buf_check(&c->out, err) &&
+               http_hold(c->exchange, c->out.n_bytes, err);
     return c->route->read(&c->request, body, err) && start_generating(c, err);
 }
 
@@ -64,7 +69,11 @@ static void work(void *call) {
     struct call *c = call;
     c->taken_ms = clock_ms();
     const struct buf *text = &http_exchange_request(c->exchange)->body;
-    json_t *body = json_parse(buf_text(text), text->n_bytes, &c->error);
+    struct json_tally tally = {0};
+    json_tally_add(&tally, text->data, text->n_bytes);
+    json_t *body = json_tally_check(&tally, &c->error)
+                       ? json_parse(buf_text(text), text->n_bytes, &c->error)
+                       : NULL;
     c->has_failed = !run_route(c, body, &c->error);
     json_decref(body);
     if (!c->read_ms) c->read_ms = clock_ms();
@@ -167,7 +176,7 @@ static bool take_events(struct call *c, struct pawl_error *err) {
     int choice;
     for (const struct pawl_event *event; (event = relay_next(c->relay, &choice));)
         if (!reply_add(c->reply, &c->out, choice, event, err)) return false;
-    return true;
+    return http_hold(c->exchange, c->n_request_bytes + reply_bytes(c->reply), err);
 }
 
 static void send_more(struct call *c) {

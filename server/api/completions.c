@@ -175,7 +175,8 @@ static bool read_text_prompt(struct api_request *r, struct api_prompt *p, const 
                              struct prompt_options options, struct pawl_error *err) {
     const char *text = json_string_value(value);
     const size_t n_bytes = json_string_length(value);
-    const unsigned flags = PAWL_TEXT_CONTROL | (options.add_special ? PAWL_TEXT_ADD_SPECIAL : 0);
+    const unsigned flags =
+        PAWL_TEXT_BOUNDED | PAWL_TEXT_CONTROL | (options.add_special ? PAWL_TEXT_ADD_SPECIAL : 0);
     if (!pawl_tokenize(r->model->engine, &p->tokens, text, n_bytes, flags, err)) return false;
     if (!options.echo) return true;
     return (!options.add_special || count_added_tokens(p, r->model->engine, err)) &&
@@ -215,6 +216,10 @@ static bool read_prompts(struct api_request *r, const json_t *body, struct promp
     for (int i = 0; i < r->n_prompts; i++) {
         const json_t *item = is_batch ? json_array_get(value, (size_t)i) : value;
         if (!read_prompt(r, &r->prompts[i], item, options, err)) return false;
+
+        /* The check refuses this one, so the rest need not be read. */
+        if (r->prompts[i].tokens.n_ids > (size_t)pawl_engine_info(r->model->engine)->context)
+            return api_request_check(r, err);
     }
     return true;
 }

@@ -2,6 +2,7 @@
 #include "server/api/messages.h"
 
 #include "base/text.h"
+#include "base/util.h"
 #include "server/api/history.h"
 #include "server/api/routes.h"
 #include "server/api/turn.h"
@@ -215,13 +216,15 @@ static bool read_turn(struct turn *t, const json_t *body, struct pawl_error *err
 }
 
 /* Claude Code compacts its history when it meets these very words. */
-static bool check_length(const struct api_request *r, struct pawl_error *err) {
-    if (api_request_check(r, err)) return true;
+static bool finish(const struct turn *t, struct api_request *r, struct pawl_error *err) {
+    if (turn_finish(t, r, err) && api_request_check(r, err)) return true;
     if (err->status != PAWL_CONTEXT_EXCEEDED) return false;
-    const size_t n_tokens = r->prompts->tokens.n_ids;
     const size_t context = (size_t)pawl_engine_info(r->model->engine)->context;
-    return error_set(err, PAWL_CONTEXT_EXCEEDED, "prompt is too long: %zu tokens > %zu maximum",
-                     n_tokens, n_tokens > context ? context : context - 1);
+    const size_t n_counted = r->prompts->tokens.n_ids;
+    const size_t n_tokens = n_counted ? n_counted : max_size(context, PAWL_BOUNDED_TOKENS) + 1;
+    return error_set(err, PAWL_CONTEXT_EXCEEDED, "prompt is too long: %zu tokens > %zu maximum%s",
+                     n_tokens, n_tokens > context ? context : context - 1,
+                     n_counted ? "" : "; the rest was not counted");
 }
 
 static const struct unsupported unsupported[] = {
@@ -242,7 +245,7 @@ bool api_read_message(struct api_request *out, const json_t *body, struct pawl_e
     const bool ok = unsupported_check(body, unsupported, err) && api_request_read(out, body, err) &&
                     api_request_read_client(out, body_get(body, "metadata"), "user_id", err) &&
                     api_request_read_stops(out, body, "stop_sequences", err) &&
-                    read_turn(&t, body, err) && turn_finish(&t, out, err) && check_length(out, err);
+                    read_turn(&t, body, err) && finish(&t, out, err);
     turn_free(&t);
     return ok;
 }

@@ -47,6 +47,8 @@ struct reply *reply_create(const struct api_request *request, struct pawl_error 
     return r;
 }
 
+size_t reply_bytes(const struct reply *r) { return r->n_gathered_bytes; }
+
 const char *reply_id(const struct reply *r) { return r->id; }
 
 bool reply_is_complete(const struct reply *r) { return r->n_ended == r->n_choices; }

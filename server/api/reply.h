@@ -17,6 +17,9 @@ void reply_destroy(struct reply *r);
 bool reply_add(struct reply *r, struct buf *out, int index, const struct pawl_event *event,
                struct pawl_error *err);
 
+/* What it has gathered of a reply that is not streamed. */
+size_t reply_bytes(const struct reply *r);
+
 /* Lives as long as the reply. */
 const char *reply_id(const struct reply *r);
 

@@ -74,11 +74,18 @@ static bool settle_rewinds(struct api_request *r, const json_t *body, struct paw
                        name);
 }
 
+static bool check_name(const char *field, size_t n_bytes, struct pawl_error *err) {
+    return n_bytes <= API_MAX_NAME_BYTES ||
+           error_field(err, field, "%s has %zu bytes, but at most %d are allowed", field, n_bytes,
+                       API_MAX_NAME_BYTES);
+}
+
 static bool read_salt(struct api_request *r, const json_t *body, struct pawl_error *err) {
     const json_t *salt = NULL;
     if (!body_typed(&salt, body, "cache_salt", JSON_STRING, err)) return false;
     const size_t n_bytes = json_string_length(salt);
     if (!n_bytes) return true;
+    if (!check_name("cache_salt", n_bytes, err)) return false;
     r->options.cache_salt =
         (struct pawl_text){arena_copy(&r->arena, json_string_value(salt), n_bytes, err), n_bytes};
     return r->options.cache_salt.data != NULL;
@@ -91,8 +98,10 @@ bool api_request_read_client(struct api_request *r, const json_t *object, const 
     if (!value || json_is_word(value, "")) return true;
     struct buf text = {0};
     json_write(&text, value);
-    const char *copy =
-        buf_check(&text, err) ? arena_copy(&r->arena, text.data, text.n_bytes, err) : NULL;
+    const size_t n_bytes = json_is_string(value) ? json_string_length(value) : text.n_bytes;
+    const char *copy = buf_check(&text, err) && check_name(name, n_bytes, err)
+                           ? arena_copy(&r->arena, text.data, text.n_bytes, err)
+                           : NULL;
     r->options.client = (struct pawl_text){copy, text.n_bytes};
     buf_free(&text);
     return copy != NULL;
@@ -185,6 +194,17 @@ struct pawl_request_options api_request_choice(const struct api_request *r, int 
     options.prompt = &r->prompts[index / r->n].tokens;
     options.choice = index % r->n;
     return options;
+}
+
+size_t api_request_bytes(const struct api_request *r) {
+    enum { TOKEN_BYTES = 16, BIAS_BYTES = 16, BYTES_PER_STOP_BYTE = 10 };
+    size_t n_each = r->options.n_logit_bias * BIAS_BYTES;
+    for (size_t i = 0; i < r->options.n_stop; i++)
+        n_each += r->options.stop[i].n_bytes * BYTES_PER_STOP_BYTE;
+    size_t n_bytes = r->arena.n_bytes + r->n_rules_bytes;
+    for (const struct api_prompt *p = r->prompts; p < r->prompts + r->n_prompts; p++)
+        n_bytes += (size_t)r->n * (n_each + p->tokens.n_ids * TOKEN_BYTES + p->echo.n_bytes);
+    return n_bytes;
 }
 
 /* Otherwise it would get a 429, however often it came back. */

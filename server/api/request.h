@@ -7,8 +7,9 @@
 #include "server/api/body.h"
 
 enum {
-    API_MAX_N = 128,        /* choices for each prompt */
-    API_MAX_CHOICES = 1024, /* for all of a request's prompts together */
+    API_MAX_N = 128,           /* choices for each prompt */
+    API_MAX_CHOICES = 1024,    /* for all of a request's prompts together */
+    API_MAX_NAME_BYTES = 4096, /* of a salt or a client, which each choice hashes */
 };
 
 struct api_prompt {
@@ -33,6 +34,7 @@ struct api_request {
     struct pawl_sampling sampling;
     struct pawl_request_options options; /* all that the choices share */
     struct pawl_rules *rules;            /* those of `options` */
+    size_t n_rules_bytes;                /* roughly, of their tools and schema */
     bool stream;
 
     bool include_usage, continuous_usage, return_drafted; /* for chunks.c */
@@ -64,6 +66,9 @@ static inline int api_request_n_choices(const struct api_request *r) { return r-
 
 /* What the engine is asked for one choice, but for the callback. */
 struct pawl_request_options api_request_choice(const struct api_request *r, int index);
+
+/* Roughly the memory that it keeps until it ends, with the engine's copies for each choice. */
+size_t api_request_bytes(const struct api_request *r);
 
 /* Whether the engine would take every choice. */
 bool api_request_check(const struct api_request *r, struct pawl_error *err);

@@ -21,8 +21,8 @@ static bool tokenize_text(struct pawl_tokens *out, const json_t *body,
         return false;
     if (!text) return error_field(err, "prompt", "prompt, content or messages is required");
 
-    const unsigned flags =
-        (add_special ? PAWL_TEXT_ADD_SPECIAL : 0) | (parse_special ? PAWL_TEXT_CONTROL : 0);
+    const unsigned flags = PAWL_TEXT_BOUNDED | (add_special ? PAWL_TEXT_ADD_SPECIAL : 0) |
+                           (parse_special ? PAWL_TEXT_CONTROL : 0);
     return pawl_tokenize(engine, out, json_string_value(text), json_string_length(text), flags,
                          err);
 }
@@ -93,6 +93,17 @@ bool api_post_tokenize(struct buf *out, const struct api_model *model, const jso
     return true;
 }
 
+static bool check_text_size(const struct pawl_tokens *tokens, const struct pawl_engine *engine,
+                            struct pawl_error *err) {
+    enum { MAX_TEXT_BYTES = 16 << 20 };
+    size_t n_total = 0;
+    for (size_t i = 0, n_bytes; i < tokens->n_ids; i++, n_total += n_bytes)
+        pawl_token_bytes(engine, tokens->ids[i], &n_bytes);
+    return n_total <= MAX_TEXT_BYTES ||
+           error_field(err, "tokens", "tokens stand for %zu bytes, but at most %d are allowed",
+                       n_total, MAX_TEXT_BYTES);
+}
+
 bool api_post_detokenize(struct buf *out, const struct api_model *model, const json_t *body,
                          struct pawl_error *err) {
     const json_t *list = body_get(body, "tokens");
@@ -100,7 +111,8 @@ bool api_post_detokenize(struct buf *out, const struct api_model *model, const j
     struct pawl_tokens tokens = {0};
     char *text = NULL;
     size_t n_bytes;
-    if (body_token_ids(&tokens, list, "tokens", model->engine, err))
+    if (body_token_ids(&tokens, list, "tokens", model->engine, err) &&
+        check_text_size(&tokens, model->engine, err))
         text = pawl_detokenize(model->engine, &n_bytes, tokens.ids, tokens.n_ids, PAWL_TEXT_CONTROL,
                                err);
     pawl_free(tokens.ids);

@@ -1,11 +1,14 @@
 #include "server/api/turn.h"
 
+#include "base/json_tally.h"
+
 #include <limits.h>
 #include <string.h>
 
 void turn_init(struct turn *t, const struct pawl_engine *engine, const char *field) {
     *t = (struct turn){.engine = engine, .field = field, .effort = EFFORT_UNSAID};
     pawl_chat_init(&t->chat, sizeof t->chat);
+    t->chat.is_bounded = true;
     pawl_rules_options_init(&t->rules, sizeof t->rules);
 }
 
@@ -213,6 +216,10 @@ bool turn_make_rules(const struct turn *t, struct api_request *out, struct pawl_
     else if (t->schema)
         buf_add_string(&schema, "{\"type\":\"object\"}");
     options.json_schema = schema.data;
+    struct json_tally kept = {0};
+    json_tally_add(&kept, tools.data, tools.n_bytes);
+    json_tally_add(&kept, schema.data, schema.n_bytes);
+    out->n_rules_bytes = kept.n_bytes;
     if (buf_check(&tools, err) && buf_check(&schema, err))
         out->options.rules = out->rules = pawl_rules_create(t->engine, &options, err);
     buf_free(&tools);

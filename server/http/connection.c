@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/util.h"
 
 #include <errno.h>
 #include <math.h>
@@ -30,6 +31,8 @@ void connection_close(struct connection *c) {
     loop->n_surplus -= c->is_surplus;
 
     close(c->fd);
+    budget_set(&loop->budget, &c->body_share, 0);
+    budget_set(&loop->budget, &c->output_share, 0);
     http_parser_reset(&c->parser);
     buf_free(&c->input);
     buf_free(&c->output);
@@ -74,9 +77,13 @@ static int screen(struct connection *c, const char **problem) {
 static bool parse_input(struct connection *c) {
     struct http_parser *p = &c->parser;
     if (c->state == CONNECTION_IDLE) enter(c, CONNECTION_READING);
+    const size_t n_before = p->request.body.n_bytes;
     const size_t n =
         http_parser_feed(p, c->input.data + c->n_parsed, c->input.n_bytes - c->n_parsed);
-    c->deadline_ms += 1e3 * (double)n / SLOWEST_UPLOAD_BYTES_PER_S;
+
+    /* Only the body earns time: the framing of chunks could go on almost without end. */
+    const size_t n_body_bytes = p->request.body.n_bytes;
+    c->deadline_ms += 1e3 * (double)(n_body_bytes - n_before) / SLOWEST_UPLOAD_BYTES_PER_S;
     c->n_parsed += n;
     if (c->n_parsed == c->input.n_bytes) {
         buf_free(&c->input);
@@ -87,6 +94,8 @@ static bool parse_input(struct connection *c) {
     const char *problem = NULL;
     const int status = screen(c, &problem);
     if (status) return answer(c, status, problem);
+    if (!budget_ask(&c->loop->budget, &c->body_share, n_body_bytes))
+        return answer(c, 503, BUDGET_SPENT);
     if (p->state == HTTP_PARSER_DONE) return answer(c, 0, NULL);
     if (p->request.expects_continue) buf_add_string(&c->output, "HTTP/1.1 100 Continue\r\n\r\n");
     p->request.expects_continue = false;
@@ -105,6 +114,7 @@ static bool send_output(struct connection *c) {
     struct buf *out = &c->output;
     if (out->failed) return false;
     if (!out->n_bytes) return true;
+    budget_set(&c->loop->budget, &c->output_share, max_size(c->output_share, out->n_bytes));
     const ssize_t n = send(c->fd, out->data + c->n_sent, out->n_bytes - c->n_sent, MSG_NOSIGNAL);
     if (n < 0 && errno != EAGAIN) return false;
 
@@ -126,6 +136,7 @@ static bool send_output(struct connection *c) {
  * reply. So we shut our side, and wait for the client's. */
 static void end_reply(struct connection *c) {
     buf_free(&c->output);
+    budget_set(&c->loop->budget, &c->output_share, 0);
     if (c->is_last_reply) shutdown(c->fd, SHUT_WR);
     enter(c, c->is_last_reply ? CONNECTION_CLOSING : CONNECTION_IDLE);
 }

@@ -1,6 +1,7 @@
 #include "server/http/exchange.h"
 
 #include "base/clock.h"
+#include "base/field.h"
 #include "base/mem.h"
 #include "server/http/internal.h"
 
@@ -16,6 +17,7 @@ struct http_exchange {
     struct http_loop *loop;
     struct connection *connection;
     struct http_request request;
+    size_t share; /* of the budget */
     struct buf extra_headers;
     int status;
     double written_ms;   /* when a piece was last written, or else when the request arrived */
@@ -46,7 +48,18 @@ static void detach(struct http_exchange *x) {
     x->connection = NULL;
 }
 
+bool http_hold(struct http_exchange *x, size_t n_bytes, struct pawl_error *err) {
+    struct budget *budget = &x->loop->budget;
+    if (n_bytes > budget->max_bytes)
+        return error_set(err, PAWL_BAD_INPUT,
+                         "the request would hold %s of memory, and the limit is %s; ask for fewer "
+                         "choices, or send less",
+                         format_size(n_bytes).text, format_size(budget->max_bytes).text);
+    return budget_ask(budget, &x->share, n_bytes) || error_set(err, PAWL_NO_MEMORY, BUDGET_SPENT);
+}
+
 static void exchange_free(struct http_exchange *x) {
+    budget_set(&x->loop->budget, &x->share, 0);
     http_request_free(&x->request);
     buf_free(&x->extra_headers);
     mem_free(x);
@@ -217,7 +230,8 @@ void http_defer(struct http_exchange *x, const struct http_task *task, void *use
     x->errand.argument = x;
     x->wake = (struct queue_job){.run = on_wake, .argument = x};
     x->loop->n_tasks++;
-    send_errand(x, x->loop->worker_jobs, run_work);
+    const bool is_large = x->request.body.n_bytes > x->loop->limits.large_body_bytes;
+    send_errand(x, is_large ? x->loop->large_jobs : x->loop->worker_jobs, run_work);
 }
 
 void exchange_abandon(struct http_exchange *x) {
@@ -236,6 +250,8 @@ bool exchange_start(struct connection *c, int status, const char *problem) {
     c->exchange = x;
     x->request = c->parser.request;
     c->parser.request = (struct http_request){0};
+    x->share = c->body_share;
+    c->body_share = 0;
 
     const struct http_handler *handler = &c->loop->handler;
     if (problem)

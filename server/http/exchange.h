@@ -57,6 +57,11 @@ struct http_task {
 /* `task` and `user` are borrowed, and the exchange lives, until `destroy` has returned. */
 void http_defer(struct http_exchange *x, const struct http_task *task, void *user);
 
+/* For a task's `work` or `step`: says how much memory the task now keeps, which until then is taken
+ * to be its body's size. Fails with PAWL_NO_MEMORY if the server holds too much for other requests,
+ * and with PAWL_BAD_INPUT if it never could hold that much. */
+bool http_hold(struct http_exchange *x, size_t n_bytes, struct pawl_error *err);
+
 /* Asks for a call of `step`. Any thread; allocates nothing. Several wakes may share one call. */
 void http_wake(struct http_exchange *x);
 

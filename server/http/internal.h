@@ -7,6 +7,7 @@
 #ifndef SERVER_HTTP_INTERNAL_H
 #define SERVER_HTTP_INTERNAL_H
 
+#include "server/http/budget.h"
 #include "server/http/queue.h"
 #include "server/http/server.h"
 
@@ -16,7 +17,8 @@ struct http_loop {
     struct http_limits limits;
     struct http_handler handler;
     int epoll_fd;
-    struct queue *loop_jobs, *worker_jobs;
+    struct queue *loop_jobs, *worker_jobs, *large_jobs;
+    struct budget budget;
     struct connection *connections; /* a list */
     int n_connections;
     int n_surplus; /* those of them that came beyond the limit, and are being told so */
@@ -44,11 +46,13 @@ struct connection {
     struct buf input;
     size_t n_parsed;
     struct http_parser parser;
-    bool is_screened; /* the handler has seen the head, and the body is being read */
+    size_t body_share; /* of the budget; it passes to the exchange */
+    bool is_screened;  /* the handler has seen the head, and the body is being read */
     struct http_exchange *exchange;
 
     struct buf output;
     size_t n_sent;
+    size_t output_share;
     bool is_congested;
     bool is_last_reply;
 };

@@ -26,9 +26,12 @@ enum {
 const struct http_limits http_default_limits = {
     .max_head_bytes = 64 << 10,
     .max_body_bytes = 32 << 20,
+    .max_held_bytes = 1 << 30,
     .max_unsent_bytes = 64 << 10,
     .max_connections = 1024,
     .n_workers = 4,
+    .large_body_bytes = 1 << 20,
+    .n_large_workers = 2,
     .idle_timeout_ms = 120e3, /* longer than clients' pools keep one, so that they close first */
     .request_timeout_ms = 30e3,
     .stall_timeout_ms = 60e3,
@@ -195,12 +198,14 @@ static bool start_thread(pthread_t *thread, const char *name, void *(*run)(void 
 }
 
 static bool start_threads(struct http_server *s, struct pawl_error *err) {
-    s->workers = mem_array((size_t)s->loop.limits.n_workers, sizeof *s->workers, err);
+    const int n_usual = s->loop.limits.n_workers, n_all = n_usual + s->loop.limits.n_large_workers;
+    s->workers = mem_array((size_t)n_all, sizeof *s->workers, err);
     if (!s->workers) return false;
-    for (; s->n_workers < s->loop.limits.n_workers; s->n_workers++)
-        if (!start_thread(&s->workers[s->n_workers], "http-worker", run_worker, s->loop.worker_jobs,
-                          err))
+    for (; s->n_workers < n_all; s->n_workers++) {
+        struct queue *jobs = s->n_workers < n_usual ? s->loop.worker_jobs : s->loop.large_jobs;
+        if (!start_thread(&s->workers[s->n_workers], "http-worker", run_worker, jobs, err))
             return false;
+    }
     s->has_loop_thread = start_thread(&s->loop_thread, "http-loop", run_loop, s, err);
     return s->has_loop_thread;
 }
@@ -212,8 +217,10 @@ void http_server_destroy(struct http_server *s) {
         pthread_join(s->loop_thread, NULL);
     }
     if (s->loop.worker_jobs) queue_close(s->loop.worker_jobs);
+    if (s->loop.large_jobs) queue_close(s->loop.large_jobs);
     for (int i = 0; i < s->n_workers; i++) pthread_join(s->workers[i], NULL);
     mem_free(s->workers);
+    queue_destroy(s->loop.large_jobs);
     queue_destroy(s->loop.worker_jobs);
     queue_destroy(s->loop.loop_jobs);
     if (s->loop.epoll_fd >= 0) close(s->loop.epoll_fd);
@@ -227,7 +234,10 @@ struct http_server *http_server_create(const char *host, int port, const struct 
     struct http_server *s = mem_alloc(sizeof *s, err);
     if (!s) return NULL;
     *s = (struct http_server){
-        .loop = {.limits = *limits, .handler = *handler, .epoll_fd = -1},
+        .loop = {.limits = *limits,
+                 .handler = *handler,
+                 .epoll_fd = -1,
+                 .budget.max_bytes = limits->max_held_bytes},
         .accept_again_ms = INFINITY,
         .drain = {.run = drain, .argument = s},
         .stop = {.run = stop, .argument = s},
@@ -237,7 +247,9 @@ struct http_server *http_server_create(const char *host, int port, const struct 
     s->loop.loop_jobs = queue_create(err);
     if (!s->loop.loop_jobs) goto fail;
     s->loop.worker_jobs = queue_create(err);
-    if (!s->loop.worker_jobs || !create_epoll(s, err) || !start_threads(s, err)) goto fail;
+    if (!s->loop.worker_jobs) goto fail;
+    s->loop.large_jobs = queue_create(err);
+    if (!s->loop.large_jobs || !create_epoll(s, err) || !start_threads(s, err)) goto fail;
     return s;
 fail:
     http_server_destroy(s);

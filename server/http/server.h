@@ -24,11 +24,14 @@ struct http_handler {
 
 struct http_limits {
     size_t max_head_bytes, max_body_bytes;
+    size_t max_held_bytes;   /* of all bodies, tasks and unsent replies together; see budget.h */
     size_t max_unsent_bytes; /* a stream that has more waiting is congested */
     int max_connections;
     int n_workers;
+    size_t large_body_bytes; /* a longer one waits for workers of its own, and delays no other */
+    int n_large_workers;
     double idle_timeout_ms;    /* between requests */
-    double request_timeout_ms; /* for a request to arrive; each 16 KiB of it adds a second */
+    double request_timeout_ms; /* for a request to arrive; each 16 KiB of body adds a second */
     double stall_timeout_ms;   /* for a client to take any part of a waiting reply */
 };
 

@@ -1,5 +1,6 @@
 /* UTF-8, JSON and numbers as text. The expected strings are what Python gives. */
 #include "base/json.h"
+#include "base/json_tally.h"
 #include "base/utf8.h"
 #include "base/util.h"
 
@@ -39,6 +40,8 @@ Test(json, what_clients_really_send_is_read_and_written_back) {
     static const char *const cases[][2] = {
         {"[0.1, 3.0, 1e-7, 1e16, 123456.789e3, -0.0, 0.0001]",
          "[0.1,3.0,1e-07,1e+16,123456789.0,-0.0,0.0001]"},
+        {"[5e-324, 1e23, 0.30000000000000004, 100.0, 2.5e-300, 0.1234567890123456, 1e15]",
+         "[5e-324,1e+23,0.30000000000000004,100.0,2.5e-300,0.1234567890123456,1000000000000000.0]"},
         {"{\"z\": 9007199254740993, \"a\": 18446744073709551615}",
          "{\"z\":9007199254740993,\"a\":1.8446744073709552e+19}"},
         {"[\"a\\ud83c\", \"\\ud83d\\ude00\", \"\\\\ud83c\", \"\\udc00\xff\"]",
@@ -64,6 +67,25 @@ Test(json, a_text_cut_anywhere_is_refused_with_its_line) {
         struct pawl_error err;
         cr_assert_null(json_parse(text, n, &err));
         cr_expect(strstr(err.message, n < 2 ? "line 1" : "line 2"), "%s", err.message);
+    }
+}
+
+Test(json, a_tally_counts_values_and_keys_but_nothing_within_a_string) {
+    static const struct {
+        const char *text;
+        size_t n_values, n_containers;
+    } cases[] = {
+        {" -1.5e3 ", 1, 0},
+        {"[[], {}, [ ]]", 4, 4},
+        {"{\"a\": [true, null], \"b\": \"\"}", 7, 2},
+        {"[\"[{,:\\\"[\\\\\", 1]", 3, 1},
+        {"[\"cut\\", 2, 1},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct json_tally t = {0};
+        json_tally_add(&t, cases[i].text, strlen(cases[i].text));
+        cr_expect_eq(t.n_values, cases[i].n_values, "%s", cases[i].text);
+        cr_expect_eq(t.n_containers, cases[i].n_containers, "%s", cases[i].text);
     }
 }
 

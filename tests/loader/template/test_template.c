@@ -199,6 +199,28 @@ Test(template, the_limits_grow_with_the_variables) {
     json_decref(variables);
 }
 
+Test(template, the_limit_on_memory_stops_growing) {
+    struct buf text = {0};
+    buf_printf(&text, "%10000000s", "");
+    json_t *variables = json_pack("{ss}", "s", buf_text(&text));
+
+    const char *result = render_with("{{ ('a' * 300000000) | length }}", variables);
+
+    cr_expect_not_null(strstr(result, "more than 1.00 GiB of memory"), "%s", result);
+    buf_free(&text);
+    json_decref(variables);
+}
+
+Test(template, nothing_leads_to_a_file_or_into_the_interpreter) {
+    expect_error("{% include 'x' %}", "the tag 'include' is not supported");
+    expect_error("{% extends 'x' %}", "the tag 'extends' is not supported");
+    expect_error("{% import 'x' as x %}", "the tag 'import' is not supported");
+    expect_error("{% from 'x' import y %}", "the tag 'from' is not supported");
+    expect_error("{{ open('x') }}", "'open' is undefined");
+    expect_error("{{ s.__class__.__mro__ }}", "'__class__' is undefined");
+    expect_error("{{ range.__globals__.os }}", "'__globals__' is undefined");
+}
+
 Test(template, a_cut_or_damaged_template_is_rendered_or_refused) {
     const char whole[] =
         "{#- c #}{% macro m(a, b=[1.5e3, 0x1f]) -%}\n{{ a.k[0] ~ '\\u00e9\\n' if a else b[::-1] }}"

@@ -3,6 +3,7 @@
 
 #include "base/mem.h"
 #include "base/util.h"
+#include "server/http/budget.h"
 
 #include <criterion/criterion.h>
 #include <criterion/redirect.h>
@@ -27,6 +28,7 @@
  * /now      replies on the loop
  * /echo     replies with the body, through a worker
  * /hold     the same, but the worker first waits for `gate`
+ * /keep/N   as /echo, but its task asks to hold N bytes, and answers 400 or 503 if it may not
  * /two      streams two pieces
  * /silent   never replies
  * /endless  streams for as long as the client keeps up */
@@ -38,6 +40,7 @@ struct toy {
     struct http_exchange *x;
     struct buf body;
     bool has_begun;
+    int status;
 };
 
 static bool is_path(const struct http_exchange *x, const char *path) {
@@ -51,6 +54,11 @@ static struct buf text_of(const char *text) {
 static void toy_work(void *user) {
     struct toy *t = user;
     const struct buf *body = &http_exchange_request(t->x)->body;
+    const char *path = http_exchange_request(t->x)->path;
+    struct pawl_error err;
+    t->status = 200;
+    if (strncmp(path, "/keep/", 6) == 0 && !http_hold(t->x, strtoul(path + 6, NULL, 10), &err))
+        t->status = err.status == PAWL_NO_MEMORY ? 503 : 400;
     n_worked++;
     if (is_path(t->x, "/hold")) sem_wait(&gate);
     buf_add(&t->body, body->data, body->n_bytes);
@@ -74,7 +82,7 @@ static bool toy_step(void *user) {
         for (size_t i = 0; i < COUNT_OF(pieces); i++) http_stream_write(t->x, &pieces[i]);
         http_stream_end(t->x);
     } else if (!is_path(t->x, "/silent")) {
-        http_reply(t->x, 200, "text/plain", &t->body);
+        http_reply(t->x, t->status, "text/plain", &t->body);
     }
     return !http_is_open(t->x);
 }
@@ -171,6 +179,13 @@ static long expect_head(int fd, int status, const char *header) {
     return length ? strtol(strchr(length, ' '), NULL, 10) : -1;
 }
 
+/* Closes the connection. */
+static long status_of(int fd) {
+    const long status = strtol(read_through(fd, "\r\n") + strlen("HTTP/1.1 "), NULL, 10);
+    close(fd);
+    return status;
+}
+
 static void expect_reply(int fd, const char *body) {
     cr_assert_eq(expect_head(fd, 200, "Date: "), (long)strlen(body));
     cr_assert_str_eq(read_through(fd, body), body);
@@ -183,6 +198,15 @@ static void expect_refusal(int fd, int status) {
     const long n_bytes = expect_head(fd, status, "Connection: close");
     cr_assert_eq(recv(fd, problem, sizeof problem, MSG_WAITALL), n_bytes);
     expect_end(fd);
+}
+
+static int post(const char *path, size_t n_bytes) {
+    struct buf text = {0};
+    buf_printf(&text, "POST %s HTTP/1.1\r\nContent-Length: %zu\r\n\r\n%*s", path, n_bytes,
+               (int)n_bytes, "");
+    const int fd = ask(buf_text(&text));
+    buf_free(&text);
+    return fd;
 }
 
 /* ---- The protocol ---- */
@@ -280,6 +304,19 @@ Test(http_server, the_loop_answers_while_every_worker_is_busy) {
     for (int i = 0; i < limits.n_workers; i++) sem_post(&gate);
 }
 
+Test(http_server, large_bodies_do_not_delay_a_small_one) {
+    limits.large_body_bytes = 100;
+    start();
+    const int n_large = limits.n_workers + limits.n_large_workers;
+    for (int i = 0; i < n_large; i++) post("/hold", 101);
+    WAIT_UNTIL(n_started == n_large && n_worked >= limits.n_large_workers);
+
+    cr_expect_eq(expect_head(post("/echo", 100), 200, ""), 100);
+
+    cr_expect_eq(n_worked, limits.n_large_workers + 1);
+    for (int i = 0; i < n_large; i++) sem_post(&gate);
+}
+
 Test(http_server, a_disconnect_ends_a_task_that_is_writing_nothing) {
     start();
     const int fd = ask(GET("/silent"));
@@ -348,7 +385,77 @@ Test(http_server, idle_and_unfinished_requests_time_out_but_a_slow_reply_does_no
     expect_reply(slow, "late");
 }
 
+Test(http_server, the_framing_of_chunks_earns_no_time) {
+    limits.request_timeout_ms = 200;
+    start();
+    const int fd = ask("POST /echo HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n");
+    struct buf chunk = {0};
+    buf_printf(&chunk, "1;%60000s\r\na\r\n", "");
+
+    for (int i = 0; i < 8; i++) say(fd, buf_text(&chunk));
+
+    expect_refusal(fd, 408);
+    buf_free(&chunk);
+}
+
 /* ---- Room ---- */
+
+Test(http_server, bodies_together_may_fill_the_budget_and_then_only_small_ones_pass) {
+    limits.max_held_bytes = 1000000;
+    start();
+    const int first = post("/silent", 600000);
+    WAIT_UNTIL(n_started == 1);
+
+    expect_refusal(post("/silent", 400001), 503);
+    post("/silent", 400000);
+    WAIT_UNTIL(n_started == 2);
+    expect_refusal(post("/now", BUDGET_SMALL_BYTES + 1), 503);
+    expect_reply(post("/now", BUDGET_SMALL_BYTES), "now");
+
+    close(first);
+    WAIT_UNTIL(status_of(post("/now", 600000)) == 200);
+}
+
+Test(http_server, a_body_that_is_given_up_returns_its_share) {
+    static char part[900000];
+    memset(part, 'x', sizeof part - 1);
+    limits.max_held_bytes = 1000000;
+    start();
+    const int fd = ask("POST /echo HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n");
+    say(fd, part);
+
+    shutdown(fd, SHUT_WR);
+    expect_end(fd);
+
+    expect_head(ask(GET("/keep/1000000")), 200, "");
+}
+
+Test(http_server, a_task_is_told_whether_its_memory_is_short_for_now_or_for_ever) {
+    limits.max_held_bytes = 1000000;
+    start();
+    post("/silent", 1);
+    WAIT_UNTIL(n_started == 1);
+
+    expect_head(ask(GET("/keep/1000001")), 400, "");
+    expect_head(ask(GET("/keep/1000000")), 503, "");
+    expect_head(ask(GET("/keep/999999")), 200, "");
+}
+
+Test(http_server, a_reply_counts_until_it_has_been_read) {
+    enum { N_BYTES = 8 << 20 }; /* more than the kernel's buffers hold */
+    static char received[N_BYTES];
+    limits.max_held_bytes = 10000000;
+    start();
+    const int fd = post("/echo", N_BYTES);
+    WAIT_UNTIL(n_destroyed == 1);
+    expect_head(fd, 200, "");
+    expect_reply(ask(GET("/now")), "now");
+
+    expect_head(ask(GET("/keep/2000000")), 503, "");
+
+    cr_assert_eq(recv(fd, received, N_BYTES, MSG_WAITALL), N_BYTES);
+    WAIT_UNTIL(status_of(ask(GET("/keep/10000000"))) == 200);
+}
 
 Test(http_server, a_connection_beyond_the_limit_is_told_so_until_another_closes) {
     limits.max_connections = 2;
