@@ -90,10 +90,13 @@ def _port_when_ready(process: Process) -> int | None:
 
 
 @contextmanager
-def serve(*arguments: object) -> Iterator[tuple[Process, int]]:
-    """Yields the server and its port, once it is ready."""
+def serve(*arguments: object, log_file: Path | None = None) -> Iterator[tuple[Process, int]]:
+    """Yields the server and its port, once it is ready. log_file keeps what it prints."""
     command = [*arguments, "--host", HOST, "--port", 0]
-    with tempfile.NamedTemporaryFile() as log, start(command, log, subprocess.STDOUT) as process:
+    with (
+        log_file.open("wb") if log_file else tempfile.NamedTemporaryFile() as log,
+        start(command, log, subprocess.STDOUT) as process,
+    ):
 
         def said() -> str:
             return Path(log.name).read_text(errors="replace")

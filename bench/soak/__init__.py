@@ -1,0 +1,1 @@
+"""`make soak`: a long, mixed load on a server, and what must hold under it."""
