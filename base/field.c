@@ -156,7 +156,10 @@ void field_print_help(FILE *out, const struct field *table) {
             fprintf(out, "  --%s\n    %*s %s", flag, FLAG_COLUMNS, "", f->help);
         else
             fprintf(out, "  --%-*s %s", FLAG_COLUMNS, flag, f->help);
-        if (f->initial > 0) fprintf(out, " (default %.15g)", f->initial);
+        if (f->initial > 0 && f->type == FIELD_BOOL)
+            fputs(" (default: on)", out);
+        else if (f->initial > 0)
+            fprintf(out, " (default %.15g)", f->initial);
         fputc('\n', out);
     }
 }

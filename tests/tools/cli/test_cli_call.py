@@ -71,6 +71,10 @@ def test_the_manual_has_every_flag(pawl, command):
     assert [flag for flag in flags if not re.search(rf"{flag}(?![a-z-])", manual)] == []
 
 
+def test_a_switch_that_starts_on_says_so(pawl):
+    assert re.search(r"^  --speculate .*\(default: on\)$", call(pawl, "help", "run").stdout, re.M)
+
+
 def test_the_version_is_the_header_s(pawl):
     version = re.search(r'PAWL_VERSION "(.+)"', (ROOT / "runtime/pawl.h").read_text())[1]
 
