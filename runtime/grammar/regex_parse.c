@@ -2,6 +2,7 @@
 #include "runtime/grammar/regex.h"
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "base/utf8.h"
 #include "base/util.h"
 
@@ -48,11 +49,8 @@ static int32_t read_character(struct parser *p) {
 static int read_number(struct parser *p, int base, int fewest, int most) {
     int value = 0, n = 0;
     for (; n < most && p->at < p->end; n++, p->at++) {
-        const char lower = (char)(*p->at | 0x20);
-        const int digit = *p->at >= '0' && *p->at <= '9' ? *p->at - '0'
-                          : lower >= 'a' && lower <= 'f' ? lower - 'a' + 10
-                                                         : base;
-        if (digit >= base) break;
+        const int digit = text_hex_digit(*p->at);
+        if (digit < 0 || digit >= base) break;
         value = min_int(value * base + digit, MAX_COUNT);
     }
     return n < fewest ? -1 : value;

@@ -3,6 +3,7 @@
  * any. */
 #include "runtime/grammar/lexeme.h"
 
+#include "base/text.h"
 #include "base/util.h"
 
 #include <string.h>
@@ -92,11 +93,6 @@ static bool has_numbered(const struct lexeme *l, const struct cursor *at, uint32
            find_edge(l, at, max_size(first, 0x7f), last);
 }
 
-static int hex_digit(uint8_t byte) {
-    if (byte >= '0' && byte <= '9') return byte - '0';
-    return (byte | 0x20) >= 'a' && (byte | 0x20) <= 'f' ? (byte | 0x20) - 'a' + 10 : -1;
-}
-
 static bool take_escaped(const struct lexeme *l, struct cursor *at, uint8_t byte) {
     static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
     const uint32_t n_before = at->phase++ & COUNT_MASK, place = n_before % ESCAPE_BYTES;
@@ -108,9 +104,10 @@ static bool take_escaped(const struct lexeme *l, struct cursor *at, uint8_t byte
     }
     if (n_before == 1) return has_numbered(l, at, 0, LAST_CHARACTER);
     if (place < 2) return byte == (uint8_t) "\\u"[place];
-    if (hex_digit(byte) < 0) return false;
+    const int digit = text_hex_digit((char)byte);
+    if (digit < 0) return false;
 
-    at->bits = at->bits << 4 | (uint32_t)hex_digit(byte);
+    at->bits = at->bits << 4 | (uint32_t)digit;
     const uint32_t n_open = 4 * (ESCAPE_BYTES - 1 - place), units = at->bits << n_open;
     const uint32_t first = units & 0xffff, last = first + (1U << n_open) - 1, high = units >> 16;
     if (n_before > ESCAPE_BYTES)

@@ -1,5 +1,6 @@
 #include "server/http/parser.h"
 
+#include "base/text.h"
 #include "base/util.h"
 
 #include <ctype.h>
@@ -55,10 +56,9 @@ static bool parse_target(struct http_parser *p, char *target) {
     for (const char *from = target; *from && *from != '?'; from++) {
         char c = *from;
         if (c == '%') {
-            const bool is_hex =
-                isxdigit((unsigned char)from[1]) && isxdigit((unsigned char)from[2]);
-            c = (char)(is_hex ? strtol((char[]){from[1], from[2], '\0'}, NULL, 16) : 0);
-            if (!c) return fail(p, 400, "the request's path has a bad %% escape");
+            const int escaped = text_hex(from + 1, 2);
+            if (escaped <= 0) return fail(p, 400, "the request's path has a bad %% escape");
+            c = (char)escaped;
             from += 2;
         }
         *to++ = c;
