@@ -1,3 +1,4 @@
+/* The values of expressions: names, operators, filters and calls. */
 #include "loader/template/access.h"
 #include "loader/template/builtin.h"
 #include "loader/template/eval.h"

@@ -1,3 +1,4 @@
+/* Running statements and macros. `for` is in loop.c. */
 #include "loader/template/builtin.h"
 #include "loader/template/eval.h"
 #include "loader/template/print.h"

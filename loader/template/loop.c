@@ -1,3 +1,4 @@
+/* The `for` statement, and the `loop` that its body sees. */
 #include "loader/template/eval.h"
 
 /* The test of `for x in items if test` runs only when the next item is needed, as in Jinja: it may

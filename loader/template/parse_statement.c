@@ -1,3 +1,4 @@
+/* Statements, and a whole template. Expressions are in parse_expression.c. */
 #include "base/util.h"
 #include "loader/template/builtin.h"
 #include "loader/template/parser.h"

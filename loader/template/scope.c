@@ -1,3 +1,4 @@
+/* The names that a block sees, and assigning to them. */
 #include "loader/template/builtin.h"
 #include "loader/template/eval.h"
 

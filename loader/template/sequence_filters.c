@@ -1,3 +1,4 @@
+/* Filters on sequences. Those on single values are in filters.c. */
 #include "loader/template/access.h"
 #include "loader/template/builtin.h"
 #include "loader/template/operators.h"

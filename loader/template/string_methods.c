@@ -1,3 +1,4 @@
+/* Methods of strings. Those of dicts, lists and loops are in methods.c. */
 #include "loader/template/access.h"
 #include "loader/template/builtin.h"
 #include "loader/template/format.h"
