@@ -14,13 +14,13 @@ void *region_take(struct region *r, size_t n_bytes) {
     return piece;
 }
 
-bool region_map(struct region *r, struct pawl_error *err) {
+static bool region_map(struct region *r, struct pawl_error *err) {
     r->n_mapped = r->n_bytes;
     r->base = mem_map_huge(r->n_mapped, err);
     return r->base != NULL;
 }
 
-void region_unmap(struct region *r) {
+static void region_unmap(struct region *r) {
     mem_unmap(r->base, r->n_mapped);
     *r = (struct region){0};
 }

@@ -5,7 +5,7 @@
 #include "kernels/backend.h"
 
 /* One mapping, handed out in pieces. A back end places all its buffers twice: first with no
- * mapping, which only adds up n_bytes, and again after region_map. */
+ * mapping, which only adds up n_bytes, and again in host_map. */
 struct region {
     char *base;
     size_t n_bytes, n_mapped;
@@ -13,8 +13,6 @@ struct region {
 
 /* Aligned to a cache line. NULL while there is no mapping. */
 void *region_take(struct region *r, size_t n_bytes);
-bool region_map(struct region *r, struct pawl_error *err);
-void region_unmap(struct region *r);
 
 struct host_backend {
     struct backend be;

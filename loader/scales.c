@@ -1,7 +1,6 @@
 #include "loader/scales.h"
 
 #include "base/half.h"
-#include "base/text.h"
 #include "base/util.h"
 #include "loader/catalog.h"
 #include "loader/stored_type.h"

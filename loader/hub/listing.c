@@ -6,7 +6,7 @@
 #include "loader/gguf_name.h"
 #include "loader/safetensors.h"
 
-#include <strings.h>
+#include <string.h>
 
 /* The tags that pawl can run, from the usual choice to the last resort. */
 static const char *const default_tags[] = {"Q4_K_M", "Q4_K_S", "Q4_0", "Q5_K_M", "Q5_K_S",

@@ -144,10 +144,6 @@ void list_add(struct tpl *t, struct list *list, struct value v) {
     *(struct value *)run_extend(t, &list->run, 1, sizeof v) = v;
 }
 
-bool value_is_iterable(struct value v) {
-    return v.kind == VALUE_UNDEFINED || (v.kind >= VALUE_STRING && v.kind <= VALUE_DICT);
-}
-
 size_t value_length(struct tpl *t, struct value v) {
     switch (v.kind) {
     case VALUE_UNDEFINED: return 0;
@@ -161,8 +157,12 @@ size_t value_length(struct tpl *t, struct value v) {
     }
 }
 
+static bool is_iterable(struct value v) {
+    return v.kind == VALUE_UNDEFINED || (v.kind >= VALUE_STRING && v.kind <= VALUE_DICT);
+}
+
 struct value value_iterate(struct tpl *t, struct value v) {
-    if (!value_is_iterable(v)) value_fail(t, v, "an iterable");
+    if (!is_iterable(v)) value_fail(t, v, "an iterable");
     if (v.kind != VALUE_ITERATOR) return v;
     const struct list items = *v.unread;
     *v.unread = (struct list){0};

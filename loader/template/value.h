@@ -121,7 +121,6 @@ static inline struct value list_at(struct list list, size_t i) {
 struct list list_slice(struct list list, size_t start, size_t end);
 void list_add(struct tpl *t, struct list *list, struct value v);
 
-bool value_is_iterable(struct value v);
 size_t value_length(struct tpl *t, struct value v);
 
 /* Anything iterable, in a form that value_length and value_at take. Uses up an iterator. */

@@ -45,9 +45,6 @@ static inline void put_wide(uint32_t *slot, int i, uint64_t x) {
     slot[i] = (uint32_t)x;
     slot[i + N_LANES] = (uint32_t)(x >> 32);
 }
-static inline void put_double(uint32_t *slot, int i, double x) {
-    put_wide(slot, i, double_bits(x));
-}
 
 /* PTX's minimum: -0 is below +0, and a NaN loses to a number unless `keeps_nan`. */
 static inline float float_least(float a, float b, bool keeps_nan) {
