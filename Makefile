@@ -21,6 +21,7 @@ make format       format the C and Python sources
 make bench-peers  measure pawl beside llama.cpp; PEERS= adds build folders, ARGS=--help says more
 make bench-replay compare what pawl replay predicts with a live server; ARGS=--help says more
 make bench-ranks  measure two ranks beside one, in memory and speed; ARGS=--help says more
+make bench-limits time parsing, rendering and tokenising at 1 and 10 MB; ARGS=--help says more
 make gpu-check    on a machine with a GPU: test and measure the CUDA back end, and write a report
 make gpu-bundle   pack the same into $(BUILD)/gpu-bundle, for a machine that has only a driver
 make install      install the program and the C library under DESTDIR= and PREFIX= ($(PREFIX))
@@ -38,8 +39,8 @@ MAKEFLAGS += -j$(shell nproc)
 endif
 
 # Several of these in one call go one after the other. Each still builds in parallel.
-TASKS := run test test-long lint format bench-peers bench-replay bench-ranks gpu-check gpu-bundle \
-	setup clean
+TASKS := run test test-long lint format bench-peers bench-replay bench-ranks bench-limits \
+	gpu-check gpu-bundle setup clean
 ifneq ($(and $(word 2,$(MAKECMDGOALS)),$(filter $(TASKS),$(MAKECMDGOALS))),)
 .NOTPARALLEL:
 endif
@@ -243,6 +244,10 @@ bench-ranks: setup
 	tools/setup.sh mpi
 	$(MAKE) all $(PYTHON_ENV)
 	$(VENV)/bin/python -m bench.ranks --pawl $(BUILD)/pawl $(ARGS)
+
+bench-limits: setup
+	$(MAKE) $(BUILD)/drivers/cost $(PYTHON_ENV)
+	$(VENV)/bin/python -m bench.limits --driver $(BUILD)/drivers/cost $(ARGS)
 
 gpu-bundle: setup
 	$(if $(NVCC),,echo 'There is no nvcc, so there is no CUDA back end to check.' >&2; exit 1)

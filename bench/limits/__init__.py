@@ -1,0 +1,1 @@
+"""What large and odd requests cost to read: `make bench-limits`."""
