@@ -15,6 +15,7 @@ make              build $(BUILD)/pawl
 make run          set up, build and serve; MODEL= picks the model, ARGS= adds flags
 make test         set up, then run the C and Python tests
 make test-long    the tests under sanitizers and emulators, in other builds, and the slow ones
+make fuzz         fuzz each parser for 5 minutes; ARGS=--help says how to choose
 make gpusim       build the GPU simulator, $(SHARED_BUILD)/gpusim/libcuda.so.1
 make lint         check formatting, static analysis, types and the direction of includes
 make format       format the C and Python sources
@@ -39,7 +40,7 @@ MAKEFLAGS += -j$(shell nproc)
 endif
 
 # Several of these in one call go one after the other. Each still builds in parallel.
-TASKS := run test test-long lint format bench-peers bench-replay bench-ranks bench-limits \
+TASKS := run test test-long fuzz lint format bench-peers bench-replay bench-ranks bench-limits \
 	gpu-check gpu-bundle setup clean
 ifneq ($(and $(word 2,$(MAKECMDGOALS)),$(filter $(TASKS),$(MAKECMDGOALS))),)
 .NOTPARALLEL:
@@ -95,8 +96,8 @@ APP_OBJECTS := $(call objects,$(call sources,server bench))
 CLI_OBJECTS := $(call objects,$(call sources,tools/cli))
 DRIVER_SOURCES := $(call sources,tests/drivers)
 DRIVERS := $(patsubst tests/drivers/%.c,$(BUILD)/drivers/%,$(DRIVER_SOURCES))
-TEST_OBJECTS := $(call objects,$(filter-out $(DRIVER_SOURCES) tests/emulated/% $(CUDA_LEFT_OUT), \
-	$(call sources,tests)))
+TEST_OBJECTS := $(call objects,$(filter-out $(DRIVER_SOURCES) tests/emulated/% tests/fuzz/% \
+	$(CUDA_LEFT_OUT),$(call sources,tests)))
 ARCHIVES := $(BUILD)/libapp.a $(BUILD)/libpawl.a
 
 all: $(BUILD)/pawl
@@ -257,6 +258,8 @@ gpu-bundle: setup
 
 gpu-check: gpu-bundle
 	$(BUILD)/gpu-bundle/gpu-check --out $(BUILD)/gpu-report $(ARGS)
+
+include tests/fuzz/fuzz.mk
 
 # ---- Checking the source ----
 

@@ -8,6 +8,14 @@
 #include <stdio.h>
 #include <string.h>
 
+/* To AddressSanitizer a chunk is one allocation, so it is told which bytes have been handed out. */
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, n_bytes) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(start, n_bytes) ((void)0)
+#endif
+
 enum { FIRST_CHUNK_BYTES = 4096, LARGEST_CHUNK_BYTES = 1 << 20 };
 
 /* From this size on a chunk is mapped. The heap would clear it when reusing it, and so make all of
@@ -27,12 +35,12 @@ void *arena_array(struct arena *a, size_t n_items, size_t item_bytes, struct paw
                   item_bytes);
         return NULL;
     }
-    n_bytes = round_up_size(n_bytes, alignof(max_align_t));
+    const size_t n_taken = round_up_size(n_bytes, alignof(max_align_t));
 
     struct arena_chunk *chunk = a->newest;
-    if (!chunk || n_bytes > chunk->capacity - chunk->n_used) {
+    if (!chunk || n_taken > chunk->capacity - chunk->n_used) {
         const size_t usual = min_size(max_size(a->n_bytes, FIRST_CHUNK_BYTES), LARGEST_CHUNK_BYTES);
-        const size_t capacity = max_size(n_bytes, usual);
+        const size_t capacity = max_size(n_taken, usual);
         chunk =
             (capacity >= MAPPED_CHUNK_BYTES ? mem_map : mem_zalloc)(sizeof *chunk + capacity, err);
         if (!chunk) return NULL;
@@ -40,9 +48,12 @@ void *arena_array(struct arena *a, size_t n_items, size_t item_bytes, struct paw
         chunk->older = a->newest;
         a->newest = chunk;
         a->n_bytes += capacity;
+        if (capacity < MAPPED_CHUNK_BYTES) ASAN_POISON_MEMORY_REGION(chunk->data, capacity);
     }
-    chunk->n_used += n_bytes;
-    return chunk->data + chunk->n_used - n_bytes;
+    char *start = chunk->data + chunk->n_used;
+    chunk->n_used += n_taken;
+    if (chunk->capacity < MAPPED_CHUNK_BYTES) ASAN_UNPOISON_MEMORY_REGION(start, n_bytes);
+    return start;
 }
 
 void *arena_copy(struct arena *a, const void *data, size_t n_bytes, struct pawl_error *err) {

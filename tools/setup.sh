@@ -43,6 +43,11 @@ find_missing() {
     clang)
         need clang command -v clang
         ;;
+    fuzz)
+        need libclang-rt-dev \
+            sh -c 'ls "$(clang -print-resource-dir)"/lib/*/libclang_rt.fuzzer*.a'
+        need llvm command -v llvm-symbolizer
+        ;;
     browser)
         need 'chromium fonts-dejavu-core' command -v chromium
         ;;

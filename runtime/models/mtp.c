@@ -6,8 +6,10 @@
 #include <string.h>
 
 static bool has_head(const struct checkpoint *c) {
-    for (const struct checkpoint_tensor *t = c->tensors; t < c->tensors + c->n_tensors; t++)
-        if (strstr(t->name, ".nextn.") || text_starts_with(t->name, "mtp.")) return true;
+    for (size_t i = 0; i < c->n_tensors; i++) {
+        const char *name = c->tensors[i].name;
+        if (strstr(name, ".nextn.") || text_starts_with(name, "mtp.")) return true;
+    }
     return c->synthetic != NULL;
 }
 

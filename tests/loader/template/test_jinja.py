@@ -9,23 +9,7 @@ from pathlib import Path
 import pytest
 from transformers.utils.chat_template_utils import _compile_jinja_template
 
-VARIABLES = {
-    "n": 5,
-    "s": "héllo wörld",
-    "nothing": None,
-    "spaced": "\u3000\x1c a b\n\xa0",
-    "lines": "a\n\nb\r\nc\n",
-    "items": [3, 1, 2],
-    "words": ["b", "A", "a", "B"],
-    "reals": [0.1, 1.0, -2.5e-7, 1e22, 123456789.125, 2**62],
-    "data": {"a": 1, "b": [True, None], "c": {"é": "x\0y"}},
-    "schema": {"type": "array", "items": {"z": 1, "a": 2}, "update": 3},
-    "users": [
-        {"name": "x", "age": 30, "tags": ["t"]},
-        {"name": "y", "age": 20, "tags": []},
-        {"name": "w", "age": 30},
-    ],
-}
+VARIABLES = json.loads((Path(__file__).parent / "variables.json").read_text(encoding="utf-8"))
 
 LINES = (Path(__file__).parent / "snippets.txt").read_text(encoding="utf-8").split("\n")
 SNIPPETS = {
