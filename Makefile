@@ -23,6 +23,7 @@ make bench-peers  measure pawl beside llama.cpp; PEERS= adds build folders, ARGS
 make bench-replay compare what pawl replay predicts with a live server; ARGS=--help says more
 make bench-ranks  measure two ranks beside one, in memory and speed; ARGS=--help says more
 make bench-limits time parsing, rendering and tokenising at 1 and 10 MB; ARGS=--help says more
+make soak         put a server under 20,000 mixed requests, and check it; ARGS=--help says more
 make gpu-check    on a machine with a GPU: test and measure the CUDA back end, and write a report
 make gpu-bundle   pack the same into $(BUILD)/gpu-bundle, for a machine that has only a driver
 make install      install the program and the C library under DESTDIR= and PREFIX= ($(PREFIX))
@@ -41,7 +42,7 @@ endif
 
 # Several of these in one call go one after the other. Each still builds in parallel.
 TASKS := run test test-long fuzz lint format bench-peers bench-replay bench-ranks bench-limits \
-	gpu-check gpu-bundle setup clean
+	soak gpu-check gpu-bundle setup clean
 ifneq ($(and $(word 2,$(MAKECMDGOALS)),$(filter $(TASKS),$(MAKECMDGOALS))),)
 .NOTPARALLEL:
 endif
@@ -249,6 +250,10 @@ bench-ranks: setup
 bench-limits: setup
 	$(MAKE) $(BUILD)/drivers/cost $(PYTHON_ENV)
 	$(VENV)/bin/python -m bench.limits --driver $(BUILD)/drivers/cost $(ARGS)
+
+soak: setup
+	$(MAKE) all $(PYTHON_ENV)
+	$(VENV)/bin/python -m bench.soak --pawl $(BUILD)/pawl $(ARGS)
 
 gpu-bundle: setup
 	$(if $(NVCC),,echo 'There is no nvcc, so there is no CUDA back end to check.' >&2; exit 1)

@@ -73,9 +73,10 @@ def main() -> None:
     if evidence.rests:
         print_figures(evidence)
     failures = checks.failures(evidence, allowed_growth_bytes)
+    passed = "ok" if evidence.is_complete else "so far"
     for check, claim in checks.CLAIMS.items():
         seen = failures.get(check, [])
-        print(f"FAILED  {claim} ({len(seen)} faults)" if seen else f"ok      {claim}")
+        print(f"FAILED  {claim} ({len(seen)} faults)" if seen else f"{passed:7} {claim}")
         for fault in seen[:5]:
             print(f"        {fault}")
     if failures:

@@ -59,6 +59,7 @@ class Rest:
 class Evidence:
     tally: Tally = field(default_factory=Tally)
     rests: list[Rest] = field(default_factory=list)  # before the first round, and after each
+    is_complete: bool = False
     exit_status: int | None = None
     log: str = ""
 
@@ -129,12 +130,13 @@ async def _soak(plan: Plan, process: Process, port: int, evidence: Evidence) -> 
             asked = connection.ask(post(longest.path, longest.body))
             response = await asyncio.wait_for(asked, 6 * plan.settle_s)
             tally.judge_reply(longest, response, longest_solo)
-        except TimeoutError:
+        except (TimeoutError, ConnectionError):
             tally.faults.append(("pool", "a request that needs every block did not get them"))
 
     process.terminate()
     while process.poll() is None:
         await asyncio.sleep(0.01)
+    evidence.is_complete = True
 
 
 def run(plan: Plan, folder: Path) -> Evidence:
