@@ -19,7 +19,6 @@
 #include "loader/stored_type.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -210,9 +209,7 @@ static bool read_tensor(struct reader *r, struct checkpoint_tensor *t, uint64_t 
 
     const struct stored_type *type = stored_type_of_gguf((uint32_t)type_id);
     if (type) return catalog_set_type(t, type, r->err);
-    char name[32];
-    snprintf(name, sizeof name, "GGUF type %" PRIu64, type_id);
-    t->type_name = arena_copy(&r->catalog->memory, name, strlen(name), r->err);
+    t->type_name = arena_printf(&r->catalog->memory, r->err, "GGUF type %" PRIu64, type_id);
     return t->type_name != NULL;
 }
 

@@ -1,5 +1,6 @@
 #include "loader/synthetic.h"
 
+#include "base/json_build.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "loader/catalog.h"
@@ -91,11 +92,9 @@ json_t *synthetic_describe(struct catalog *c, const struct synthetic_model *m,
         if (sign && !list_tensor(c, layer, sign, err)) return NULL;
     }
     if (!catalog_finish(c, err)) return NULL;
-    json_t *config = config_of(m);
-    if (json_object_update_new(config, block_config_of(m)) == 0) return config;
-    json_decref(config);
-    error_no_memory(err);
-    return NULL;
+    json_t *config = json_with_members(config_of(m), block_config_of(m));
+    if (!config) error_no_memory(err);
+    return config;
 }
 
 static uint64_t seed_of(const char *tensor_name) {

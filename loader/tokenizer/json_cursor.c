@@ -1,9 +1,9 @@
 #include "loader/tokenizer/json_cursor.h"
 
+#include "base/text.h"
 #include "base/utf8.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 static bool fail(struct json_cursor *c, const char *expected) {
@@ -19,7 +19,7 @@ static char current(const struct json_cursor *c) {
 char json_cursor_peek(struct json_cursor *c) {
     for (;; c->at++) {
         const char next = current(c);
-        if (next != ' ' && next != '\n' && next != '\r' && next != '\t') return next;
+        if (!text_is_space(next)) return next;
     }
 }
 
@@ -52,12 +52,10 @@ bool json_cursor_member(struct json_cursor *c, struct buf *key) {
 
 /* Reads a \uXXXX, or returns -1. */
 static long take_code_unit(struct json_cursor *c) {
-    char digits[5] = "";
     if (c->n_bytes - c->at < 6 || memcmp(c->text + c->at, "\\u", 2) != 0) return -1;
-    memcpy(digits, c->text + c->at + 2, 4);
-    if (strspn(digits, "0123456789abcdefABCDEF") < 4) return -1;
-    c->at += 6;
-    return strtol(digits, NULL, 16);
+    const int unit = text_hex(c->text + c->at + 2, 4);
+    if (unit >= 0) c->at += 6;
+    return unit;
 }
 
 static void read_escape(struct json_cursor *c, struct buf *out) {

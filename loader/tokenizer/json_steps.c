@@ -1,6 +1,6 @@
 #include "loader/tokenizer/json_steps.h"
 
-#include "base/text.h"
+#include "base/json.h"
 #include "base/util.h"
 
 #include <string.h>
@@ -37,9 +37,7 @@ static bool read_nfc(struct reader *r, const json_t *step) {
 }
 
 static bool has_text(const json_t *object, const char *key, const char *text) {
-    const json_t *value = json_object_get(object, key);
-    return json_is_string(value) &&
-           text_is(json_string_value(value), json_string_length(value), text);
+    return json_is_word(json_object_get(object, key), text);
 }
 
 static bool read_prepend(struct reader *r, const json_t *step) {

@@ -1,5 +1,6 @@
 /* read_gguf.c: a tokenizer from the tokenizer.ggml.* keys of a GGUF file. */
 #include "base/file.h"
+#include "base/text.h"
 #include "base/utf8.h"
 #include "base/util.h"
 #include "loader/tokenizer/parts.h"
@@ -63,7 +64,7 @@ static const struct family {
 /* clang-format on */
 
 static bool equals(const struct gguf_value *string, const char *text) {
-    return string->n_bytes == strlen(text) && memcmp(string->text, text, string->n_bytes) == 0;
+    return text_is(string->text, string->n_bytes, text);
 }
 
 static int n_quoted(const struct gguf_value *string) { return (int)min_size(string->n_bytes, 80); }

@@ -1,4 +1,5 @@
 /* chat.c: POST /v1/chat/completions. */
+#include "base/json_build.h"
 #include "server/api/chunks.h"
 #include "server/api/routes.h"
 #include "server/api/turn.h"
@@ -154,11 +155,9 @@ static bool read_tool(void *turn, const json_t *tool, struct pawl_error *err) {
     if (!read_name(&name, tool, err)) return false;
 
     /* Templates print a tool whole, nulls included. */
-    json_t *copy = body_without_nulls(tool);
-    if (json_object_set_new(copy, "function", body_without_nulls(body_get(tool, "function"))) == 0)
-        return turn_add_tool(turn, copy, err);
-    json_decref(copy);
-    return error_no_memory(err);
+    json_t *copy = json_with_member(body_without_nulls(tool), "function",
+                                    body_without_nulls(body_get(tool, "function")));
+    return copy ? turn_add_tool(turn, copy, err) : error_no_memory(err);
 }
 
 static bool allow_tool(void *turn, const json_t *tool, struct pawl_error *err) {
