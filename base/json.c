@@ -2,103 +2,11 @@
 
 #include "base/file.h"
 #include "base/mem.h"
-#include "base/text.h"
 #include "base/utf8.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define PARSE_FLAGS (JSON_DECODE_ANY | JSON_ALLOW_NUL)
-
-/* The code unit of the \uXXXX at `s`, or -1. Like the repairs below, it relies on a final NUL. */
-static long escaped_unit(const char *s) {
-    if (!text_starts_with(s, "\\u")) return -1;
-    char digits[5] = "";
-    for (int i = 0; i < 4; i++) {
-        if (!isxdigit((unsigned char)s[2 + i])) return -1;
-        digits[i] = s[2 + i];
-    }
-    return strtol(digits, NULL, 16);
-}
-
-/* Copies the string whose opening quote is at `s`, and returns what follows it. */
-static const char *repair_string(struct buf *out, const char *s, const char *end) {
-    const char *close = s + 1;
-    while (close < end && *close != '"') close += *close == '\\' && close + 1 < end ? 2 : 1;
-    const char *after = close < end ? close + 1 : end;
-    const bool is_key = after[strspn(after, " \t\r\n")] == ':';
-
-    const char *copied = s;
-    while (s < close) {
-        const long unit = escaped_unit(s);
-        if (unit < 0) {
-            s += *s == '\\' ? 2 : 1;
-        } else if (unit >> 10 == 0xd800 >> 10 && escaped_unit(s + 6) >> 10 == 0xdc00 >> 10) {
-            s += 12;
-        } else if ((unit >= 0xd800 && unit <= 0xdfff) || (unit == 0 && is_key)) {
-            buf_add(out, copied, (size_t)(s - copied));
-            buf_add_string(out, "\\ufffd");
-            copied = s += 6;
-        } else {
-            s += 6;
-        }
-    }
-    buf_add(out, copied, (size_t)(after - copied));
-    return after;
-}
-
-static const char *repair_number(struct buf *out, const char *s) {
-    const size_t n_bytes = strspn(s, "+-.0123456789eE");
-    buf_add(out, s, n_bytes);
-    char *integer_end;
-    errno = 0;
-    (void)strtoll(s, &integer_end, 10);
-    if (errno == ERANGE && integer_end == s + n_bytes) buf_add_string(out, ".0");
-    return s + n_bytes;
-}
-
-static void repair(struct buf *out, const char *text, size_t n_bytes) {
-    struct buf valid = {0};
-    utf8_repair(&valid, text, n_bytes, true);
-    out->failed = valid.failed;
-    const char *s = buf_text(&valid), *end = s + valid.n_bytes;
-    if (text_starts_with(s, "\xef\xbb\xbf")) s += 3;
-    while (s < end) {
-        if (*s == '"') {
-            s = repair_string(out, s, end);
-        } else if (isdigit((unsigned char)*s) || *s == '-') {
-            s = repair_number(out, s);
-        } else if (text_starts_with(s, "Infinity")) {
-            buf_add_string(out, "1.7976931348623157e308");
-            s += strlen("Infinity");
-        } else if (text_starts_with(s, "NaN")) {
-            buf_add_string(out, "null");
-            s += strlen("NaN");
-        } else {
-            buf_add_char(out, *s++);
-        }
-    }
-    buf_free(&valid);
-}
-
-json_t *json_parse(const char *text, size_t n_bytes, struct pawl_error *err) {
-    json_error_t fault;
-    json_t *value = json_loadb(text, n_bytes, PARSE_FLAGS, &fault);
-    if (value) return value;
-
-    struct buf repaired = {0};
-    repair(&repaired, text, n_bytes);
-    if (buf_check(&repaired, err)) {
-        value = json_loadb(buf_text(&repaired), repaired.n_bytes, PARSE_FLAGS, &fault);
-        if (!value)
-            error_set(err, PAWL_BAD_INPUT, "invalid JSON at line %d, column %d: %s", fault.line,
-                      fault.column, fault.text);
-    }
-    buf_free(&repaired);
-    return value;
-}
 
 json_t *json_parse_file(const char *path, struct pawl_error *err) {
     struct file_map file;

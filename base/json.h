@@ -7,14 +7,19 @@
 #include <jansson.h>
 #include <string.h>
 
-/* Parses any JSON value; the caller owns it. Beyond what jansson takes by itself:
+enum { JSON_MAX_DEPTH = 2048 }; /* of arrays and objects within each other */
+
+/* Parses any JSON value; the caller owns it. It is lenient:
  *   - strings may hold \u0000, so read them with their length;
  *   - lone surrogates and invalid bytes become U+FFFD, and so does \u0000 in a key;
  *   - an integer beyond 64 bits becomes a real;
  *   - Python's Infinity, -Infinity and NaN become the largest reals and null;
  *   - a byte order mark is skipped.
- * A failure is PAWL_BAD_INPUT, with the line and column. */
+ * A fault in the text is PAWL_BAD_INPUT, with the line and column. */
 json_t *json_parse(const char *text, size_t n_bytes, struct pawl_error *err);
+
+/* Refuses all of those instead, and a key that an object has twice. */
+json_t *json_parse_strictly(const char *text, size_t n_bytes, struct pawl_error *err);
 
 /* The same for a file of a model that must hold an object. Bad contents are PAWL_BAD_MODEL. */
 json_t *json_parse_file(const char *path, struct pawl_error *err);

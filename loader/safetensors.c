@@ -71,14 +71,12 @@ static json_t *read_header(size_t *data_start, const struct file_map *file, cons
         return NULL;
     }
 
-    /* Not json_parse, which forgives and repairs: a tensor must keep its name, and have one entry.
-     */
-    json_error_t fault;
-    json_t *header = json_loadb((const char *)file->data + LENGTH_BYTES, n_bytes,
-                                JSON_REJECT_DUPLICATES, &fault);
+    /* Strictly: a tensor must keep its name, and have one entry. */
+    json_t *header = json_parse_strictly((const char *)file->data + LENGTH_BYTES, n_bytes, err);
     if (json_is_object(header)) return header;
-    error_set(err, PAWL_BAD_MODEL, "%s has a damaged header (%s); download it again", path,
-              header ? "not a JSON object" : fault.text);
+    if (header || err->status == PAWL_BAD_INPUT)
+        error_set(err, PAWL_BAD_MODEL, "%s has a damaged header (%s); download it again", path,
+                  header ? "not a JSON object" : err->message);
     json_decref(header);
     return NULL;
 }
