@@ -147,6 +147,7 @@ static void send_failure(struct call *c) {
         note_answer(c);
         return;
     }
+    if (c->out.failed) buf_free(&c->out); /* it may end within an event */
     reply_write_failure(c->reply, &c->out, status, &c->error);
     http_stream_write(c->exchange, &c->out);
     http_stream_end(c->exchange);

@@ -55,10 +55,13 @@ static size_t count_chars(const char *text, size_t n_bytes) {
     return n_chars;
 }
 
-static bool is_control(const struct pawl_engine *engine, int32_t token) {
+/* Without memory to find out, `out` fails. */
+static bool is_control(struct buf *out, const struct pawl_engine *engine, int32_t token) {
     struct pawl_error err;
-    size_t n_bytes = 1;
-    pawl_free(pawl_detokenize(engine, &n_bytes, &token, 1, PAWL_TEXT_CONTINUES, &err));
+    size_t n_bytes = 0;
+    char *text = pawl_detokenize(engine, &n_bytes, &token, 1, PAWL_TEXT_CONTINUES, &err);
+    out->failed |= !text && err.status == PAWL_NO_MEMORY;
+    pawl_free(text);
     return n_bytes == 0;
 }
 
@@ -68,10 +71,11 @@ static void add_offset(struct api_choice *c, const struct pawl_engine *engine,
     const size_t position = (size_t)event->position;
     if (position == c->prompt->tokens.n_ids)
         c->n_chars = count_chars(c->prompt->echo.data, c->prompt->echo.n_bytes);
-    buf_printf(format_next_entry(&c->logprobs[TEXT_OFFSET]), "%zu", c->n_chars);
+    struct buf *out = format_next_entry(&c->logprobs[TEXT_OFFSET]);
+    buf_printf(out, "%zu", c->n_chars);
 
     if (position < c->prompt->n_added_tokens) return;
-    if (event->kind == PAWL_EVENT_TOKEN && is_control(engine, event->token)) return;
+    if (event->kind == PAWL_EVENT_TOKEN && is_control(out, engine, event->token)) return;
     size_t n_bytes;
     const char *bytes = pawl_token_bytes(engine, event->token, &n_bytes);
     c->n_chars += count_chars(bytes, n_bytes);

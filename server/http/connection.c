@@ -5,6 +5,7 @@
 #include "server/http/internal.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/mem.h"
 #include "base/util.h"
 
@@ -22,6 +23,15 @@ enum {
     CLOSING_TIMEOUT_MS = 5000,
 };
 
+/* For when not even an error can be composed. A reply that has begun can only be broken off. */
+static void report_no_memory(int fd, bool has_begun_reply) {
+    static const char reply[] = "HTTP/1.1 503 Service Unavailable\r\nContent-Type: text/plain\r\n"
+                                "Content-Length: 14\r\nRetry-After: 1\r\nConnection: close\r\n\r\n"
+                                "out of memory\n";
+    log_warning("a connection is closed: out of memory");
+    if (!has_begun_reply) send(fd, reply, sizeof reply - 1, MSG_NOSIGNAL);
+}
+
 void connection_close(struct connection *c) {
     struct http_loop *loop = c->loop;
     if (c->exchange) exchange_abandon(c->exchange);
@@ -30,6 +40,7 @@ void connection_close(struct connection *c) {
     loop->n_connections--;
     loop->n_surplus -= c->is_surplus;
 
+    if (c->input.failed || c->output.failed) report_no_memory(c->fd, c->has_begun_reply);
     close(c->fd);
     budget_set(&loop->budget, &c->body_share, 0);
     budget_set(&loop->budget, &c->output_share, 0);
@@ -62,6 +73,7 @@ static bool answer(struct connection *c, int status, const char *problem) {
     c->is_last_reply = problem != NULL;
     c->is_congested = c->is_screened = false;
     const bool started = exchange_start(c, status, problem);
+    c->output.failed |= !started;
     http_parser_reset(&c->parser);
     return started;
 }
@@ -119,6 +131,7 @@ static bool send_output(struct connection *c) {
     if (n < 0 && errno != EAGAIN) return false;
 
     if (n > 0) c->n_sent += (size_t)n;
+    c->has_begun_reply |= n > 0 && c->state == CONNECTION_ANSWERING;
     if (c->n_sent > out->n_bytes / 2) { /* no sooner, or a long reply would be moved many times */
         buf_consume(out, c->n_sent);
         c->n_sent = 0;
@@ -135,6 +148,7 @@ static bool send_output(struct connection *c) {
 /* Closing a socket that has unread input resets the connection, which can cost the client the
  * reply. So we shut our side, and wait for the client's. */
 static void end_reply(struct connection *c) {
+    c->has_begun_reply = false;
     buf_free(&c->output);
     budget_set(&c->loop->budget, &c->output_share, 0);
     if (c->is_last_reply) shutdown(c->fd, SHUT_WR);
@@ -193,6 +207,7 @@ void connection_open(struct http_loop *loop, int fd) {
     struct pawl_error err;
     struct connection *c = mem_alloc(sizeof *c, &err);
     if (!c) {
+        report_no_memory(fd, false);
         close(fd);
         return;
     }

@@ -54,7 +54,7 @@ struct connection {
     size_t n_sent;
     size_t output_share;
     bool is_congested;
-    bool is_last_reply;
+    bool has_begun_reply, is_last_reply;
 };
 
 /* Any of these may close and free their connection, but never another. */
