@@ -13,7 +13,8 @@
 #include <unistd.h>
 
 static bool cannot_read(const char *path, struct pawl_error *err) {
-    return error_set(err, PAWL_IO, "cannot read %s: %s", path, strerror(errno));
+    return error_set(err, errno == ENOMEM ? PAWL_NO_MEMORY : PAWL_IO, "cannot read %s: %s", path,
+                     strerror(errno));
 }
 
 bool file_exists(const char *path) { return access(path, F_OK) == 0; }

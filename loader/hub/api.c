@@ -28,7 +28,7 @@ static json_t *get_json(struct client *c, struct buf *url, struct pawl_error *er
     json_t *value = NULL;
     if (buf_check(url, err) && client_get(c, &request, err) && buf_check(&next, err)) {
         value = json_parse(buf_text(&body), body.n_bytes, err);
-        if (!value) not_a_hub(c, "is not JSON", err);
+        if (!value && err->status == PAWL_BAD_INPUT) not_a_hub(c, "is not JSON", err);
     }
     buf_free(&body);
     buf_free(url);

@@ -99,7 +99,9 @@ static pcre2_code *compile(const char *source, bool is_literal, struct pawl_erro
         PCRE2_SIZE offset;
         code = pcre2_compile((PCRE2_SPTR)(is_literal ? source : buf_text(&rewritten)),
                              PCRE2_ZERO_TERMINATED, PCRE2_UTF | options, &fault, &offset, NULL);
-        if (!code) {
+        if (!code && fault == PCRE2_ERROR_HEAP_FAILED) {
+            error_no_memory(err);
+        } else if (!code) {
             PCRE2_UCHAR why[128];
             pcre2_get_error_message(fault, why, sizeof why);
             error_set(err, PAWL_BAD_MODEL, "%s in the pattern %s", (const char *)why, source);
@@ -167,6 +169,7 @@ bool pattern_find(const struct pattern *p, struct text_span *match, const char *
     }
     *match = (struct text_span){PATTERN_NO_MATCH, 0};
     if (result == PCRE2_ERROR_NOMATCH) return true;
+    if (result == PCRE2_ERROR_NOMEMORY) return error_no_memory(err);
     PCRE2_UCHAR why[128];
     pcre2_get_error_message(result, why, sizeof why);
     return error_set(err, PAWL_BAD_INPUT, "the tokenizer's pattern cannot split this text: %s",

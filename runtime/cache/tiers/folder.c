@@ -53,18 +53,24 @@ static int create_temporary(const struct folder *f, struct file_name *name) {
 
 /* ---- The folder ---- */
 
+bool folder_cannot_use(const struct folder *f, struct pawl_error *err) {
+    const bool is_short = errno == EMFILE || errno == ENFILE || errno == ENOSPC || errno == EDQUOT;
+    const enum pawl_status status = errno == ENOMEM ? PAWL_NO_MEMORY
+                                    : is_short      ? PAWL_IO
+                                                    : PAWL_BAD_INPUT;
+    error_format(err, status, status == PAWL_BAD_INPUT ? "cache_dir" : "",
+                 "cannot use %s as the cache folder: %s", f->path, strerror(errno));
+    return false;
+}
+
 bool folder_open(struct folder *f, const char *path, size_t block_bytes, struct pawl_error *err) {
     *f = (struct folder){.fd = -1, .path = path, .block_bytes = block_bytes};
-    if (!file_make_folders(path, strlen(path), 0700))
-        return error_field(err, "cache_dir", "cannot create the cache folder %s: %s", path,
-                           strerror(errno));
+    if (!file_make_folders(path, strlen(path), 0700)) return folder_cannot_use(f, err);
     f->fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct file_name name;
     const int probe = f->fd < 0 ? -1 : create_temporary(f, &name);
     if (probe < 0) /* a full disk can still be read */
-        return errno == ENOSPC || errno == EDQUOT ||
-               error_field(err, "cache_dir", "cannot use %s as the cache folder: %s", path,
-                           strerror(errno));
+        return errno == ENOSPC || errno == EDQUOT || folder_cannot_use(f, err);
     unlinkat(f->fd, name.text, 0);
     close(probe);
     return true;

@@ -34,6 +34,9 @@ struct folder_listing {
 bool folder_open(struct folder *f, const char *path, size_t block_bytes, struct pawl_error *err);
 void folder_close(struct folder *f);
 
+/* Reports errno. It blames the option, unless the system has run short of something. */
+bool folder_cannot_use(const struct folder *f, struct pawl_error *err);
+
 /* When a file last came or went. Negative if the folder itself has gone. */
 int64_t folder_changed_ns(const struct folder *f);
 

@@ -2,7 +2,6 @@
 
 #include "base/mem.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -166,8 +165,7 @@ bool ledger_init(struct ledger *l, struct folder *folder, uint64_t limit_bytes,
                  struct pawl_error *err) {
     *l = (struct ledger){folder, limit_bytes, .lock = PTHREAD_MUTEX_INITIALIZER};
     if (!index_init(&l->index, limit_bytes / folder_file_bytes(folder, 1), err)) return false;
-    return take_in(l) || error_field(err, "cache_dir", "cannot list the cache folder %s: %s",
-                                     folder->path, strerror(errno));
+    return take_in(l) || folder_cannot_use(folder, err);
 }
 
 void ledger_free(struct ledger *l) {
