@@ -2,13 +2,12 @@
  * variant other than the default. Each mark has its figures as a tooltip. */
 #include "bench/kernels/plot.h"
 
+#include "base/file.h"
 #include "bench/svg.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { WIDTH = 960, HEIGHT = 620, LEFT = 76, RIGHT = 780, TOP = 70, BOTTOM = 556, LINE = 20 };
 enum { MOST_TITLE_BYTES = 80 };
@@ -201,28 +200,15 @@ static void draw(struct plot *p, const struct results *r, const char *model,
 
 /* ---- The file ---- */
 
-static bool cannot_write(const char *path, struct pawl_error *err) {
-    return error_set(err, PAWL_IO, "cannot write the plot to %s: %s", path, strerror(errno));
-}
-
 bool plot_check_path(const char *path, struct pawl_error *err) {
-    FILE *fresh = fopen(path, "wx"), *file = fresh ? fresh : fopen(path, "a");
-    if (!file) return cannot_write(path, err);
-    fclose(file);
-    if (fresh) unlink(path);
-    return true;
+    return file_check_replace(path, err) || error_context(err, "cannot write the plot");
 }
 
 bool plot_write(const char *path, const struct results *r, const char *model,
                 const struct backend *be, struct pawl_error *err) {
     struct plot p = {0};
     draw(&p, r, model, be);
-    bool ok = buf_check(&p.svg, err);
-    if (ok) {
-        FILE *file = fopen(path, "w");
-        ok = file && fwrite(p.svg.data, 1, p.svg.n_bytes, file) == p.svg.n_bytes;
-        if ((file && fclose(file) != 0) || !ok) ok = cannot_write(path, err);
-    }
+    const bool ok = buf_check(&p.svg, err) && file_replace(path, &p.svg, err);
     buf_free(&p.svg);
     return ok;
 }

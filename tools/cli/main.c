@@ -8,6 +8,7 @@
 #include "tools/cli/suggest.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 
 static const struct cli_command *const commands[] = {
@@ -150,6 +151,7 @@ static int dispatch(char *const *words) {
 }
 
 int main(int argc, char **argv) {
+    signal(SIGXFSZ, SIG_IGN); /* so that a limit on file sizes is reported as a full disk is */
     const int status = dispatch(argv + (argc > 0));
     if (status == 0 && (fflush(stdout) != 0 || ferror(stdout))) {
         log_info("error: cannot write the output: %s", strerror(errno));
