@@ -45,12 +45,22 @@ static void set_name(const char *function) {
     running_call[n] = '\0';
 }
 
-static CUresult fail_on_request(void) {
+static bool is_named_by_setting(const char *function, bool *context_too) {
     static long n_calls;
     const struct settings *s = settings_get();
-    if (strcmp(running_call, s->failing_function) != 0 || ++n_calls != s->failing_call)
-        return CUDA_SUCCESS;
+    *context_too = true;
+    return strcmp(function, s->failing_function) == 0 && ++n_calls == s->failing_call;
+}
+
+static gpusim_judge *judge = is_named_by_setting;
+
+void gpusim_ask_before_calls(gpusim_judge *fails) { judge = fails; }
+
+static CUresult fail_on_request(void) {
+    bool context_too;
+    if (!judge(running_call, &context_too)) return CUDA_SUCCESS;
     log_event("requested_failure", "\"function\": \"%s\"", running_call);
+    if (!context_too) return CUDA_ERROR_OUT_OF_MEMORY;
     if (!current || !current->n_retains) return CUDA_ERROR_UNKNOWN;
     return current->failure = CUDA_ERROR_LAUNCH_FAILED;
 }

@@ -30,6 +30,9 @@ struct exchange {
     size_t n_bytes, n_transfers, first_transfer, transfer_stride;
 };
 
+/* Whether a call is to fail, and if so whether its context is to fail with it. */
+typedef bool gpusim_judge(const char *function, bool *context_too);
+
 #pragma GCC visibility push(default)
 #include <cuda.h>
 
@@ -51,6 +54,9 @@ CUresult gpusim_check_range(const struct device_range *range, struct pawl_error 
 CUresult gpusim_complain(const char *message);
 
 CUresult gpusim_describe(CUcontext *context, int *device, int *peer_timeout_ms);
+
+/* For a test that picks the failures itself, in place of GPUSIM_FAIL. Before any other call. */
+void gpusim_ask_before_calls(gpusim_judge *fails);
 #pragma GCC visibility pop
 
 #endif
