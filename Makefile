@@ -98,7 +98,7 @@ CLI_OBJECTS := $(call objects,$(call sources,tools/cli))
 DRIVER_SOURCES := $(call sources,tests/drivers)
 DRIVERS := $(patsubst tests/drivers/%.c,$(BUILD)/drivers/%,$(DRIVER_SOURCES))
 TEST_OBJECTS := $(call objects,$(filter-out $(DRIVER_SOURCES) tests/emulated/% tests/fuzz/% \
-	$(CUDA_LEFT_OUT),$(call sources,tests)))
+	tests/faults/% $(CUDA_LEFT_OUT),$(call sources,tests)))
 ARCHIVES := $(BUILD)/libapp.a $(BUILD)/libpawl.a
 
 all: $(BUILD)/pawl
@@ -153,6 +153,7 @@ $(BUILD)/pawl $(BUILD)/unit-tests $(DRIVERS):
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
 
 include tests/emulated/emulated.mk
+include tests/faults/faults.mk
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
 
