@@ -81,16 +81,27 @@ def test_a_field_is_bounded(server, name, make, most):
     assert str(most) in error["message"]
 
 
-def test_what_each_choice_would_copy_is_bounded_in_all(pawl, tiny_models, tmp_path):
-    model = shutil.copytree(tiny_models / "qwen3", tmp_path / "model")
+@pytest.fixture(scope="module")
+def roomy_server(pawl, tiny_models, tmp_path_factory):
+    model = shutil.copytree(tiny_models / "qwen3", tmp_path_factory.mktemp("roomy") / "model")
     config = json.loads((model / "config.json").read_text())
     (model / "config.json").write_text(json.dumps(config | {"max_position_embeddings": 32768}))
+    with Server(pawl, model, "--context", 32768, "--threads", 1) as running:
+        yield running
+
+
+def test_what_each_choice_would_copy_is_bounded_in_all(roomy_server):
     request = HELLO | {"prompt": [[1] * 30000] * 8, "n": 128, "stop": "b" * 65536}
-
-    with Server(pawl, model, "--context", 32768, "--max-batch", 1, "--threads", 1) as server:
-        error = refusal(server.request("POST", COMPLETIONS, request))
-
+    error = refusal(roomy_server.request("POST", COMPLETIONS, request))
     assert "of memory, and the limit is 1.00 GiB" in error["message"]
+
+
+def test_a_reply_that_is_not_streamed_is_bounded(roomy_server):
+    token = "<|endoftext|>"
+    prompt = token * ((128 << 20) // 1024 // len(token) + 1)
+    request = HELLO | {"prompt": [prompt] * 8, "n": 128, "echo": True}
+    error = refusal(roomy_server.request("POST", COMPLETIONS, request))
+    assert f"the reply is over the limit of {128 << 20} bytes" in error["message"]
 
 
 def test_tokens_are_counted_up_to_a_bound(server):
