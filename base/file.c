@@ -58,14 +58,24 @@ bool file_is_same(const char *path, const char *other) {
             is_one_file(folder, other_folder));
 }
 
-static bool cannot_write(const char *path, struct pawl_error *err) {
+size_t file_write(int fd, const void *data, size_t n_bytes) {
+    size_t n_done = 0;
+    while (n_done < n_bytes) {
+        const ssize_t n = write(fd, (const char *)data + n_done, n_bytes - n_done);
+        if (n < 0 && errno != EINTR) break;
+        if (n > 0) n_done += (size_t)n;
+    }
+    return n_done;
+}
+
+bool file_cannot_write(const char *path, struct pawl_error *err) {
     return error_set(err, PAWL_IO, "cannot write %s: %s", path, strerror(errno));
 }
 
 int file_draft_open(struct file_draft *draft, const char *path, struct pawl_error *err) {
     struct stat older;
     const bool exists = stat(path, &older) == 0;
-    if (!exists && errno != ENOENT) return cannot_write(path, err), -1;
+    if (!exists && errno != ENOENT) return file_cannot_write(path, err), -1;
     if (exists && !S_ISREG(older.st_mode)) {
         error_format(err, PAWL_IO, "", "cannot write %s: it is not a regular file", path);
         return -1;
@@ -74,7 +84,7 @@ int file_draft_open(struct file_draft *draft, const char *path, struct pawl_erro
     snprintf(draft->path, sizeof draft->path, "%s.%d.draft", draft->target, (int)gettid());
     unlink(draft->path); /* a process that crashed may have had our number */
     const int fd = open(draft->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (fd < 0) return cannot_write(path, err), -1;
+    if (fd < 0) return file_cannot_write(path, err), -1;
     if (exists) fchmod(fd, older.st_mode & 0777);
     return fd;
 }
@@ -82,7 +92,7 @@ int file_draft_open(struct file_draft *draft, const char *path, struct pawl_erro
 bool file_draft_keep(const struct file_draft *draft, int fd, struct pawl_error *err) {
     const bool is_stored = fsync(fd) == 0;
     if (close(fd) == 0 && is_stored && rename(draft->path, draft->target) == 0) return true;
-    cannot_write(draft->target, err);
+    file_cannot_write(draft->target, err);
     unlink(draft->path);
     return false;
 }
@@ -96,14 +106,10 @@ bool file_replace(const char *path, const struct buf *contents, struct pawl_erro
     struct file_draft draft;
     const int fd = file_draft_open(&draft, path, err);
     if (fd < 0) return false;
-    for (size_t n_done = 0; n_done < contents->n_bytes;) {
-        const ssize_t n = write(fd, contents->data + n_done, contents->n_bytes - n_done);
-        if (n < 0 && errno != EINTR) {
-            cannot_write(path, err);
-            file_draft_drop(&draft, fd);
-            return false;
-        }
-        if (n > 0) n_done += (size_t)n;
+    if (file_write(fd, contents->data, contents->n_bytes) < contents->n_bytes) {
+        file_cannot_write(path, err);
+        file_draft_drop(&draft, fd);
+        return false;
     }
     return file_draft_keep(&draft, fd, err);
 }

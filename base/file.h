@@ -21,6 +21,12 @@ bool file_read(struct buf *out, const char *path, struct pawl_error *err);
 /* Whether two paths lead to one file, or would once it has been made. */
 bool file_is_same(const char *path, const char *other);
 
+/* Goes on until all is written, and returns how many bytes are. If fewer, errno says why. */
+size_t file_write(int fd, const void *data, size_t n_bytes);
+
+/* Sets `err` from errno, and returns false. */
+bool file_cannot_write(const char *path, struct pawl_error *err);
+
 /* A file beside another, whose place it takes once it is whole, so that nobody sees it half
  * written. A link is followed, and an older file's permissions stay. */
 struct file_draft {

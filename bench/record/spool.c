@@ -39,10 +39,6 @@ struct spool {
 
 /* ---- Opening ---- */
 
-static bool cannot_write(const char *path, struct pawl_error *err) {
-    return error_set(err, PAWL_IO, "cannot write %s: %s", path, strerror(errno));
-}
-
 /* A device or a pipe has nothing to lose, and nor has an empty file. */
 static bool may_replace(const char *path, const char *first_line) {
     struct stat info;
@@ -60,7 +56,7 @@ static int open_file(const char *path, bool replaces, struct pawl_error *err) {
         error_set(err, PAWL_BAD_INPUT, "%s exists already; move it away, or give another name",
                   path);
     else if (fd < 0)
-        cannot_write(path, err);
+        file_cannot_write(path, err);
     return fd;
 }
 
@@ -73,17 +69,6 @@ bool spool_check_path(const char *path, struct pawl_error *err) {
 }
 
 /* ---- Writing ---- */
-
-/* Returns how many it wrote. If that is not all, errno says why. */
-static size_t write_bytes(int fd, const char *data, size_t n_bytes) {
-    size_t n_done = 0;
-    while (n_done < n_bytes) {
-        const ssize_t n = write(fd, data + n_done, n_bytes - n_done);
-        if (n < 0 && errno != EINTR) break;
-        if (n > 0) n_done += (size_t)n;
-    }
-    return n_done;
-}
 
 /* Keeps the whole lines among the n_done bytes that leave room for the last line. */
 static bool mend_end(struct spool *s, const char *text, size_t n_done) {
@@ -99,16 +84,16 @@ static bool write_lines(struct spool *s, struct buf *lines, struct pawl_error *e
     const size_t n_new = lines->n_bytes;
     if (s->is_regular) buf_add_string(lines, s->last_line);
     if (!buf_check(lines, err)) return false;
-    const size_t n_done = write_bytes(s->fd, lines->data, lines->n_bytes);
+    const size_t n_done = file_write(s->fd, lines->data, lines->n_bytes);
     if (n_done < lines->n_bytes) {
-        cannot_write(s->path, err);
+        file_cannot_write(s->path, err);
         if (s->is_regular && n_done && !mend_end(s, lines->data, n_done))
             error_prepend(err, "its end may be cut short");
         return false;
     }
     s->n_written += (off_t)n_new;
     return !s->is_regular || lseek(s->fd, s->n_written, SEEK_SET) >= 0 ||
-           cannot_write(s->path, err);
+           file_cannot_write(s->path, err);
 }
 
 static void warn_of_failure(const struct spool *s) {
@@ -235,7 +220,7 @@ bool spool_close(struct spool *s, struct pawl_error *err) {
         write_lines(s, &s->lines, &s->failure);
     }
     if (!s->is_draft && close(s->fd) != 0 && s->failure.status == PAWL_OK) {
-        cannot_write(s->path, &s->failure);
+        file_cannot_write(s->path, &s->failure);
         warn_of_failure(s);
     }
     if (s->n_left_out && s->failure.status == PAWL_OK)

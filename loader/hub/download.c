@@ -68,15 +68,10 @@ static bool append(struct transfer *t, const char *data, size_t n_bytes, struct 
     if (n_bytes > t->progress.n_total_bytes - t->progress.n_bytes)
         return error_set(err, PAWL_IO, "the hub sent more than the %" PRIu64 " bytes that it lists",
                          t->progress.n_total_bytes);
-    while (n_bytes > 0) {
-        const ssize_t n = write(t->fd, data, n_bytes);
-        if (n < 0 && errno == EINTR) continue;
-        if (n < 0) return cache_cannot_write(t->path, err);
-        digest_add(&t->digest, data, (size_t)n);
-        t->progress.n_bytes += (size_t)n;
-        data += n;
-        n_bytes -= (size_t)n;
-    }
+    const size_t n_written = file_write(t->fd, data, n_bytes);
+    t->progress.n_bytes += n_written;
+    if (n_written < n_bytes) return cache_cannot_write(t->path, err);
+    digest_add(&t->digest, data, n_bytes);
     report(t);
     return true;
 }

@@ -159,15 +159,6 @@ static struct header header_of(const struct folder *f, const struct item *item, 
                            f->block_bytes, item->entry.id.key, sum};
 }
 
-static bool write_all(int fd, const void *data, size_t n_bytes) {
-    for (size_t at = 0; at < n_bytes;) {
-        const ssize_t n = write(fd, (const char *)data + at, n_bytes - at);
-        if (n < 0) return false;
-        at += (size_t)n;
-    }
-    return true;
-}
-
 static bool read_all(int fd, void *data, size_t n_bytes) {
     for (size_t at = 0; at < n_bytes;) {
         const ssize_t n = read(fd, (char *)data + at, n_bytes - at);
@@ -187,9 +178,9 @@ int folder_write(struct folder *f, const struct item *item, int64_t used_ns) {
     struct file_name temporary;
     const int fd = create_temporary(f, &temporary);
     if (fd < 0) return errno;
-    bool ok = write_all(fd, &header, sizeof header);
+    bool ok = file_write(fd, &header, sizeof header) == sizeof header;
     for (const struct item_block *b = item->blocks; ok && b; b = b->next)
-        ok = write_all(fd, b->data, f->block_bytes);
+        ok = file_write(fd, b->data, f->block_bytes) == f->block_bytes;
     ok = ok && renameat(f->fd, temporary.text, f->fd, name_of_item(&item->entry.id).text) == 0;
     const int fault = ok ? 0 : errno;
     if (ok)
