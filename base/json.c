@@ -2,9 +2,9 @@
 
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "base/utf8.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -47,8 +47,9 @@ json_t *json_parse_optional(const char *folder, const char *name, struct pawl_er
 static const char *read_step(char *step, size_t capacity, const char *s) {
     size_t n = 0;
     for (; *s && *s != '/' && n + 1 < capacity; s++) {
-        if (*s == '%' && isxdigit((unsigned char)s[1]) && isxdigit((unsigned char)s[2])) {
-            step[n++] = (char)strtol((char[]){s[1], s[2], '\0'}, NULL, 16);
+        const int escaped = *s == '%' ? text_hex(s + 1, 2) : -1;
+        if (escaped >= 0) {
+            step[n++] = (char)escaped;
             s += 2;
         } else if (*s == '~' && (s[1] == '0' || s[1] == '1')) {
             step[n++] = *++s == '0' ? '~' : '/';

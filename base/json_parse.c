@@ -5,6 +5,7 @@
 #include "base/json.h"
 
 #include "base/c_locale.h"
+#include "base/text.h"
 #include "base/utf8.h"
 
 #include <errno.h>
@@ -63,9 +64,7 @@ static void skip_space(struct parser *p) {
 /* The code unit of a \uXXXX at the cursor, or -1. */
 static long peek_unit(const struct parser *p) {
     if (p->end - p->at < 6 || memcmp(p->at, "\\u", 2) != 0) return -1;
-    char digits[5] = "";
-    memcpy(digits, p->at + 2, 4);
-    return strspn(digits, "0123456789abcdefABCDEF") == 4 ? strtol(digits, NULL, 16) : -1;
+    return text_hex(p->at + 2, 4);
 }
 
 static bool read_code_point(struct parser *p, bool is_key) {

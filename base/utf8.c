@@ -51,6 +51,12 @@ static size_t valid_prefix(const char *text, size_t n_bytes) {
 
 bool utf8_valid(const char *text, size_t n_bytes) { return valid_prefix(text, n_bytes) == n_bytes; }
 
+size_t utf8_length(const char *text, size_t n_bytes) {
+    size_t length = 0;
+    for (size_t i = 0; i < n_bytes; i++) length += (text[i] & 0xc0) != 0x80;
+    return length;
+}
+
 size_t utf8_repair(struct buf *out, const char *text, size_t n_bytes, bool at_end) {
     size_t i = 0;
     while (i < n_bytes) {

@@ -22,6 +22,9 @@ void utf8_add(struct buf *out, uint32_t code);
 
 bool utf8_valid(const char *text, size_t n_bytes);
 
+/* How many characters begin in `text`, which may start or end within one. */
+size_t utf8_length(const char *text, size_t n_bytes);
+
 /* Appends `text` with each run of dead bytes replaced, and returns how many bytes it read. Unless
  * `at_end`, it stops before an incomplete last character. */
 size_t utf8_repair(struct buf *out, const char *text, size_t n_bytes, bool at_end);

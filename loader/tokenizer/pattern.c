@@ -1,5 +1,6 @@
 #include "loader/tokenizer/pattern.h"
 
+#include "base/text.h"
 #include "base/util.h"
 
 #include <ctype.h>
@@ -41,7 +42,7 @@ static size_t rewrite_escape(struct buf *out, const char *s, bool in_class) {
     case 'p':
     case 'P': return rewrite_property(out, s);
     case 'u':
-        if (strspn(s + 2, "0123456789abcdefABCDEF") < 4) return 0;
+        if (text_hex(s + 2, 4) < 0) return 0;
         buf_printf(out, "\\x{%.4s}", s + 2);
         return 6;
     default:

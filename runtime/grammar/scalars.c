@@ -1,6 +1,7 @@
 /* scalars.c: the shapes of numbers, strings, booleans and null. */
 #include "runtime/grammar/reading.h"
 
+#include "base/utf8.h"
 #include "base/util.h"
 #include "runtime/grammar/formats.h"
 #include "runtime/grammar/numbers.h"
@@ -108,8 +109,7 @@ static bool add_string(struct reading *r, const struct lexeme *l) {
 
 static bool string_fits(const struct lexeme *l, const json_t *string) {
     const char *text = json_string_value(string);
-    size_t length = 0;
-    for (size_t i = 0; i < json_string_length(string); i++) length += (text[i] & 0xc0) != 0x80;
+    const size_t length = utf8_length(text, json_string_length(string));
     return length >= l->min_length && length <= l->max_length &&
            automaton_accepts(l->automaton, text, json_string_length(string));
 }

@@ -7,11 +7,7 @@
 
 enum { LINE_COLUMNS = 100, LABEL_COLUMNS = 11, MOST_POLICY_COLUMNS = 20, SPACE = 2 };
 
-static int count_characters(const char *text) {
-    int n = 0;
-    for (; *text; text++) n += (*text & 0xc0) != 0x80;
-    return n;
-}
+static int count_characters(const char *text) { return (int)utf8_length(text, strlen(text)); }
 
 /* Breaks lines between words. */
 static void add_fact(struct buf *out, const struct table_fact *fact) {
