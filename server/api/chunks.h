@@ -22,6 +22,8 @@ struct chunk_style {
     void (*write_logprobs)(struct buf *out, const struct api_choice *c);
 };
 
+extern const struct api_format chat_format, completions_format;
+
 /* Reads the fields that shape such a reply: n, stream_options and the like. */
 bool chunks_read(struct api_request *r, const json_t *body, struct pawl_error *err);
 
