@@ -233,9 +233,12 @@ void reader_add(struct reader *r, const char *bytes, size_t n_bytes, bool may_st
 }
 
 bool reader_finish_parts(struct reader *r, struct pawl_error *err) {
-    return parts_finish(&r->parts, err) && buf_check(&r->unread, err) && buf_check(&r->text, err) &&
-           buf_check(&r->answer, err) && buf_check(&r->space, err) &&
-           buf_check(&r->stops.text, err) && tool_call_check(&r->call, err);
+    if (buf_check(&r->unread, err) && buf_check(&r->text, err) && buf_check(&r->answer, err) &&
+        buf_check(&r->space, err) && buf_check(&r->stops.text, err) &&
+        tool_call_check(&r->call, err))
+        return parts_finish(&r->parts, err);
+    parts_clear(&r->parts); /* they were read from a text with a gap */
+    return false;
 }
 
 void reader_restart(struct reader *r) {
