@@ -85,8 +85,8 @@ static bool find_mtp(struct draft_source *d, const struct draft_target *t, struc
     if (open_mtp(d, t->checkpoint, t, err)) return true;
     if (!t->checkpoint->gguf || err->status == PAWL_NO_MEMORY) return false;
     struct buf path = {0};
-    if (find_sibling(&path, t->checkpoint->path))
-        d->checkpoint = checkpoint_open(buf_text(&path), err);
+    const bool is_found = find_sibling(&path, t->checkpoint->path);
+    if (buf_check(&path, err) && is_found) d->checkpoint = checkpoint_open(buf_text(&path), err);
     buf_free(&path);
     return d->checkpoint && open_mtp(d, d->checkpoint, t, err);
 }
