@@ -114,4 +114,9 @@ void gpu_clear(struct gpu *g, void *device, size_t n_bytes) {
     if (n_bytes) (void)GPU_CALL(g, cuMemsetD8Async, gpu_address(device), 0, n_bytes, g->stream);
 }
 
-bool gpu_wait(struct gpu *g) { return GPU_CALL(g, cuStreamSynchronize, g->stream); }
+bool gpu_wait(struct gpu *g) {
+    if (g->failed) return false;
+    if (GPU_CALL(g, cuStreamSynchronize, g->stream)) return true;
+    gpu_drain(g); /* a copy must not arrive after the caller has freed its target */
+    return false;
+}
