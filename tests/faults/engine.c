@@ -75,7 +75,8 @@ static void print(const struct outcome *o, bool ok, char end) {
 static void on_event(void *outcome, const struct pawl_event *event) {
     if (event->kind != PAWL_EVENT_END) note(outcome, " %d=%a", event->token, event->logprob);
     for (int i = 0; i < event->n_top; i++) note(outcome, ",%d", event->top[i].token);
-    for (int i = 0; i < event->n_parts && !event->error; i++) {
+    if (event->error) return; /* it brings what was held back, as the end of a cancelled one does */
+    for (int i = 0; i < event->n_parts; i++) {
         note(outcome, " %d:", event->parts[i].kind);
         note_bytes(outcome, event->parts[i].text, event->parts[i].n_bytes);
     }

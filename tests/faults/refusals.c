@@ -32,7 +32,7 @@
 #define WRAP(name)                                                                                 \
     __typeof__(name) real_##name __asm__("__real_" #name), wrap_##name __asm__("__wrap_" #name)
 
-enum resource { MEMORY = 1, DESCRIPTORS = 2, DISK = 4, GPU = 8 };
+enum resource { NOTHING, MEMORY, DESCRIPTORS, DISK, GPU };
 enum { MAX_FRAMES = 96, N_OWN_FRAMES = 2, N_SLOTS = 1 << 16 };
 
 struct board {
@@ -309,7 +309,7 @@ __attribute__((constructor)) static void start(void) {
     }
     close(fd);
 
-    const int64_t resource = atomic_exchange(&board->resource, 0);
+    const int64_t resource = atomic_exchange(&board->resource, NOTHING);
     json_set_alloc_funcs(wrap_malloc, wrap_free);
     pcre2_allocator = pcre2_general_context_create(pcre2_take, pcre2_give, NULL);
     pcre2_compiler = pcre2_compile_context_create(pcre2_allocator);

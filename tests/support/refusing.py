@@ -17,9 +17,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
-MEMORY, DESCRIPTORS, DISK, GPU = 1, 2, 4, 8
-WHOLE_STACK = 96
-EVERY_CALL = 0
+import pytest
+
+MEMORY, DESCRIPTORS, DISK, GPU = RESOURCES = "memory", "descriptors", "disk", "GPU"
+
+# Values of n_frames. Three reach past mem.c or buf.c to the function that wants the memory.
+EVERY_CALL, INNERMOST, WHOLE_STACK = 0, 3, 96
 
 # An error must name what was lacking, in one of these ways.
 CAUSES = {
@@ -34,6 +37,10 @@ _COUNTERS = (
 )
 
 
+def long(*values: object) -> object:
+    return pytest.param(*values, marks=pytest.mark.long)
+
+
 class _Board(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_int64) for name in _COUNTERS.split()),
@@ -45,11 +52,11 @@ class _Board(ctypes.Structure):
 class Refusal:
     """Comes, if at all, within its `with` block."""
 
-    def __init__(self, board: _Board, resource: int) -> None:
+    def __init__(self, board: _Board, resource: str) -> None:
         self._board, self._resource = board, resource
 
     def __enter__(self) -> None:
-        self._board.resource = self._resource
+        self._board.resource = 1 + RESOURCES.index(self._resource)
 
     def __exit__(self, *_: object) -> None:
         self._board.resource = 0
@@ -85,11 +92,11 @@ class Refusals:
         return subprocess.run(command, input="", capture_output=True, text=True).stdout
 
     def held(self) -> tuple[int, int, int]:
-        """Blocks of the heap, mapped bytes and threads; what the program left, once it has ended."""
+        """Blocks of the heap, mapped bytes and threads that the program holds, or has left."""
         return self._board.n_blocks, self._board.n_mapped_bytes, self._board.n_threads
 
     def sweep(
-        self, resource: int, n_frames: int = WHOLE_STACK, lasting: bool = False
+        self, resource: str, n_frames: int = WHOLE_STACK, lasting: bool = False
     ) -> Iterator[Refusal]:
         """Under `lasting` the calls that follow a refused one fail too, until the block ends."""
         board = self._board
