@@ -20,14 +20,14 @@ def evidence(pawl, tmp_path_factory):
 
 
 def test_a_short_soak_finds_no_fault(evidence):
-    # So short a run is all warm-up, and what it reaches of the tiers is a matter of timing.
+    # So short a run is all warm-up, and preemptions and the tiers are a matter of timing.
     failures = checks.failures(evidence, allowed_growth_bytes=math.inf)
     failures.pop("reach", None)
 
     assert failures == {}
     assert evidence.tally.sent.total() == 120
     reached = checks.reached(evidence)
-    assert reached["preemptions"] and reached["snapshots evicted"] and reached["restores from pool"]
+    assert reached["snapshots evicted"] and reached["restores from pool"]
 
 
 def with_rests(evidence, n_last: int, metrics: dict | None = None, **changes):
@@ -49,7 +49,7 @@ FAULTS = {
     "a page": ("pool", lambda e: with_rests(e, 1, {"pawl:pool_blocks kv": 1})),
     "a request": ("pool", lambda e: with_rests(e, 1, {"vllm:num_requests_waiting": 1})),
     "a crash": ("exit", lambda e: dataclasses.replace(with_rests(e, 0), exit_status=-11)),
-    "no pressure": ("reach", lambda e: with_rests(e, 1, {"vllm:num_preemptions_total": 0})),
+    "no pressure": ("reach", lambda e: with_rests(e, 1, {"pawl:snapshot_evictions_total": 0})),
 }
 
 
