@@ -57,15 +57,14 @@ static bool add_page(json_t *listing, const struct client *c, json_t *page,
     size_t i;
     json_t *item;
     json_array_foreach(page, i, item) {
-        const char *type, *path, *blob, *large = NULL;
-        json_int_t size;
-        if (json_unpack(item, "{ss ss ss sI}", "type", &type, "path", &path, "oid", &blob, "size",
-                        &size) != 0 ||
-            strcmp(type, "file") != 0)
+        const char *path = json_string_value(json_object_get(item, "path"));
+        json_t *size = json_object_get(item, "size"), *blob = json_object_get(item, "oid");
+        json_t *large = json_object_get(json_object_get(item, "lfs"), "oid");
+        if (!json_is_word(json_object_get(item, "type"), "file") || !path ||
+            !json_is_integer(size) || !json_is_string(blob))
             continue;
-        json_unpack(item, "{s{ss}}", "lfs", "oid", &large);
-        json_t *entry =
-            json_pack("{sI ss ss*}", "size", size, "blob_id", blob, "lfs_sha256", large);
+        json_t *entry = json_pack("{sO sO sO*}", "size", size, "blob_id", blob, "lfs_sha256",
+                                  json_is_string(large) ? large : NULL);
         if (json_object_set_new(listing, path, entry) != 0) return error_no_memory(err);
     }
     return true;

@@ -185,8 +185,9 @@ def test_a_cache_folder_loses_nothing_and_gains_only_whole_files(
 ):
     cache, ask = tmp_path / "cache", "ask 2 long"
 
-    def files() -> dict[str, bytes]:
-        return {path.name: path.read_bytes() for path in cache.glob("*")}
+    def files() -> dict[str, int]:
+        """By size: a page's unused positions may hold anything."""
+        return {path.name: path.stat().st_size for path in cache.glob("*")}
 
     with start(tiny_models / "trained", cache_dir=cache, draft="none") as d:
         right, whole = d.live(ask), files()
@@ -203,9 +204,9 @@ def test_a_cache_folder_loses_nothing_and_gains_only_whole_files(
             check(outcomes, right, refusal, resource)
             assert (d.refusals.held(), d.n_descriptors()) == ((0, 0, 0), n_descriptors)
             left = files()
-            assert all(len(left[name]) == len(whole.get(name, "")) for name in left)
-            assert left == whole or not is_filled
-            assert left.keys() == whole.keys() or refusal.came
+            assert all(name.endswith((".page", ".state")) for name in left)
+            assert all(left[name] == whole[name] for name in left.keys() & whole.keys())
+            assert left.keys() >= whole.keys() or (refusal.came and not is_filled)
 
 
 # ---- The GPU ----
