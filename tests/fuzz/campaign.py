@@ -34,8 +34,8 @@ TARGETS = {
     "http": Target("server/http/parser", 1536, has_json=False),
     "jinja": Target("loader/template/* runtime/chat/prompt", 6144, has_json=False),
     "others": Target(
-        "base/json bench/{cost/cost_file,kernels/saved,serve/answer} loader/hub/{api,listing} "
-        "runtime/tuning",
+        "base/json{,_tally} bench/{cost/cost_file,kernels/saved,serve/answer} "
+        "loader/hub/{api,listing} runtime/tuning",
         3072,
     ),
     "requests": Target(

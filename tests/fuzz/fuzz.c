@@ -35,13 +35,13 @@ void fuzz_fail(const char *file, int line, const char *promise) {
     abort();
 }
 
-bool fuzz_succeeded(bool ok, struct pawl_error *err) {
-    if (!ok) {
-        REQUIRE(err->status != PAWL_OK && err->message[0]);
-        REQUIRE(utf8_valid(err->message, strlen(err->message)) && !strchr(err->message, '\n'));
-    }
+struct pawl_error fuzz_last_failure;
+
+void fuzz_check_failure(struct pawl_error *err) {
+    REQUIRE(err->status != PAWL_OK && err->message[0]);
+    REQUIRE(utf8_valid(err->message, strlen(err->message)) && !strchr(err->message, '\n'));
+    fuzz_last_failure = *err;
     err->status = PAWL_OK;
-    return ok;
 }
 
 static struct bytes take(struct bytes *rest, size_t n_taken, size_t n_dropped) {

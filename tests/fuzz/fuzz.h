@@ -33,9 +33,14 @@ fuzz_fn *fuzz_find(const char *name);
 _Noreturn void fuzz_fail(const char *file, int line, const char *promise);
 #define REQUIRE(promise) ((promise) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #promise))
 
-/* Passes on whether a call succeeded. A failure must have left a message in `err`, which is then
- * cleared for the next call. */
-bool fuzz_succeeded(bool ok, struct pawl_error *err);
+/* A failure must have left a message. Moves it to fuzz_last_failure. */
+extern struct pawl_error fuzz_last_failure;
+void fuzz_check_failure(struct pawl_error *err);
+
+static inline bool fuzz_succeeded(bool ok, struct pawl_error *err) {
+    if (!ok) fuzz_check_failure(err);
+    return ok;
+}
 
 /* ---- Taking an input apart. Past its end, all is empty or 0. ---- */
 

@@ -1,12 +1,26 @@
 /* Small parsers that share a harness. An input's first byte picks one. */
 #include "tests/fuzz/others.h"
 
+#include "base/json_tally.h"
 #include "base/util.h"
 
-/* Any JSON must read back as it is written. */
+/* Keys included. */
+static size_t count_values(json_t *value) {
+    size_t n = 1, i;
+    const char *key;
+    json_t *inner;
+    json_array_foreach(value, i, inner) n += count_values(inner);
+    json_object_foreach(value, key, inner) n += 1 + count_values(inner);
+    return n;
+}
+
+/* Any JSON must read back as it is written, and have no more values than were tallied. */
 static void fuzz_any_json(struct bytes input) {
+    struct json_tally tally = {0};
+    json_tally_add(&tally, input.data, input.n);
     json_t *value = fuzz_json(input);
     if (!value) return;
+    REQUIRE(count_values(value) <= tally.n_values);
     struct buf text = {0};
     json_write(&text, value);
     json_t *again = json_loadb(text.data, text.n_bytes, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);

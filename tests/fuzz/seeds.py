@@ -255,7 +255,7 @@ def tool_calls() -> Seeds:
 def traces() -> Seeds:
     azure = "TIMESTAMP,ContextTokens,GeneratedTokens\r\n2023-11-16 18:15:46.6805900,374,44\r\n"
     yield (DATA / "recording_v1.jsonl").read_bytes()
-    yield join(azure + "2024-02-29T00:00:00.1+05:30,1,2\r\n")
+    yield join(azure.replace(",374", "Z,374") + "2024-02-29T00:00:00.1+05:30,1,2\r\n")
     yield azure.encode("utf-16")
     yield join(
         'sep=;\n#\nTimestamp;Request tokens;Response tokens;Session ID\n5,5;4;0;"a""b"\n9;1;1;c\n'

@@ -16,7 +16,10 @@ def test_a_harness_passes_its_seeds_and_kept_inputs(driver, tmp_path, harness):
     )
 
     assert result.returncode == 0, result.stdout[-300:] + result.stderr[-4000:]
-    assert result.stdout.splitlines() == [str(path) for path in paths]
+    errors = dict(line.split("\t") for line in result.stdout.split("\n")[:-1])
+    assert list(errors) == [str(path) for path in paths]
+    accepted = [path for path in paths if path.parent == tmp_path and not errors[str(path)]]
+    assert 4 * len(accepted) > len(list(tmp_path.iterdir())), "the seeds no longer get far"
 
 
 def test_the_campaign_has_every_harness_and_finds_its_sources():
