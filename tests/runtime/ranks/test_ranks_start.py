@@ -34,7 +34,8 @@ def refusal(*words, status, env=None):
     """The message of a job that fails, and says nothing else."""
     result = call_job(*words, status=status, env=env)
     assert result.stdout == ""
-    assert re.fullmatch(r"pawl: error: .*\n(`pawl help .*\n)?", result.stderr), result.stderr
+    said = re.sub(r"(?m)^\[warn\] Epoll .*\n", "", result.stderr)  # mpirun's own, as it ends
+    assert re.fullmatch(r"pawl: error: .*\n(`pawl help .*\n)?", said), result.stderr
     return errors_in(result.stderr)[0]
 
 
