@@ -4,9 +4,7 @@ BUILD ?= build
 # For what does not depend on CC and CFLAGS, and so can serve several builds.
 SHARED_BUILD ?= $(BUILD)
 VENV ?= .venv
-PREFIX ?= /usr/local
 CFLAGS ?= -O3 -g
-OBJCOPY ?= objcopy
 PYTHON ?= python3
 CURL ?= $(shell pkg-config --exists libcurl 2>/dev/null && echo 1)
 
@@ -27,6 +25,8 @@ make soak         put a server under 20,000 mixed requests, and check it; ARGS=-
 make gpu-check    on a machine with a GPU: test and measure the CUDA back end, and write a report
 make gpu-bundle   pack the same into $(BUILD)/gpu-bundle, for a machine that has only a driver
 make install      install the program and the C library under DESTDIR= and PREFIX= ($(PREFIX))
+make uninstall    remove them again
+make dist, deb    pack the source as $(BUILD)/pawl-$(VERSION).tar.gz; or this build for Debian or Ubuntu
 make setup        install the packages that building needs
 make clean        remove $(BUILD)
 
@@ -42,7 +42,7 @@ endif
 
 # Several of these in one call go one after the other. Each still builds in parallel.
 TASKS := run test test-long fuzz lint format bench-peers bench-replay bench-ranks bench-limits \
-	soak gpu-check gpu-bundle setup clean
+	soak gpu-check gpu-bundle deb setup clean
 ifneq ($(and $(word 2,$(MAKECMDGOALS)),$(filter $(TASKS),$(MAKECMDGOALS))),)
 .NOTPARALLEL:
 endif
@@ -56,8 +56,10 @@ endif
 
 PACKAGES := jansson libpcre2-8 libutf8proc $(if $(filter 1,$(CURL)),libcurl)
 
-# Contraction is off so that the source, not the compiler, decides where sums round.
+# Contraction is off so that the source, not the compiler, decides where sums round. The same objects
+# serve the program and both forms of the library.
 PAWL_CFLAGS := -std=c11 -D_GNU_SOURCE -I. -pthread -ffp-contract=off -fno-math-errno \
+	-fPIC -fno-semantic-interposition \
 	-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes \
 	$(if $(filter 1,$(WERROR)),-Werror) $(if $(filter libcurl,$(PACKAGES)),-DPAWL_HAVE_CURL) \
 	$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
@@ -173,34 +175,7 @@ run: setup
 	$(MAKE) all
 	tools/serve.sh $(BUILD)/pawl '$(MODEL)' $(ARGS)
 
-# The installed library exports only pawl_*, so that its inner names cannot clash with a program's.
-$(BUILD)/public/libpawl.a: $(BUILD)/libpawl.a
-	@mkdir -p $(@D)
-	$(LD) -r --whole-archive $< -o $(@D)/pawl.o
-	$(OBJCOPY) --wildcard --keep-global-symbol='pawl_*' $(@D)/pawl.o
-	$(RM) $@ && $(AR) qcs $@ $(@D)/pawl.o
-
-define PKG_CONFIG_FILE
-prefix=$(PREFIX)
-
-Name: pawl
-Description: Inference runtime for hybrid language models
-Version: $(shell sed -n 's/.*define PAWL_VERSION "\(.*\)"/\1/p' runtime/pawl.h)
-Requires: $(PACKAGES)
-Cflags: -I$${prefix}/include
-Libs: -L$${prefix}/lib -lpawl -lm -ldl -pthread
-endef
-
-install: private export TEXT = $(PKG_CONFIG_FILE)
-install: private TO = $(DESTDIR)$(PREFIX)
-install: $(BUILD)/pawl $(BUILD)/public/libpawl.a
-	install -D -m 755 -t '$(TO)/bin' $(BUILD)/pawl
-	install -D -m 644 -t '$(TO)/lib' $(BUILD)/public/libpawl.a
-	install -D -m 644 -t '$(TO)/include' base/pawl_error.h runtime/pawl.h runtime/pawl_policy.h
-	sed -i 's|"base/pawl_error.h"|"pawl_error.h"|' '$(TO)/include/pawl.h'
-	install -D -m 644 /dev/null '$(TO)/lib/pkgconfig/pawl.pc'
-	printf '%s\n' "$$TEXT" > '$(TO)/lib/pkgconfig/pawl.pc'
-	echo 'Installed pawl under $(TO)'
+include tools/packaging/packaging.mk
 
 clean:
 	$(RM) -r $(BUILD)
@@ -307,5 +282,5 @@ format: setup-lint
 	$(VENV)/bin/ruff format --quiet
 
 .DELETE_ON_ERROR:
-.PHONY: $(TASKS) all drivers libraries help install test-programs check setup-tests setup-lint \
+.PHONY: $(TASKS) all drivers libraries help test-programs check setup-tests setup-lint \
 	tidy $(TIDY) $(TIDY_ARM)

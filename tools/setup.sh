@@ -59,6 +59,9 @@ find_missing() {
         need qemu-user command -v qemu-aarch64
         need libsimde-dev test -e /usr/include/simde/x86/avx512.h
         ;;
+    deb)
+        need dpkg-dev command -v dpkg-shlibdeps
+        ;;
     peers)
         need cmake command -v cmake
         need g++ command -v c++

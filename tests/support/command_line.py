@@ -9,6 +9,7 @@ import select
 import shutil
 import subprocess
 import termios
+from pathlib import Path
 
 TIMEOUT_S = 120
 
@@ -107,3 +108,23 @@ class Terminal:
             pass
         assert self.process.wait(TIMEOUT_S) == status, self.unread
         return self.unread.decode()
+
+
+def output(*command: str | Path, **variables: str) -> str:
+    """What any program prints, which must succeed."""
+    result = subprocess.run(
+        command, env=os.environ | variables, stdout=subprocess.PIPE, encoding="utf-8", check=True
+    )
+    return result.stdout
+
+
+def make_as_built(build_dir: Path, *words: str) -> str:
+    """Runs make on what is under test as it is, whatever flags it was built with."""
+    compiler, *flags = (build_dir / "flags").read_text().split()
+    sanitizers = " ".join(flag for flag in flags if flag.startswith("-fsanitize"))
+    as_built = " ".join(f"--old-file={build_dir / name}" for name in ("pawl", "libpawl.a"))
+    variables = [f"BUILD={build_dir}", f"CC={compiler}", f"CFLAGS={sanitizers}"]
+    variables.append(f"CURL={int('-DPAWL_HAVE_CURL' in flags)}")
+    return output(
+        "make", *as_built.split(), *variables, f"MAKE=make {as_built}", *words, MAKEFLAGS=""
+    )

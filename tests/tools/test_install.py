@@ -3,11 +3,12 @@
 import json
 import os
 import re
-import subprocess
+import shutil
 from pathlib import Path
 
 import pytest
 
+from command_line import make_as_built, output
 from serving import Server
 
 PREFIX = "/opt/pawl"
@@ -15,20 +16,11 @@ POLICY = Path("examples/reserve.c")
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 
 
-def output(*command: str | Path, **variables: str) -> str:
-    result = subprocess.run(
-        command, env=os.environ | variables, stdout=subprocess.PIPE, encoding="utf-8", check=True
-    )
-    return result.stdout
-
-
 @pytest.fixture(scope="module")
-def staged(tmp_path_factory: pytest.TempPathFactory, build_dir: Path, pawl: Path) -> Path:
-    """DESTDIR. What is under test is installed as it is, whatever flags it was built with."""
+def staged(tmp_path_factory: pytest.TempPathFactory, build_dir: Path) -> Path:
+    """DESTDIR."""
     folder = tmp_path_factory.mktemp("staged")
-    as_built = [f"--old-file={path}" for path in (pawl, build_dir / "libpawl.a")]
-    places = [f"BUILD={build_dir}", f"DESTDIR={folder}", f"PREFIX={PREFIX}"]
-    output("make", "install", *as_built, *places, MAKEFLAGS="")
+    make_as_built(build_dir, "install", f"DESTDIR={folder}", f"PREFIX={PREFIX}")
     return folder
 
 
@@ -44,22 +36,30 @@ def test_the_program_and_the_library_state_one_version(staged: Path) -> None:
     assert output(f"{staged}{PREFIX}/bin/pawl", "--version") == f"pawl {version}\n"
 
 
-def test_the_library_exports_only_the_public_api(staged: Path) -> None:
-    listing = output("nm", "--extern-only", "--defined-only", f"{staged}{PREFIX}/lib/libpawl.a")
-    names = [words[2] for words in map(str.split, listing.splitlines()) if len(words) == 3]
+@pytest.mark.parametrize(("name", "symbols"), [("libpawl.a", "-g"), ("libpawl.so", "--dynamic")])
+def test_a_library_exports_the_public_api_and_no_more(
+    staged: Path, name: str, symbols: str
+) -> None:
+    listing = output("nm", symbols, "--defined-only", f"{staged}{PREFIX}/lib/{name}")
+    names = {words[2] for words in map(str.split, listing.splitlines()) if len(words) == 3}
 
-    assert "pawl_submit" in names
-    assert [name for name in names if not name.startswith("pawl_")] == []
+    header = Path(f"{staged}{PREFIX}/include/pawl.h").read_text()
+    declared = set(re.findall(r"^(?!static|typedef)\w[^(;\n]*\b(pawl_\w+)\(", header, re.MULTILINE))
+    assert "pawl_submit" in declared
+    assert names == declared
 
 
+@pytest.mark.parametrize("is_static", [False, True], ids=["shared", "static"])
 def test_the_example_built_on_it_replies_as_the_program_does(
-    staged: Path, build_dir: Path, pawl: Path, tiny_models: Path, tmp_path: Path
+    staged: Path, build_dir: Path, pawl: Path, tiny_models: Path, tmp_path: Path, is_static: bool
 ) -> None:
     compiler, *flags = (build_dir / "flags").read_text().split()
     sanitizers = [flag for flag in flags if flag.startswith("-fsanitize")]
     example, model = tmp_path / "stream", tiny_models / "qwen3_5"
-    library = pkg_config(staged, "--cflags", "--libs")
-    output(compiler, "-Wall", "-Werror", *sanitizers, "examples/stream.c", *library, "-o", example)
+    library = pkg_config(staged, "--cflags", "--libs", *["--static"] * is_static)
+    library = ["-l:libpawl.a" if is_static and word == "-lpawl" else word for word in library]
+    source = f"{staged}{PREFIX}/share/doc/pawl/examples/stream.c"
+    output(compiler, "-Wall", "-Werror", *sanitizers, source, *library, "-o", example)
 
     printed = output(example, model)
 
@@ -67,6 +67,58 @@ def test_the_example_built_on_it_replies_as_the_program_does(
     reply = output(pawl, "run", model, "Why is the sky blue?", *greedy)
     assert reply.strip()
     assert printed.startswith(reply)
+    assert ("libpawl.so.1" in output("readelf", "--dynamic", example)) != is_static
+
+
+def test_the_manual_page_has_every_command_and_flag(staged: Path, pawl: Path) -> None:
+    page = Path(f"{staged}{PREFIX}/share/man/man1/pawl.1").read_text().replace("\\-", "-")
+    commands = re.findall(r"^\.SS pawl ([a-z ]+) ", page, re.MULTILINE)
+    helps = "".join(output(pawl, "help", *command.split()) for command in commands)
+
+    assert len(commands) == len(re.findall(r"^  \w", output(pawl, "help"), re.MULTILINE))
+    listed = re.findall(r"^\.TP\n\\fB(--[^\\]+)", page, re.MULTILINE)
+    assert set(listed) == set(re.findall(r"^  (--\S+)", helps, re.MULTILINE))
+    assert listed.count("--rank-timeout") == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("r", ["run", "replay", "rank"]),
+        ("be", ["bench"]),
+        ("bench m", ["model", "masks"]),
+        ("help bench k", ["kernels"]),
+        ("serve model.gguf --api", ["--api-key", "--api-key-file"]),
+        ("bench model --fit-c", ["--fit-cost"]),
+        ("pull --thr", []),
+        ("run --device c", ["cpu", "cuda"]),
+        ("run --kv-type = f", ["f16", "f32"]),
+        ("serve ", []),
+    ],
+)
+def test_the_shell_completes_commands_flags_and_values(
+    staged: Path, line: str, offered: list[str]
+) -> None:
+    script = (
+        """. "$0"; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); _pawl "$1"; echo ${COMPREPLY[*]}"""
+    )
+    completion = f"{staged}{PREFIX}/share/bash-completion/completions/pawl"
+
+    words = output("bash", "-c", script, completion, f"{staged}{PREFIX}/bin/pawl", *line.split(" "))
+
+    assert list(dict.fromkeys(words.split())) == offered
+
+
+def test_uninstalling_removes_all_of_it_and_nothing_else(
+    staged: Path, build_dir: Path, tmp_path: Path
+) -> None:
+    copy = shutil.copytree(staged, tmp_path / "copy", symlinks=True, copy_function=os.link)
+    other = Path(f"{copy}{PREFIX}/lib/libpawl-tools.so")
+    other.touch()
+
+    make_as_built(build_dir, "uninstall", f"DESTDIR={copy}", f"PREFIX={PREFIX}")
+
+    assert [path for path in copy.rglob("*") if not path.is_dir()] == [other]
 
 
 @pytest.mark.parametrize("header", ["pawl.h", "pawl_policy.h"])
