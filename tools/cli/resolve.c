@@ -82,9 +82,10 @@ static void show_progress(void *user, const struct hub_progress *p) {
     snprintf(title.text, sizeof title.text, "%.*s (%d/%d)", MAX_NAME_BYTES, p->file,
              p->file_index + 1, p->n_files);
     const struct line amounts = describe_amounts(m, p);
+    const bool is_due = is_news || now_ms - m->printed_ms >= PLAIN_LINE_EVERY_MS;
     if (isatty(STDERR_FILENO)) {
         draw_bar(title.text, amounts.text, p);
-    } else if (is_news || p->finished || now_ms - m->printed_ms >= PLAIN_LINE_EVERY_MS) {
+    } else if (p->finished || (is_due && (p->waiting || share_done(p) < 1))) {
         log_info("downloading %s: %s", title.text, amounts.text);
         m->printed_ms = now_ms;
     }
