@@ -34,6 +34,9 @@ Variables: BUILD=folder, CC=, CFLAGS=, LDFLAGS=, CURL=0 (no libcurl), NVCC= (no 
            WERROR=1, V=1 (commands)
 endef
 
+# conda's pkg-config would look for libraries there.
+unexport PREFIX
+
 .DEFAULT_GOAL := all
 MAKEFLAGS += --no-print-directory --no-builtin-rules
 ifeq ($(MAKELEVEL),0)

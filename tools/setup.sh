@@ -28,6 +28,7 @@ find_missing() {
         ;;
     test)
         need libcriterion-dev pkg-config --exists criterion
+        need openssl command -v openssl
         ;;
     mpi)
         need openmpi-bin command -v mpirun
