@@ -169,12 +169,20 @@ static void move_block(struct tiers *t, struct tiers_load *load, const struct it
     if (load->n_moved == load->n_parts) stop(t, load, LOAD_DONE);
 }
 
+static bool awaits_disk(const struct tiers_load *load) {
+    for (int i = load->n_moved; i < load->n_asked; i++)
+        if (!load->parts[i].item->is_ready && load->parts[i].item->is_with_disk) return true;
+    return false;
+}
+
 bool loads_advance(struct tiers *t, bool may) {
     read_ahead(t);
     for (struct tiers_load *load = load_after(t, NULL); load; load = load_after(t, load)) {
         if (load->n_moved == load->n_asked) continue;
         const struct item *item = load->parts[load->n_moved].item;
-        if (!item->is_ready && item->is_with_disk) continue;
+        /* A load fails only when its other files are read too. Until then damaged ones count as
+         * stored, and what is computed in their place would not be written. */
+        if (!item->is_ready && awaits_disk(load)) continue;
         if (may && item->is_ready)
             move_block(t, load, item);
         else if (may)
