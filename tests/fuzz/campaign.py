@@ -34,7 +34,7 @@ TARGETS = {
     "http": Target("server/http/parser", 1536, has_json=False),
     "jinja": Target("loader/template/* runtime/chat/prompt", 6144, has_json=False),
     "others": Target(
-        "base/json{,_tally} bench/{cost/cost_file,kernels/saved,serve/answer} "
+        "base/json{,_parse,_tally} bench/{cost/cost_file,kernels/saved,serve/answer} "
         "loader/hub/{api,listing} runtime/tuning",
         3072,
     ),

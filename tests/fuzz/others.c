@@ -14,11 +14,26 @@ static size_t count_values(json_t *value) {
     return n;
 }
 
+/* jansson passes over some NULs between tokens, so it is no judge of a text that has one. */
+static void compare_with_jansson(struct bytes input, const json_t *lenient) {
+    struct pawl_error err = {0};
+    json_t *ours = json_parse_strictly(input.data, input.n, &err);
+    json_t *theirs =
+        json_loadb(input.data, input.n, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, NULL);
+    if (fuzz_succeeded(ours, &err))
+        REQUIRE(json_equal(ours, theirs) && json_equal(ours, lenient));
+    else
+        REQUIRE(!theirs || memchr(input.data, '\0', input.n));
+    json_decref(ours);
+    json_decref(theirs);
+}
+
 /* Any JSON must read back as it is written, and have no more values than were tallied. */
 static void fuzz_any_json(struct bytes input) {
     struct json_tally tally = {0};
     json_tally_add(&tally, input.data, input.n);
     json_t *value = fuzz_json(input);
+    compare_with_jansson(input, value);
     if (!value) return;
     REQUIRE(count_values(value) <= tally.n_values);
     struct buf text = {0};

@@ -125,6 +125,7 @@ def _replies() -> Seeds:
     files = page("m-Q4_K_M.gguf", "mmproj-F16.gguf", "Q8_0/m-Q8_0-00001-of-00002.gguf", "a.bin")
     yield from (join("\1" + tag, model, files) for tag in ("", "q8_0", "m-Q4_K_M.gguf"))
     yield join('\2\ufeff{"a\\u0000": ["\\ud800", -Infinity, NaN, 1e-7, 123456789012345678901234]}')
+    yield join('\2{"a": [true, null, -0.5E+2, "\\ud83d\\ude00\\n\\/é"], "b": {}}')
 
 
 def _tables() -> Seeds:

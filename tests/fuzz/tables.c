@@ -9,8 +9,8 @@
 /* With the trained model's matrices. */
 static struct backend *declared_backend(void) {
     static struct backend *be;
-    static struct checkpoint *checkpoint;
-    static struct model *model;
+    static struct checkpoint *volatile checkpoint; /* so that the leak checker finds these two */
+    static struct model *volatile model;
     if (model) return be;
     struct pawl_error err;
     be = backend_create(&(struct backend_options){.n_threads = 1, .max_rows = 64, .device = "cpu"},
