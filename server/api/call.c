@@ -8,6 +8,7 @@
 #include "server/api/relay.h"
 #include "server/api/reply.h"
 #include "server/api/trace.h"
+#include "server/http/budget.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -177,7 +178,11 @@ static bool take_events(struct call *c, struct pawl_error *err) {
     int choice;
     for (const struct pawl_event *event; (event = relay_next(c->relay, &choice));)
         if (!reply_add(c->reply, &c->out, choice, event, err)) return false;
-    return http_hold(c->exchange, c->n_request_bytes + reply_bytes(c->reply), err);
+
+    /* A request that was let in is not given up for an ordinary reply, or for one that is done. */
+    const size_t n_bytes = reply_bytes(c->reply);
+    return n_bytes <= BUDGET_SMALL_BYTES || reply_is_complete(c->reply) ||
+           http_hold(c->exchange, c->n_request_bytes + n_bytes, err);
 }
 
 static void send_more(struct call *c) {
@@ -215,5 +220,8 @@ void api_call_start(struct http_exchange *x, const struct api_route *route, cons
     c->arrived_ms = clock_ms();
     c->api = api;
     api_request_init(&c->request, atomic_load(&api->model));
-    http_defer(x, &task, c);
+    if (http_defer(x, &task, c, &err)) return;
+    api_reply_error(x, 503, &err);
+    api_request_free(&c->request);
+    mem_free(c);
 }

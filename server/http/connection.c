@@ -93,9 +93,13 @@ static bool parse_input(struct connection *c) {
     const size_t n =
         http_parser_feed(p, c->input.data + c->n_parsed, c->input.n_bytes - c->n_parsed);
 
-    /* Only the body earns time: the framing of chunks could go on almost without end. */
+    /* Only the body earns time: the framing of chunks could go on almost without end. And little
+     * can be saved up, or a client that has gone silent would keep its share of the budget. */
+    const struct http_limits *limits = &c->loop->limits;
     const size_t n_body_bytes = p->request.body.n_bytes;
-    c->deadline_ms += 1e3 * (double)(n_body_bytes - n_before) / SLOWEST_UPLOAD_BYTES_PER_S;
+    const double earned_ms = 1e3 * (double)(n_body_bytes - n_before) / SLOWEST_UPLOAD_BYTES_PER_S;
+    c->deadline_ms = fmin(c->deadline_ms + earned_ms,
+                          clock_ms() + fmax(limits->request_timeout_ms, limits->stall_timeout_ms));
     c->n_parsed += n;
     if (c->n_parsed == c->input.n_bytes) {
         buf_free(&c->input);

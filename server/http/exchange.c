@@ -198,6 +198,7 @@ static void on_wake(void *exchange) {
     struct http_exchange *x = exchange;
     if (x->phase == TASK_DESTROYED) {
         x->loop->n_tasks--;
+        x->loop->n_abandoned -= atomic_load(&x->is_abandoned);
         exchange_free(x);
     } else if (x->phase == TASK_ON_LOOP) {
         struct connection *c = x->connection;
@@ -223,7 +224,12 @@ static void run_work(void *exchange) {
     send_errand(x, x->loop->loop_jobs, after_work);
 }
 
-void http_defer(struct http_exchange *x, const struct http_task *task, void *user) {
+bool http_defer(struct http_exchange *x, const struct http_task *task, void *user,
+                struct pawl_error *err) {
+    if (x->loop->n_abandoned > x->loop->limits.max_connections)
+        return error_set(
+            err, PAWL_BUSY,
+            "the server is behind with requests whose clients have gone; try again soon");
     x->task = task;
     x->user = user;
     x->phase = TASK_ON_WORKER;
@@ -232,11 +238,13 @@ void http_defer(struct http_exchange *x, const struct http_task *task, void *use
     x->loop->n_tasks++;
     const bool is_large = x->request.body.n_bytes > x->loop->limits.large_body_bytes;
     send_errand(x, is_large ? x->loop->large_jobs : x->loop->worker_jobs, run_work);
+    return true;
 }
 
 void exchange_abandon(struct http_exchange *x) {
     detach(x);
     atomic_store(&x->is_abandoned, true);
+    x->loop->n_abandoned++;
     http_wake(x);
 }
 

@@ -54,8 +54,10 @@ struct http_task {
     void (*destroy)(void *user);
 };
 
-/* `task` and `user` are borrowed, and the exchange lives, until `destroy` has returned. */
-void http_defer(struct http_exchange *x, const struct http_task *task, void *user);
+/* `task` and `user` are borrowed, and the exchange lives, until `destroy` has returned. Fails while
+ * more tasks have lost their client than there may be connections; the handler must then reply. */
+bool http_defer(struct http_exchange *x, const struct http_task *task, void *user,
+                struct pawl_error *err);
 
 /* For a task's `work` or `step`: says how much memory the task now keeps, which until then is taken
  * to be its body's size. Fails with PAWL_NO_MEMORY if the server holds too much for other requests,

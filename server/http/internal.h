@@ -23,6 +23,7 @@ struct http_loop {
     int n_connections;
     int n_surplus; /* those of them that came beyond the limit, and are being told so */
     int n_tasks;
+    int n_abandoned; /* those of them whose client has gone, which no connection stands for */
     double next_deadline_ms; /* no connection's is earlier, nor is any heartbeat */
     bool is_draining;
 };

@@ -110,8 +110,12 @@ static void toy_request(void *user, struct http_exchange *x) {
     struct pawl_error err;
     struct toy *t = mem_zalloc(sizeof *t, &err);
     t->x = x;
-    http_defer(x, &task, t);
-    n_started++;
+    if (http_defer(x, &task, t, &err)) {
+        n_started++;
+        return;
+    }
+    mem_free(t);
+    toy_refuse(user, x, 503, err.message);
 }
 
 static const struct http_handler toy_handler = {.request = toy_request, .refuse = toy_refuse};
@@ -398,7 +402,37 @@ Test(http_server, the_framing_of_chunks_earns_no_time) {
     buf_free(&chunk);
 }
 
+Test(http_server, a_fast_start_does_not_pay_for_a_long_silence) {
+    static char part[900000]; /* which earns 55 s, longer than the client waits */
+    memset(part, 'x', sizeof part - 1);
+    limits.request_timeout_ms = limits.stall_timeout_ms = 300;
+    start();
+    const int fd = ask("POST /echo HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n");
+
+    say(fd, part);
+
+    expect_refusal(fd, 408);
+}
+
 /* ---- Room ---- */
+
+Test(http_server, requests_whose_clients_have_gone_do_not_pile_up) {
+    limits.max_connections = 4;
+    limits.n_workers = 1;
+    start();
+    for (int i = 1; i <= limits.max_connections + 1; i++) {
+        const int fd = post("/hold", 1);
+        WAIT_UNTIL(n_started == i && n_worked == 1);
+        shutdown(fd, SHUT_WR);
+        expect_end(fd);
+    }
+
+    cr_expect_eq(status_of(post("/echo", 1)), 503);
+    cr_expect_eq(status_of(ask(GET("/now"))), 200, "what needs no worker is still answered");
+
+    sem_post(&gate);
+    WAIT_UNTIL(status_of(post("/echo", 1)) == 200);
+}
 
 Test(http_server, bodies_together_may_fill_the_budget_and_then_only_small_ones_pass) {
     limits.max_held_bytes = 1000000;
