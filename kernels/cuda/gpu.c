@@ -115,7 +115,6 @@ void gpu_clear(struct gpu *g, void *device, size_t n_bytes) {
 }
 
 bool gpu_wait(struct gpu *g) {
-    if (g->failed) return false;
     if (GPU_CALL(g, cuStreamSynchronize, g->stream)) return true;
     gpu_drain(g); /* a copy must not arrive after the caller has freed its target */
     return false;
