@@ -172,8 +172,10 @@ static bool add_member(struct parser *p, json_t *object, int depth) {
     skip_space(p);
     if (!take(p, '"')) return refuse(p, "a key in double quotes expected");
     if (!read_string(p, true)) return false;
-    if (p->is_strict && json_object_get(object, buf_text(&p->texts) + key))
-        return refuse(p, "a duplicate key ends");
+    if (p->is_strict && json_object_get(object, buf_text(&p->texts) + key)) {
+        refuse(p, "a duplicate key ends");
+        return error_context(p->err, "%.80s", buf_text(&p->texts) + key);
+    }
     buf_add_char(&p->texts, '\0');
     if (!buf_check(&p->texts, p->err)) return false;
     skip_space(p);
