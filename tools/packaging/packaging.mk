@@ -11,9 +11,13 @@ SONAME := libpawl.so.1
 PUBLIC := $(BUILD)/public
 HEADERS := base/pawl_error.h runtime/pawl.h runtime/pawl_policy.h
 
+# The folder is made early, so that it is the user's even if `sudo make install` fills it.
+all: | $(PUBLIC)
+$(PUBLIC):
+	mkdir -p $@
+
 # Both libraries export only pawl_*, so that their inner names cannot clash with a program's.
-$(PUBLIC)/pawl.o: $(BUILD)/libpawl.a
-	@mkdir -p $(@D)
+$(PUBLIC)/pawl.o: $(BUILD)/libpawl.a | $(PUBLIC)
 	$(LD) -r --whole-archive $< -o $@
 	$(OBJCOPY) --wildcard --keep-global-symbol='pawl_*' $@
 
@@ -25,9 +29,8 @@ $(PUBLIC)/$(SONAME): $(PUBLIC)/pawl.o
 	$(call announce,LD)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,nodelete,-Bsymbolic $< $(LDLIBS) -o $@
 
-$(PUBLIC)/pawl.1: tools/packaging/pawl.1.in tools/packaging/man.sh $(BUILD)/pawl
-	@mkdir -p $(@D)
-	tools/packaging/man.sh $(BUILD)/pawl >$@
+$(PUBLIC)/pawl.1: tools/packaging/pawl.1.in tools/packaging/man.sh $(BUILD)/pawl | $(PUBLIC)
+	$(RM) $@ && tools/packaging/man.sh $(BUILD)/pawl >$@
 
 # Outside /usr, a program is told where the library is, so that it runs without ldconfig.
 RUN_PATH = -Wl,-rpath,$${libdir}
@@ -48,7 +51,8 @@ install uninstall: private TO_LIB = $(DESTDIR)$(LIBDIR)
 install uninstall: private COMPLETION = $(TO)/share/bash-completion/completions/pawl
 install: private export TEXT = $(PKG_CONFIG_FILE)
 install: $(BUILD)/pawl $(addprefix $(PUBLIC)/,libpawl.a $(SONAME) pawl.1)
-	case '$(PREFIX)' in /*) ;; *) echo 'PREFIX must be an absolute path, not $(PREFIX)' >&2; exit 1;; esac
+	case '$(PREFIX)' in [!/]* | *' '*) \
+		echo 'PREFIX must be an absolute path with no space, not $(PREFIX)' >&2; exit 1;; esac
 	mkdir -p '$(TO)/bin' && [ -w '$(TO)/bin' ] || \
 		{ echo 'Cannot write to $(TO). Use sudo, or PREFIX=$$HOME/.local.' >&2; exit 1; }
 	install -m 755 -t '$(TO)/bin' $(BUILD)/pawl
