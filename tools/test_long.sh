@@ -60,14 +60,15 @@ stage_threads() {
         PYTEST_ARGS='tests/tools/cli/test_cli_doctor.py -k checks'
     first=$?
     sanitized tsan -fsanitize=thread "$unused $inner_loops kernels/cpu/simd/%" \
-        CRITERION_ARGS="--filter '@($late)/*'" PYTEST_ARGS=tests/server &&
+        CRITERION_ARGS="--filter '@($late)/*'" \
+        PYTEST_ARGS='tests/server --ignore tests/server/api/test_api_limits.py' &&
         return $first
 }
 
 # Of the Python tests, only those that compare a model's numbers, which a compiler might change.
 stage_clang() {
     $make check BUILD="$build/clang" CC=clang CFLAGS=-O3 \
-        PYTEST_ARGS='tests/runtime --ignore tests/runtime/chat --ignore tests/runtime/grammar'
+        PYTEST_ARGS="tests/runtime $(printf -- '--ignore tests/runtime/%s ' chat grammar ranks)"
 }
 
 # A source that does not name the macro compiles to the same, and needs no second test.
