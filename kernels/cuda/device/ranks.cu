@@ -20,7 +20,7 @@ DEVICE float weight_of(const reduce_args &a, int shard, int row) {
  * Threads  One for each four columns.
  * Bytes    4 T D for each shard, and 12 T D.
  * Order    One FMA for each shard in turn. */
-KERNEL(ROW_THREADS) reduce(const reduce_args a) {
+KERNEL(ROW_THREADS, 1) reduce(const reduce_args a) {
     const int row = blockIdx.x, quad = blockIdx.y * ROW_THREADS + threadIdx.x;
     if (!starts(row < a.step->n_rows && 4 * quad < a.width)) return;
     await_earlier_kernels();
