@@ -25,10 +25,10 @@ static size_t sent_bytes(const struct cuda *c, const struct tensor *t) {
 }
 
 /* NCCL's kernels, and whatever else it queues, know nothing of starting early. */
-static struct launch for_quads_after_nccl(const struct cuda *c, int width) {
+static struct launch for_quads(const struct cuda *c, int width, bool follows_nccl) {
     return (struct launch){.grid = {c->shape.n_rows, ceil_div(width, 4 * ROW_THREADS)},
                            .block = {ROW_THREADS},
-                           .waits = true};
+                           .waits = follows_nccl};
 }
 
 static void send_bytes(struct cuda *c, const void *at, size_t n_bytes, int peer) {
@@ -63,7 +63,7 @@ static void reduce(struct backend *be, struct tensor *y, struct tensor *part,
                                   .width = y->width,
                                   .n_sharing_norm = how.n_sharing_norm,
                                   .replaces = how.replaces};
-    cuda_launch(c, KERNEL_reduce, for_quads_after_nccl(c, y->width), &a);
+    cuda_launch(c, KERNEL_reduce, for_quads(c, y->width, true), &a);
 }
 
 static void gather_row(struct cuda *c, float *logits, const struct matrix *head) {
@@ -118,7 +118,7 @@ void cuda_receive(struct backend *be, struct tensor *y) {
 static void keep(struct backend *be, struct tensor *y, const struct tensor *x) {
     struct cuda *c = cuda_of(be);
     const struct keep_args a = {c->step, floats_of(y), floats_of(x), x->width};
-    cuda_launch(c, KERNEL_keep, for_quads_after_nccl(c, x->width), &a);
+    cuda_launch(c, KERNEL_keep, for_quads(c, x->width, false), &a);
 }
 
 void cuda_add_rank_ops(struct backend_ops *ops) {

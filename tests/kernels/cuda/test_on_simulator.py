@@ -36,7 +36,17 @@ def run_c_tests(build_dir: Path, pattern: str, env: dict[str, str]) -> None:
     assert not re.findall(r"\[SKIP\].*_on_cuda: (?!Test is disabled).*", report)
 
 
-def test_the_c_tests_pass_and_launch_every_kernel(build_dir, gpusim, tmp_path):
+def launched_by_ranks(pawl: Path, log: Path, env: dict[str, str]) -> set[str]:
+    """The kernels that need several processes, and never start early since they follow NCCL."""
+    split = ["--tensor-parallel", 2, "--pipeline-parallel", 2, "--context", 64, "--max-batch", 1]
+    reply = ["tests/data/models/qwen3_5", "Hi", "--raw", "--max-tokens", 2, "--device", "cuda"]
+    run(pawl, "run", *reply, *split, env=env | {"GPUSIM_DEVICES": "4"})
+    launches = [event for event in events(log) if event["event"] == "launch"]
+    assert [event for event in launches if event["uninitialised_reads"]] == []
+    return {event["name"] for event in launches} & {"reduce", "stamp"}
+
+
+def test_the_c_tests_pass_and_launch_every_kernel(build_dir, pawl, gpusim, tmp_path):
     log = tmp_path / "log"
     env = gpusim | {"GPUSIM_LOG": str(log)}
 
@@ -50,7 +60,7 @@ def test_the_c_tests_pass_and_launch_every_kernel(build_dir, gpusim, tmp_path):
             launched.add(event["name"])
             assert event["uninitialised_reads"] == 0, event
             assert event["starts_early"], "or the overlap check would not apply"
-    assert launched == shipped
+    assert launched | launched_by_ranks(pawl, log, env) == shipped
     assert len(shipped) > 20
 
 
