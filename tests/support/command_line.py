@@ -7,6 +7,7 @@ import pty
 import re
 import select
 import shutil
+import signal
 import subprocess
 import termios
 from pathlib import Path
@@ -25,6 +26,8 @@ def call(pawl, *words, status=0, stdin=b"", env=None):
         check=False,
     )
     result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
+    if result.returncode == -signal.SIGPIPE:
+        raise BrokenPipeError(f"{pawl} was ended by SIGPIPE: {result.stderr}")
     assert result.returncode == status, result.stderr
     return result
 

@@ -81,10 +81,20 @@ class Job:
 
 def call_job(*words, **options):
     """As command_line.call, and checks that no process is left."""
-    with Job() as job:
-        result = call(*job.prefix, *words, **options)
-        job.wait_until_gone()
-    return result
+
+    def once():
+        with Job() as job:
+            result = call(*job.prefix, *words, **options)
+            job.wait_until_gone()
+        return result
+
+    try:
+        return once()
+    except BrokenPipeError:
+        # mpirun itself now and then dies so, when it kills ranks that are still starting MPI.
+        if "mpirun" not in words:
+            raise
+        return once()
 
 
 class RankServer(Server):
