@@ -52,7 +52,7 @@ static void outlive_loss(struct pawl_engine *engine) {
 
 static bool lead(struct pawl_options options, bool awaits_loss) {
     struct pawl_meeting meeting;
-    if (meeting_fds[1] >= 0 && options.tensor_parallel + options.pipeline_parallel > 0) {
+    if (meeting_fds[1] >= 0 && options.tensor_parallel * options.pipeline_parallel > 1) {
         if (!pawl_meeting_call(&meeting, 2, &err)) return false;
         struct pawl_meeting theirs = meeting;
         theirs.rank = 1;
