@@ -5,20 +5,20 @@
 #include "kernels/cuda/args.h"
 #include "kernels/cuda/gpu.h"
 
-#define MODULES(X)                                                                                 \
-    X(attention)                                                                                   \
-    X(chunked) X(experts) X(mamba) X(matmul) X(recurrent) X(ranks) X(rope) X(rows) X(sample)
+/* clang-format off */
+#define MODULES(X) \
+    X(attention) X(chunked) X(conv) X(delta_net) X(experts) X(mamba) X(matmul) X(ranks) X(rope) \
+    X(rows) X(sample) X(weights)
 
 /* The module, the kernel, and the most dynamic shared memory that it is launched with. Kernels that
  * differ only in a size are in order of it. */
-/* clang-format off */
 #define ATTENTION(X, way, queries, type) \
     X(attention, attention_##way##_64, ATTENTION_SHARED_BYTES(64, queries, type)) \
     X(attention, attention_##way##_128, ATTENTION_SHARED_BYTES(128, queries, type)) \
     X(attention, attention_##way##_256, ATTENTION_SHARED_BYTES(256, queries, type))
 #define KERNELS(X) \
-    X(rows, embed, 0) X(rows, expand, 0) X(rows, rmsnorm, 0) X(rows, gate, 0) \
-    X(rows, join, 0) X(rows, copy_weights, 0) \
+    X(weights, embed, 0) X(weights, expand, 0) X(weights, copy_weights, 0) \
+    X(rows, rmsnorm, 0) X(rows, gate, 0) X(rows, join, 0) \
     X(matmul, matmul_16, MATMUL_SHARED_BYTES(16, 16)) \
     X(matmul, matmul_32, MATMUL_SHARED_BYTES(32, 16)) \
     X(matmul, matmul_64, MATMUL_SHARED_BYTES(64, 16)) \
@@ -28,9 +28,9 @@
     ATTENTION(X, spread, SPREAD_QUERIES, KV_F16) ATTENTION(X, spread_q8, SPREAD_QUERIES, KV_Q8_0) \
     ATTENTION(X, wide, WIDE_QUERIES, KV_F16) ATTENTION(X, wide_q8, WIDE_QUERIES, KV_Q8_0) \
     ATTENTION(X, walked, WALKED_QUERIES, KV_F16) ATTENTION(X, walked_q8, WALKED_QUERIES, KV_Q8_0) \
-    X(recurrent, conv, 0) X(recurrent, delta_output, 0) \
-    X(recurrent, delta_rule_64, 0) X(recurrent, delta_rule_128, 0) \
-    X(recurrent, delta_rule_192, 0) X(recurrent, delta_rule_256, 0) \
+    X(conv, conv, 0) X(delta_net, delta_output, 0) \
+    X(delta_net, delta_rule_64, 0) X(delta_net, delta_rule_128, 0) \
+    X(delta_net, delta_rule_192, 0) X(delta_net, delta_rule_256, 0) \
     X(chunked, delta_chunk_64, 0) X(chunked, delta_chunk_128, 0) \
     X(chunked, delta_scan_64, SCAN_SHARED_BYTES(64)) \
     X(chunked, delta_scan_128, SCAN_SHARED_BYTES(128)) \

@@ -214,7 +214,7 @@ void ISA(measure_ceilings)(struct cpu_ceilings *out, struct threads *threads, in
             *loops[i].ceiling = fmax(*loops[i].ceiling, rate);
         }
     }
-    for (int v = VALUES_INT6; v >= VALUES_INT4;
-         v--) /* what serves wide weights serves narrow ones */
+    /* What serves wide weights serves narrow ones. */
+    for (int v = VALUES_INT6; v >= VALUES_INT4; v--)
         by_values[v] = fmax(by_values[v], by_values[v + 1]);
 }

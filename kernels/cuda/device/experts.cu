@@ -1,11 +1,5 @@
 /* What comes before and after the experts' matmuls: the choice, and the weighted sum. */
-#include "kernels/cuda/device/common.cuh"
-
-/* As unsigned integers in the floats' order, all of them above 0. */
-DEVICE unsigned ordered(float x) {
-    const unsigned bits = __float_as_uint(x + 0.0f); /* which makes -0 a 0 */
-    return max(bits >> 31 ? ~bits : bits | 1u << 31, 1u);
-}
+#include "kernels/cuda/device/keys.cuh"
 
 DEVICE float exact_sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
@@ -18,7 +12,7 @@ DEVICE void route_row(const route_args &a, int row, unsigned *keys) {
         const float key =
             a.sigmoid ? exact_sigmoid(scores[e]) + (a.bias ? a.bias[e] : 0) : scores[e];
         is_number &= key == key;
-        keys[e] = ordered(key);
+        keys[e] = max(key_of(key), 1u); /* 0 is for those already picked */
     }
 
     int mine = 0;

@@ -9,16 +9,8 @@
  * Order    The softmax's total and the logits' moments are summed by each thread in turn, then in a
  *          fixed tree. The list's order varies, so all that is taken over it is a maximum or a sum
  *          of integers. */
-#include "kernels/cuda/device/common.cuh"
+#include "kernels/cuda/device/keys.cuh"
 #include "kernels/noise.h"
-
-/* Integers that sort as the floats do. */
-DEVICE uint32_t key_of(float x) {
-    const uint32_t bits = __float_as_uint(x + 0.0f); /* -0 becomes 0 */
-    return bits >> 31 ? ~bits : bits | 0x80000000;
-}
-
-DEVICE float float_of(uint32_t key) { return __uint_as_float(key >> 31 ? key ^ 0x80000000 : ~key); }
 
 /* Larger is better: by score, and then by the lower id. */
 DEVICE uint64_t rank_of(float score, int token) {
