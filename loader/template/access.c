@@ -62,7 +62,7 @@ struct value access_slice(struct tpl *t, struct value v, struct value start, str
                           struct value step) {
     if (!is_sequence(v)) value_fail(t, v, "a string or a list to slice");
     const int64_t n = (int64_t)value_length(t, v);
-    const int64_t stride = value_is_given(step) ? value_as_int(t, step) : 1;
+    const int64_t stride = builtin_int(t, step, 1);
     if (stride == 0) tpl_fail(t, "the step of a slice cannot be zero");
     const int64_t first = clamp_bound(t, start, n, stride < 0, true);
     const int64_t end = clamp_bound(t, stop, n, stride < 0, false);

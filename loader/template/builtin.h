@@ -41,7 +41,12 @@ const struct builtin *global_find(struct str name);
 _Noreturn void builtin_fail_unknown(struct tpl *t, const char *kind, struct str name);
 _Noreturn void builtin_fail_argument(struct tpl *t, const char *function, struct value key);
 
-/* An optional integer argument. */
+/* An optional argument for which none is a value like any other. */
+static inline struct value builtin_or(struct value arg, struct value otherwise) {
+    return arg.kind == VALUE_ABSENT ? otherwise : arg;
+}
+
+/* An optional integer argument, which none leaves out too. */
 static inline int64_t builtin_int(struct tpl *t, struct value arg, int64_t otherwise) {
     return value_is_given(arg) ? value_as_int(t, arg) : otherwise;
 }

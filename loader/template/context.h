@@ -38,6 +38,10 @@ _Noreturn void tpl_fail(struct tpl *t, const char *format, ...) PRINTF_LIKE(2);
 /* Passes on the error that a function outside this module has put in t->err. */
 _Noreturn void tpl_abandon(struct tpl *t);
 
+/* The items' size in bytes. Fails if the limit on memory leaves no room for so many more. */
+size_t tpl_affordable(struct tpl *t, size_t n_items, size_t item_bytes);
+
+/* Zeroed, and never NULL. */
 void *tpl_alloc(struct tpl *t, size_t n_items, size_t item_bytes);
 
 /* An emptied buffer for brief use. Check it with tpl_scratch_text. */
@@ -59,19 +63,5 @@ static inline void tpl_enter(struct tpl *t) {
         tpl_fail(t, "the template or its data nests more than %d levels deep", TPL_MAX_DEPTH);
 }
 static inline void tpl_leave(struct tpl *t) { t->depth--; }
-
-/* An immutable array: the body of a string or a list. Many runs may share one allocation, `room`,
- * and the run that touches either end of its used part can grow there without a copy. So building
- * by `x = x + piece` or `x = piece + x` takes linear time. A run that threads share has no room. */
-struct run {
-    const void *items;
-    size_t n;
-    struct room *room;
-};
-
-/* Lengthens the run, and returns its new items for the caller to fill. */
-void *run_extend(struct tpl *t, struct run *run, size_t n_more, size_t item_bytes);
-
-struct run run_join(struct tpl *t, struct run a, struct run b, size_t item_bytes);
 
 #endif

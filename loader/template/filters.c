@@ -22,7 +22,7 @@ static struct value filter_default(struct tpl *t, const struct call *c) {
     (void)t;
     if (c->self.kind != VALUE_UNDEFINED && (!value_truth(c->arg[1]) || value_truth(c->self)))
         return c->self;
-    return c->arg[0].kind == VALUE_ABSENT ? value_string((struct str){0}) : c->arg[0];
+    return builtin_or(c->arg[0], value_string((struct str){0}));
 }
 
 /* ---- Text ---- */
@@ -73,8 +73,7 @@ static struct str indentation(struct tpl *t, struct value width) {
 }
 
 static struct value filter_indent(struct tpl *t, const struct call *c) {
-    const struct str indent =
-        indentation(t, c->arg[0].kind == VALUE_ABSENT ? value_int(4) : c->arg[0]);
+    const struct str indent = indentation(t, builtin_or(c->arg[0], value_int(4)));
     struct str rest = value_as_str(t, c->self), out = {0};
     str_add_char(t, &rest, '\n');
     if (value_truth(c->arg[1])) out = indent;
@@ -142,7 +141,7 @@ static bool to_real(struct tpl *t, double *out, struct value v) {
 static struct value filter_float(struct tpl *t, const struct call *c) {
     double x;
     if (to_real(t, &x, c->self)) return value_float(x);
-    return c->arg[0].kind == VALUE_ABSENT ? value_float(0) : c->arg[0];
+    return builtin_or(c->arg[0], value_float(0));
 }
 
 static struct value filter_int(struct tpl *t, const struct call *c) {
@@ -157,7 +156,7 @@ static struct value filter_int(struct tpl *t, const struct call *c) {
     }
     double x;
     if (to_real(t, &x, c->self) && isfinite(x)) return operator_truncate(t, x);
-    return c->arg[0].kind == VALUE_ABSENT ? value_int(0) : c->arg[0];
+    return builtin_or(c->arg[0], value_int(0));
 }
 
 static struct value filter_abs(struct tpl *t, const struct call *c) {

@@ -2,6 +2,7 @@
 
 #include "loader/template/operators.h"
 #include "loader/template/print.h"
+#include "loader/template/unicode.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -25,7 +26,7 @@ struct spec {
 /* Takes the next character if it is one of `choices`; otherwise returns 0. */
 static char take(struct reader *r, const char *choices) {
     const uint32_t code = str_peek(r->rest, 0);
-    if (!code || code >= 0x80 || !strchr(choices, (int)code)) return 0;
+    if (!unicode_is_one_of(code, choices)) return 0;
     r->rest = str_from(r->rest, 1);
     return (char)code;
 }
@@ -90,7 +91,8 @@ static void add_field(struct tpl *t, struct str *out, const struct spec *spec, s
             body = str_slice(body, 0, (size_t)spec->precision);
     } else {
         body = spell_number(t, spec, v);
-        if (signbit(value_as_real(t, v)))
+        const double x = value_as_real(t, v);
+        if (signbit(x) && !isnan(x))
             str_add_char(t, &sign, '-');
         else if (spec->sign)
             str_add_char(t, &sign, (uint32_t)spec->sign);

@@ -75,12 +75,11 @@ static uint32_t read_code_point(struct lexer *lx, uint32_t base, int n_least, in
 static void read_escape(struct lexer *lx, struct str *out) {
     static const char letters[] = "\\'\"abfnrtv", meanings[] = "\\'\"\a\b\f\n\r\t\v";
     const uint32_t next = peek(lx, 0);
-    const char *letter = next && next < 0x80 ? strchr(letters, (int)next) : NULL;
     uint32_t code = '\\';
     if (skip(lx, "\n")) return;
-    if (letter) {
+    if (unicode_is_one_of(next, letters)) {
         advance(lx, 1);
-        code = (uint32_t)meanings[letter - letters];
+        code = (uint32_t)meanings[strchr(letters, (int)next) - letters];
     } else if (next == 'x' || next == 'u' || next == 'U') {
         const int n_digits = next == 'x' ? 2 : next == 'u' ? 4 : 8;
         advance(lx, 1);
@@ -152,8 +151,7 @@ static size_t symbol_length(const struct lexer *lx) {
     static const char *const pairs[] = {"//", "**", "==", "!=", "<=", ">="};
     for (size_t i = 0; i < COUNT_OF(pairs); i++)
         if (matches_at(lx, lx->at, pairs[i])) return 2;
-    const uint32_t code = peek(lx, 0);
-    if (code && code < 0x80 && strchr("+-*/%~()[]{}<>=.:|,", (int)code)) return 1;
+    if (unicode_is_one_of(peek(lx, 0), "+-*/%~()[]{}<>=.:|,")) return 1;
     tpl_fail(lx->t, "unexpected character '%s'",
              str_encode(lx->t, str_slice(lx->source, lx->at, lx->at + 1)));
 }

@@ -5,7 +5,7 @@
 static struct value dict_get(struct tpl *t, const struct call *c) {
     const struct value *found = dict_find(t, c->self.dict, c->arg[0]);
     if (found) return *found;
-    return c->arg[1].kind == VALUE_ABSENT ? value_none() : c->arg[1];
+    return builtin_or(c->arg[1], value_none());
 }
 
 static struct value dict_view_keys(struct tpl *t, const struct call *c) {

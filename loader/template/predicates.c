@@ -25,7 +25,7 @@ static struct value is_related(struct tpl *t, const struct call *c) {
 
 /* The variant is the remainder, and the divisor is 2 unless given. */
 static struct value has_remainder(struct tpl *t, const struct call *c) {
-    const struct value divisor = c->arg[0].kind == VALUE_ABSENT ? value_int(2) : c->arg[0];
+    const struct value divisor = builtin_or(c->arg[0], value_int(2));
     const struct value remainder = operator_apply(t, OPERATOR_MODULO, c->self, divisor);
     return value_bool(value_equal(t, remainder, value_int(c->variant)));
 }

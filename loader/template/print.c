@@ -15,9 +15,9 @@ typedef bool escape_fn(char escape[ESCAPE_BYTES], uint32_t code);
 
 static bool escape_by_letter(char escape[ESCAPE_BYTES], uint32_t code, const char *codes,
                              const char *letters) {
-    const char *found = code && code < 0x80 ? strchr(codes, (int)code) : NULL;
-    if (found) snprintf(escape, ESCAPE_BYTES, "\\%c", letters[found - codes]);
-    return found != NULL;
+    if (!unicode_is_one_of(code, codes)) return false;
+    snprintf(escape, ESCAPE_BYTES, "\\%c", letters[strchr(codes, (int)code) - codes]);
+    return true;
 }
 
 static bool escape_python(char escape[ESCAPE_BYTES], uint32_t code) {

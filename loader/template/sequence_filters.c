@@ -64,7 +64,7 @@ static struct value filter_join(struct tpl *t, const struct call *c) {
 
 static struct value filter_sum(struct tpl *t, const struct call *c) {
     const struct list items = all_items(t, c->self);
-    struct value sum = c->arg[1].kind == VALUE_ABSENT ? value_int(0) : c->arg[1];
+    struct value sum = builtin_or(c->arg[1], value_int(0));
     for (size_t i = 0; i < list_length(items); i++)
         sum = operator_apply(t, OPERATOR_ADD, sum, access_path(t, list_at(items, i), c->arg[0]));
     return sum;

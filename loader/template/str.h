@@ -5,7 +5,7 @@
 #ifndef LOADER_TEMPLATE_STR_H
 #define LOADER_TEMPLATE_STR_H
 
-#include "loader/template/context.h"
+#include "loader/template/run.h"
 
 #define STR_DATA 0x80000000U
 #define STR_NOT_FOUND SIZE_MAX

@@ -39,6 +39,10 @@ bool unicode_is_printable(uint32_t code) {
     return code == ' ' || in_categories(code, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_SO);
 }
 
+bool unicode_is_one_of(uint32_t code, const char *ascii) {
+    return code && code < 0x80 && strchr(ascii, (int)code);
+}
+
 static bool is_upper(uint32_t code) {
     return in_categories(code, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_LU);
 }
@@ -51,15 +55,11 @@ static bool is_cased(uint32_t code) {
     return in_categories(code, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_LT);
 }
 
-static bool is_one_of(uint32_t code, const char *ascii) {
-    return code && code < 0x80 && strchr(ascii, (int)code);
-}
-
 /* Whether the nearest character before or after i, marks and apostrophes aside, has a case. */
 static bool borders_cased(struct str s, size_t i, bool after) {
     while (after ? ++i < str_length(s) : i-- > 0) {
         const uint32_t code = str_code(s, i);
-        if (!is_one_of(code, "'.:^`") && code != 0x2019 &&
+        if (!unicode_is_one_of(code, "'.:^`") && code != 0x2019 &&
             !in_categories(code, UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_MN))
             return is_cased(code);
     }
@@ -102,7 +102,7 @@ static bool is_raised(struct str s, size_t i, enum unicode_case to) {
     case CASE_UPPER: return true;
     case CASE_CAPITALIZE: return i == 0;
     case CASE_TITLE: return !is_cased(before);
-    case CASE_TITLE_JINJA: return unicode_is_space(before) || is_one_of(before, "-({[<");
+    case CASE_TITLE_JINJA: return unicode_is_space(before) || unicode_is_one_of(before, "-({[<");
     default: return false;
     }
 }

@@ -10,6 +10,7 @@ bool unicode_is_letter(uint32_t code);
 bool unicode_is_digit(uint32_t code); /* a decimal digit of any script */
 bool unicode_is_alphanumeric(uint32_t code);
 bool unicode_is_printable(uint32_t code);
+bool unicode_is_one_of(uint32_t code, const char *ascii);
 
 enum unicode_case {
     CASE_LOWER,

@@ -7,6 +7,7 @@
 
 #include "loader/template/str.h"
 
+/* The order counts: STRING to RANGE take subscripts, and STRING to DICT are iterable. */
 enum value_kind {
     VALUE_ABSENT, /* an argument that was not given; templates never see it */
     VALUE_UNDEFINED,
