@@ -101,6 +101,15 @@ static void refine(struct fit *f, bool is_first) {
     least_squares_solve(f->slopes, &f->equations);
 }
 
+/* Few or noisy timings can leave the first points at 0, and a round that is free would read as no
+ * drafter at all. They get their share of the first point that has a price. */
+static void price_smallest_rounds(struct cost_curve *c) {
+    for (int i = c->n_points - 2; i >= 0; i--) {
+        struct cost_point *p = &c->points[i];
+        if (p->ms == 0) p->ms = p[1].ms * p->amount / p[1].amount;
+    }
+}
+
 /* Beyond its last point, a curve goes on as over its last three quarters: the last piece alone may
  * rest on few timings. */
 static void take_curve(struct cost_curve *out, const struct fit *f, enum cost_term term) {
@@ -113,6 +122,7 @@ static void take_curve(struct cost_curve *out, const struct fit *f, enum cost_te
         if (can_bend[term]) c.points[c.n_points++] = last;
     }
     if (last.amount == 0) return;
+    if (term == COST_DRAFTING) price_smallest_rounds(&c);
     const double from = c.n_points > 1 ? fmax(last.amount / 4, 1) : 0;
     c.slope_ms = fmax(last.ms - cost_curve_ms(&c, from), 0) / (last.amount - from);
     *out = c;

@@ -106,6 +106,17 @@ Test(fit, no_curve_falls_though_the_times_do) {
                  one_ms);
 }
 
+Test(fit, a_round_for_one_request_has_a_price_though_the_times_point_to_none) {
+    const struct cost_timing timings[] = {{1, .n_rounds = 1, .amounts = {[COST_DRAFTING] = 2}},
+                                          {3, .n_rounds = 1, .amounts = {[COST_DRAFTING] = 3}}};
+    struct cost_model m = {0};
+
+    cr_assert(cost_fit(m.curves, &m.error, timings, 2, &err));
+
+    cr_expect(cost_model_has_drafter(&m));
+    cr_expect_float_eq(cost_model_draft_ms(&m, 1), cost_model_draft_ms(&m, 3) / 3, 1e-9);
+}
+
 Test(fit, a_coefficient_that_was_freed_is_held_at_0_again_if_it_would_be_negative) {
     static struct least_squares s = {.n_columns = 4};
     const double rows[][4] = {{1, 1, 0, 0}, {1, 0, 1, 0}, {0.5, 0, 0, 0}}, ys[] = {1, 1, -0.1};
