@@ -544,9 +544,6 @@ def test_a_proxy_in_the_environment_is_not_used(bench):
 
 def test_https_needs_a_certificate_that_is_trusted(serve, tmp_path):
     pem = tmp_path / "server.pem"
-    make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=mock"
-    make += " -addext subjectAltName=IP:127.0.0.1 -keyout -"
-    pem.write_text(call("openssl", *make.split()).stdout)
 
     with MockOpenAI(pem) as mock:
         result = call_json(*serve, mock.url, "--requests", 3, "--ca-file", pem)

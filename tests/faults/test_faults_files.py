@@ -121,16 +121,14 @@ NEWER = SETTINGS | {"model.safetensors": WEIGHTS, "config.json": b'{"a": 1}'}
 
 @pytest.fixture
 def hub():
-    mock = MockHub()
-    mock.publish(NEWER)
-    yield mock
-    mock.close()
+    with MockHub() as mock:
+        mock.publish(NEWER)
+        yield mock
 
 
 @pytest.fixture
 def env(hub, tmp_path):
-    places = {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path / "cache")}
-    return places | {"HF_ENDPOINT": hub.url, "HF_HUB_OFFLINE": "0", "no_proxy": "127.0.0.1"}
+    return hub.env(tmp_path)
 
 
 def pulled(pawl: Path, env: dict, *flags: str) -> dict[str, bytes]:

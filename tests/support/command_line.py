@@ -1,4 +1,4 @@
-"""Running the pawl program as a script does, and as a person at a terminal does."""
+"""Running a program as a script does, and as a person at a terminal does."""
 
 import fcntl
 import json
@@ -12,17 +12,18 @@ import subprocess
 import termios
 from pathlib import Path
 
-TIMEOUT_S = 120
+# Only a hang takes this long. The second is for builds, and for long work on the simulator.
+TIMEOUT_S, LONG_TIMEOUT_S = 120, 1200
 
 
-def call(pawl, *words, status=0, stdin=b"", env=None):
+def call(pawl, *words, status=0, stdin=b"", env=None, timeout_s=TIMEOUT_S):
     """Checks the exit status, and returns the result with its output decoded but not translated."""
     result = subprocess.run(
         [pawl, *map(str, words)],
         input=stdin,
         capture_output=True,
         env=os.environ | (env or {}),
-        timeout=TIMEOUT_S,
+        timeout=timeout_s,
         check=False,
     )
     result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
@@ -113,14 +114,6 @@ class Terminal:
         return self.unread.decode()
 
 
-def output(*command: str | Path, **variables: str) -> str:
-    """What any program prints, which must succeed."""
-    result = subprocess.run(
-        command, env=os.environ | variables, stdout=subprocess.PIPE, encoding="utf-8", check=True
-    )
-    return result.stdout
-
-
 def make_as_built(build_dir: Path, *words: str) -> str:
     """Runs make on what is under test as it is, whatever flags it was built with."""
     compiler, *flags = (build_dir / "flags").read_text().split()
@@ -128,6 +121,5 @@ def make_as_built(build_dir: Path, *words: str) -> str:
     as_built = " ".join(f"--old-file={build_dir / name}" for name in ("pawl", "libpawl.a"))
     variables = [f"BUILD={build_dir}", f"CC={compiler}", f"CFLAGS={sanitizers}"]
     variables.append(f"CURL={int('-DPAWL_HAVE_CURL' in flags)}")
-    return output(
-        "make", *as_built.split(), *variables, f"MAKE=make {as_built}", *words, MAKEFLAGS=""
-    )
+    command = ["make", *as_built.split(), *variables, f"MAKE=make {as_built}", *words]
+    return call(*command, env={"MAKEFLAGS": ""}, timeout_s=LONG_TIMEOUT_S).stdout

@@ -3,14 +3,15 @@
 As on the real one, large files redirect to a second server, which stands for the CDN.
 """
 
+import contextlib
 import hashlib
 import json
-import ssl
-import subprocess
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
+
+from certificates import self_signed
 
 REPOSITORY = "owner/model"
 PAGE_FILES = 4
@@ -115,18 +116,7 @@ class Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
 
-def self_signed(certificate):
-    """A server's TLS context for 127.0.0.1, whose certificate is written to that path."""
-    key = certificate.with_suffix(".key")
-    command = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=mock"
-    flags = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    subprocess.run([*command.split(), *flags], check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
-    return context
-
-
-class MockHub:
+class MockHub(contextlib.AbstractContextManager):
     def __init__(self, certificate=None):
         """With a path for its certificate, it speaks HTTPS."""
         self.revisions = {}
@@ -151,6 +141,12 @@ class MockHub:
             server.hub = self
             threading.Thread(target=server.serve_forever, args=[0.005]).start()
 
+    def env(self, folder):
+        """The variables under which pawl asks this hub, and keeps its files in folder/cache."""
+        places = {"HF_HOME": str(folder), "HF_HUB_CACHE": str(folder / "cache")}
+        online = {"HF_HUB_OFFLINE": "0", "HF_TOKEN": "", "no_proxy": "127.0.0.1"}
+        return places | online | {"HF_ENDPOINT": self.url}
+
     def publish(self, files):
         self.commit = git_hash(repr(files).encode())
         self.revisions[self.commit] = files
@@ -166,3 +162,6 @@ class MockHub:
         for server in self.servers:
             server.shutdown()
             server.server_close()
+
+    def __exit__(self, *_):
+        self.close()

@@ -2,10 +2,11 @@
 
 import contextlib
 import json
-import ssl
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from certificates import self_signed
 
 DONE = b"data: [DONE]\n\n"
 CUT = object()  # in a stream: close the connection within the chunked body
@@ -113,6 +114,7 @@ class MockOpenAI(contextlib.AbstractContextManager):
     is the bytes of one HTTP chunk, the seconds of a pause, or CUT."""
 
     def __init__(self, certificate=None):
+        """With a path for its certificate, it speaks HTTPS."""
         self.answer = lambda *_: stream("a", "b")
         self.models = Plain(200, {"data": [{"id": "mock"}]})
         self.gets, self.posts = [], []
@@ -121,8 +123,7 @@ class MockOpenAI(contextlib.AbstractContextManager):
         self.server = Listener(("127.0.0.1", 0), Handler)
         self.server.mock = self
         if certificate:
-            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            tls.load_cert_chain(certificate)
+            tls = self_signed(certificate)
             self.server.socket = tls.wrap_socket(self.server.socket, server_side=True)
         self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.server.server_port}"
         threading.Thread(target=self.server.serve_forever, args=[0.005]).start()

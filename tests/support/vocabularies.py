@@ -3,12 +3,13 @@
 import json
 import random
 import struct
-import subprocess
 import unicodedata
 
 import gguf
 import numpy as np
 import safetensors.numpy
+
+from command_line import call
 
 
 class Tokenizer:
@@ -17,24 +18,11 @@ class Tokenizer:
     def __init__(self, driver, model):
         self.command = [driver("tokenizer"), model]
 
-    def call(self, command, texts=()):
-        return subprocess.run(
-            [*self.command, command],
-            input=json.dumps(texts),
-            capture_output=True,
-            encoding="utf-8",
-            check=False,
-        )
-
     def run(self, command, texts=()):
-        done = self.call(command, texts)
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
+        return json.loads(call(*self.command, command, stdin=json.dumps(texts).encode()).stdout)
 
     def refusal(self, command="encode", texts=()):
-        done = self.call(command, texts)
-        assert done.returncode == 1, done.stderr
-        return done.stderr
+        return call(*self.command, command, stdin=json.dumps(texts).encode(), status=1).stderr
 
     def check(self, texts, expected, command="encode"):
         for text, ids, wanted in zip(texts, self.run(command, texts), expected, strict=True):

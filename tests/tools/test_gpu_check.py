@@ -3,11 +3,10 @@
 import os
 import re
 import shutil
-import subprocess
 
 import pytest
 
-from command_line import call
+from command_line import LONG_TIMEOUT_S, call
 
 pytestmark = pytest.mark.long
 
@@ -24,7 +23,7 @@ echo '========= ERROR SUMMARY: {} errors'
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory, build_dir, gpusim):
     folder = tmp_path_factory.mktemp("made") / "bundle"
-    call("tools/gpu_bundle.sh", build_dir, folder)
+    call("tools/gpu_bundle.sh", build_dir, folder, timeout_s=LONG_TIMEOUT_S)
     return shutil.move(folder, tmp_path_factory.mktemp("another place"))
 
 
@@ -38,7 +37,9 @@ def check(bundle, gpusim, tmp_path, monkeypatch):
         sanitizer.chmod(0o755)
         monkeypatch.chdir(tmp_path)
         env = gpusim | {"PATH": f"{tmp_path}:{os.environ['PATH']}"} | variables
-        result = call(f"{bundle}/gpu-check", "--quick", status=status, env=env)
+        result = call(
+            f"{bundle}/gpu-check", "--quick", status=status, env=env, timeout_s=LONG_TIMEOUT_S
+        )
         assert not list(tmp_path.glob("gpu-report/programs*"))
         return result, (tmp_path / "gpu-report/report.txt").read_text()
 
@@ -50,13 +51,7 @@ def test_it_is_under_50_mb_and_needs_no_library_but_glibc(bundle, tmp_path):
     shutil.unpack_archive(f"{bundle}/programs.tar.gz", tmp_path)
 
     for program in "pawl", "unit-tests":
-        log = subprocess.run(
-            [tmp_path / program, "--version"],
-            env=os.environ | {"LD_DEBUG": "libs"},
-            capture_output=True,
-            text=True,
-            check=True,
-        ).stderr
+        log = call(tmp_path / program, "--version", env={"LD_DEBUG": "libs"}).stderr
 
         loaded = re.findall(r"calling init: (/.*)/(lib.*)", log)
         assert (f"{tmp_path}/lib", "libjansson.so.4") in loaded

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from command_line import make_as_built, output
+from command_line import call, make_as_built
 from serving import Server
 
 PREFIX = "/opt/pawl"
@@ -27,20 +27,20 @@ def staged(tmp_path_factory: pytest.TempPathFactory, build_dir: Path) -> Path:
 def pkg_config(staged: Path, *flags: str) -> list[str]:
     prefix = f"{staged}{PREFIX}"
     moved = f"--define-variable=prefix={prefix}"
-    return output("pkg-config", moved, *flags, f"{prefix}/lib/pkgconfig/pawl.pc").split()
+    return call("pkg-config", moved, *flags, f"{prefix}/lib/pkgconfig/pawl.pc").stdout.split()
 
 
 def test_the_program_and_the_library_state_one_version(staged: Path) -> None:
     [version] = pkg_config(staged, "--modversion")
 
-    assert output(f"{staged}{PREFIX}/bin/pawl", "--version") == f"pawl {version}\n"
+    assert call(f"{staged}{PREFIX}/bin/pawl", "--version").stdout == f"pawl {version}\n"
 
 
 @pytest.mark.parametrize(("name", "symbols"), [("libpawl.a", "-g"), ("libpawl.so", "--dynamic")])
 def test_a_library_exports_the_public_api_and_no_more(
     staged: Path, name: str, symbols: str
 ) -> None:
-    listing = output("nm", symbols, "--defined-only", f"{staged}{PREFIX}/lib/{name}")
+    listing = call("nm", symbols, "--defined-only", f"{staged}{PREFIX}/lib/{name}").stdout
     names = {words[2] for words in map(str.split, listing.splitlines()) if len(words) == 3}
 
     header = Path(f"{staged}{PREFIX}/include/pawl.h").read_text()
@@ -59,23 +59,23 @@ def test_the_example_built_on_it_replies_as_the_program_does(
     library = pkg_config(staged, "--cflags", "--libs", *["--static"] * is_static)
     library = ["-l:libpawl.a" if is_static and word == "-lpawl" else word for word in library]
     source = f"{staged}{PREFIX}/share/doc/pawl/examples/stream.c"
-    output(compiler, "-Wall", "-Werror", *sanitizers, source, *library, "-o", example)
+    call(compiler, "-Wall", "-Werror", *sanitizers, source, *library, "-o", example)
 
-    printed = output(example, model)
+    printed = call(example, model).stdout
 
     greedy = ["--temperature", "0", "--max-tokens", "100"]
-    reply = output(pawl, "run", model, "Why is the sky blue?", *greedy)
+    reply = call(pawl, "run", model, "Why is the sky blue?", *greedy).stdout
     assert reply.strip()
     assert printed.startswith(reply)
-    assert ("libpawl.so.1" in output("readelf", "--dynamic", example)) != is_static
+    assert ("libpawl.so.1" in call("readelf", "--dynamic", example).stdout) != is_static
 
 
 def test_the_manual_page_has_every_command_and_flag(staged: Path, pawl: Path) -> None:
     page = Path(f"{staged}{PREFIX}/share/man/man1/pawl.1").read_text().replace("\\-", "-")
     commands = re.findall(r"^\.SS pawl ([a-z ]+) ", page, re.MULTILINE)
-    helps = "".join(output(pawl, "help", *command.split()) for command in commands)
+    helps = "".join(call(pawl, "help", *command.split()).stdout for command in commands)
 
-    assert len(commands) == len(re.findall(r"^  \w", output(pawl, "help"), re.MULTILINE))
+    assert len(commands) == len(re.findall(r"^  \w", call(pawl, "help").stdout, re.MULTILINE))
     listed = re.findall(r"^\.TP\n\\fB(--[^\\]+)", page, re.MULTILINE)
     assert set(listed) == set(re.findall(r"^  (--\S+)", helps, re.MULTILINE))
     assert listed.count("--rank-timeout") == 1
@@ -104,9 +104,9 @@ def test_the_shell_completes_commands_flags_and_values(
     )
     completion = f"{staged}{PREFIX}/share/bash-completion/completions/pawl"
 
-    words = output("bash", "-c", script, completion, f"{staged}{PREFIX}/bin/pawl", *line.split(" "))
+    result = call("bash", "-c", script, completion, f"{staged}{PREFIX}/bin/pawl", *line.split(" "))
 
-    assert list(dict.fromkeys(words.split())) == offered
+    assert list(dict.fromkeys(result.stdout.split())) == offered
 
 
 def test_uninstalling_removes_all_of_it_and_nothing_else(
@@ -129,14 +129,14 @@ def test_each_header_compiles_alone_as_c_and_as_cpp(
     path = f"{staged}{PREFIX}/include/{header}"
     flags = [*STRICT, f"-std={language}11", "-fsyntax-only", "-include", path]
 
-    assert output(compiler, *flags, "-x", language, os.devnull) == ""
+    assert call(compiler, *flags, "-x", language, os.devnull).stderr == ""
 
 
 @pytest.fixture(scope="module")
 def plug_in(staged: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
     path = tmp_path_factory.mktemp("policy") / "reserve.so"
     headers = pkg_config(staged, "--cflags")
-    output("cc", *STRICT, "-std=c11", "-shared", "-fPIC", "-O2", *headers, POLICY, "-o", path)
+    call("cc", *STRICT, "-std=c11", "-shared", "-fPIC", "-O2", *headers, POLICY, "-o", path)
     return path
 
 
@@ -147,7 +147,7 @@ def test_the_example_policy_replays_without_the_preemptions_of_fcfs(
     engine = ["--synthetic", "llama3.2-1b", "--memory", "3G", "--context", "2048"]
     policies = ["--policy", plug_in, "--policy", f"{plug_in}:reply_tokens=0", "--policy", "fcfs"]
 
-    runs = json.loads(output(pawl, "replay", *workload, *engine, *policies, "--json"))["runs"]
+    runs = json.loads(call(pawl, "replay", *workload, *engine, *policies, "--json").stdout)["runs"]
 
     assert [run["requests"]["completed"] for run in runs] == [24, 24, 24]
     assert [run["preemptions"] > 0 for run in runs] == [False, True, True]
@@ -165,7 +165,7 @@ def test_the_same_file_serves_and_changes_no_reply(
         assert "reserve" in server.log()
         assert server.metrics()["pawl:policy_fault"] == 0
 
-    reply = output(pawl, "run", model, question, "--temperature", "0", "--max-tokens", "20")
+    reply = call(pawl, "run", model, question, "--temperature", "0", "--max-tokens", "20").stdout
     assert [choice["message"]["content"] for choice in choices] == [reply.removesuffix("\n")] * 3
 
 

@@ -1,14 +1,13 @@
 """`pawl bench model --fit-cost` and `make bench-replay`. No test asks for a speed or an error."""
 
 import json
-import subprocess
 import sys
 
 import pytest
 
 from bench.prediction.__main__ import table
 from bench.prediction.trial import Figures
-from command_line import TIMEOUT_S, call, call_json, error_of
+from command_line import LONG_TIMEOUT_S, call, call_json, error_of
 
 QUICK = ["--threads", 1, "--fit-seconds", 0.2]
 ONE_REQUEST = ["--requests", 1, "--prompt-tokens", 8, "--reply-tokens", 4, "--policy", "fcfs"]
@@ -99,7 +98,7 @@ def test_the_benchmark_gives_the_replay_and_the_server_the_same_work(pawl, tiny_
     flags = ["--pawl", pawl, "--model", tiny_models / "trained", "--threads", 1, "--seconds", 0.5]
     command = [sys.executable, "-m", "bench.prediction", *flags, "--out", tmp_path]
 
-    subprocess.run(list(map(str, command)), check=True, timeout=5 * TIMEOUT_S)
+    call(*command, timeout_s=LONG_TIMEOUT_S)
 
     workloads = json.loads((tmp_path / "results.json").read_text())["workloads"]
     assert list(workloads) == ["chat", "documents", "burst"]

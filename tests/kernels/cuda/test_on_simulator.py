@@ -1,19 +1,19 @@
 """The CUDA back end on the simulated GPU: its C tests, its counters, and a real model over HTTP."""
 
+import functools
 import json
-import os
 import re
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
+from command_line import LONG_TIMEOUT_S, call
 from serving import Server
 
 pytestmark = pytest.mark.long
 
-ROOT = Path(__file__).parents[3]
+run = functools.partial(call, timeout_s=LONG_TIMEOUT_S)
 
 
 def events(log: Path) -> Iterator[dict]:
@@ -21,13 +21,6 @@ def events(log: Path) -> Iterator[dict]:
     with log.open() as lines:
         yield from map(json.loads, lines)
     log.unlink()
-
-
-def run(*command: object, env: dict[str, str]) -> subprocess.CompletedProcess[str]:
-    words = [str(word) for word in command]
-    done = subprocess.run(words, env=os.environ | env, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-8000:]
-    return done
 
 
 def run_c_tests(build_dir: Path, pattern: str, env: dict[str, str]) -> None:

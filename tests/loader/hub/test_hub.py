@@ -1,4 +1,4 @@
-"""Hub names against a mock hub, against huggingface_hub, and against the real hub."""
+"""Hub names against a mock hub, and the cache that pawl shares with huggingface_hub."""
 
 import fcntl
 import json
@@ -82,10 +82,9 @@ class User:
 
 @pytest.fixture
 def hub():
-    mock = MockHub()
-    mock.publish(SINGLE | EXTRAS)
-    yield mock
-    mock.close()
+    with MockHub() as mock:
+        mock.publish(SINGLE | EXTRAS)
+        yield mock
 
 
 @pytest.fixture
@@ -436,8 +435,7 @@ def test_the_token_stays_behind_wherever_the_hub_points(hub, user, by, disguise)
 
 def test_a_hub_behind_tls_cannot_point_to_its_own_address_without_it(user, tmp_path):
     certificate = tmp_path / "certificate.pem"
-    secure = MockHub(certificate)
-    try:
+    with MockHub(certificate) as secure:
         secure.publish(SINGLE)
         variables = {"HF_ENDPOINT": secure.url, "CURL_CA_BUNDLE": str(certificate), "HF_TOKEN": "t"}
         plain = secure.url.replace("https:", "http:") + "/api"
@@ -449,8 +447,6 @@ def test_a_hub_behind_tls_cannot_point_to_its_own_address_without_it(user, tmp_p
         del variables["CURL_CA_BUNDLE"]
         assert "certificate" in user.failure(UNAVAILABLE, **variables)
         assert len(secure.requests) == 1
-    finally:
-        secure.close()
 
 
 # ---- Failures ----

@@ -1,12 +1,10 @@
 #include "base/util.h"
 #include "loader/tokenizer/tokenizer.h"
+#include "tests/support/scratch.h"
 
 #include <criterion/criterion.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* JSON is written here with ' for ". */
 static const char base_file[] =
@@ -38,21 +36,20 @@ static const char pieces_file[] =
     "{'Regex': '" regex                                                                            \
     "'}, 'behavior': 'Isolated'}, {'type': 'ByteLevel', 'use_regex': false}]}}"
 
-static char folder[] = "/tmp/pawl-test-XXXXXX";
+static const char *folder;
 static struct pawl_error err;
 static struct tokenizer *tokenizer;
 static struct buf text;
 
-static void set_up(void) { cr_assert_not_null(mkdtemp(folder)); }
+static void set_up(void) {
+    scratch_create();
+    folder = scratch_path("");
+}
 
 static void tear_down(void) {
     tokenizer_destroy(tokenizer);
     buf_free(&text);
-    cr_assert_eq(chdir(folder), 0);
-    unlink("tokenizer.json");
-    unlink("tokenizer_config.json");
-    unlink("tokenizer.model");
-    rmdir(folder);
+    scratch_destroy();
 }
 
 TestSuite(tokenizer, .init = set_up, .fini = tear_down);
@@ -63,17 +60,8 @@ static const char *with_double_quotes(const char *json) {
     return buf_text(&text);
 }
 
-static void write_file(const char *name, const char *contents, size_t n_bytes) {
-    char path[64];
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, "w");
-    cr_assert_not_null(file);
-    cr_assert_eq(fwrite(contents, 1, n_bytes, file), n_bytes);
-    fclose(file);
-}
-
 static bool load_text(const char *contents, size_t n_bytes) {
-    write_file("tokenizer.json", contents, n_bytes);
+    scratch_write("tokenizer.json", contents, n_bytes);
     tokenizer_destroy(tokenizer);
     tokenizer = tokenizer_create(&(struct checkpoint){.path = folder}, &err);
     return tokenizer != NULL;
@@ -182,7 +170,7 @@ Test(tokenizer, an_id_with_no_token_has_no_bytes) {
 Test(tokenizer, the_config_adds_tokens_and_overrides_their_flags) {
     with_double_quotes("{'added_tokens_decoder': {'14': {'content': '<b>', 'special': true},"
                        "                          '20': {'content': '<a>'}}}");
-    write_file("tokenizer_config.json", text.data, text.n_bytes);
+    scratch_write("tokenizer_config.json", text.data, text.n_bytes);
 
     cr_assert(load("{}"));
 
@@ -348,7 +336,7 @@ Test(tokenizer, a_folder_without_the_file_is_refused) {
 }
 
 Test(tokenizer, a_folder_with_only_a_sentencepiece_model_is_told_the_cure) {
-    write_file("tokenizer.model", "\n", 1);
+    scratch_write("tokenizer.model", "\n", 1);
     tokenizer = tokenizer_create(&(struct checkpoint){.path = folder}, &err);
     expect_refusal("does not read tokenizer.model; use a GGUF file");
     expect_refusal("copy tokenizer.json");

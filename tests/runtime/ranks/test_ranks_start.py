@@ -247,20 +247,16 @@ def test_ctrl_c_in_a_chat_reaches_no_further_rank(pawl, model):
 
 
 def test_all_ranks_take_the_fallback_model(pawl, model, tmp_path):
-    hub = MockHub()
-    hub.only_answer = (403,)
-    env = {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
-    env |= {"HF_HUB_OFFLINE": "0", "HF_TOKEN": "", "no_proxy": "127.0.0.1"}
     flags = ["--fallback-model", model, *STAGES, *SMALL]
     body = {"messages": [{"role": "user", "content": QUESTION}], "temperature": 0}
 
-    try:
+    with MockHub() as hub:
+        hub.only_answer = (403,)
+        env = hub.env(tmp_path)
         with RankServer(pawl, REPOSITORY, *flags, before=[*BRISK_MPIRUN, "-n", 2], env=env) as s:
             reply = s.post("/v1/chat/completions", body)
             s.signal_rank(0, signal.SIGTERM)
             assert s.process.wait(60) == 0, s.log()
             assert s.log().count(f"serving {model} instead") == 1
-    finally:
-        hub.close()
 
     assert reply["choices"][0]["message"]["content"] == ANSWER.strip()

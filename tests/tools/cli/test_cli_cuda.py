@@ -7,7 +7,7 @@ import shutil
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from command_line import call, call_json, error_of
+from command_line import LONG_TIMEOUT_S, call, call_json, error_of
 
 SMALL = ["--context", 64, "--max-batch", 2, "--chunk", 16]
 GREEDY = ["hi", "--raw", "--temperature", 0, "--max-tokens", 4, *SMALL]
@@ -132,7 +132,8 @@ def test_the_doctor_names_the_op_where_a_model_overflows_the_gpu(pawl, model, gp
     tensors[gain][5] = 1e9
     save_file(tensors, model / "model.safetensors")
 
-    result = call(pawl, "doctor", model, "--device", "cuda", env=gpusim, status=1)
+    words = ["doctor", model, "--device", "cuda"]
+    result = call(pawl, *words, env=gpusim, status=1, timeout_s=LONG_TIMEOUT_S)
 
     assert re.search(r"^cuda:0 .* SMs", result.stdout, re.M)
     assert re.search(r"^cuda +ok: \d+ calls of 14 ops", result.stdout, re.M)
@@ -151,8 +152,9 @@ def test_the_doctor_names_the_op_where_a_model_overflows_the_gpu(pawl, model, gp
 )
 def test_the_doctor_checks_what_long_prompts_use(pawl, gpusim, tmp_path, flags, wanted):
     log = tmp_path / "log"
+    env = gpusim | {"GPUSIM_LOG": str(log)}
 
-    call(pawl, "doctor", "--device", "cuda", *flags, env=gpusim | {"GPUSIM_LOG": str(log)})
+    call(pawl, "doctor", "--device", "cuda", *flags, env=env, timeout_s=LONG_TIMEOUT_S)
 
     events = map(json.loads, log.read_text().splitlines())
     assert wanted <= {event.get("name", event["event"]) for event in events}

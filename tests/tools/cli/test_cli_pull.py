@@ -16,22 +16,14 @@ def files(tiny_models):
 
 @pytest.fixture
 def hub(files):
-    mock = MockHub()
-    mock.publish(files)
-    yield mock
-    mock.close()
+    with MockHub() as mock:
+        mock.publish(files)
+        yield mock
 
 
 @pytest.fixture
 def env(hub, tmp_path):
-    return {
-        "HF_ENDPOINT": hub.url,
-        "HF_HOME": str(tmp_path),
-        "HF_HUB_CACHE": str(tmp_path / "cache"),
-        "HF_HUB_OFFLINE": "0",
-        "HF_TOKEN": "",
-        "no_proxy": "127.0.0.1",
-    }
+    return hub.env(tmp_path)
 
 
 def test_pull_prints_only_the_path_and_logs_plain_lines(pawl, env, files, tmp_path):
@@ -84,17 +76,16 @@ def test_a_private_model_needs_the_token(pawl, hub, env):
 
 @pytest.mark.parametrize("cause", [401, 403, 404, "down", "offline"])
 def test_the_fallback_is_served_where_the_model_is_not_to_be_had(
-    pawl, hub, env, tiny_models, monkeypatch, cause
+    pawl, hub, env, tiny_models, cause
 ):
-    for name, value in (env | {"HF_HUB_OFFLINE": str(int(cause == "offline"))}).items():
-        monkeypatch.setenv(name, value)
+    env |= {"HF_HUB_OFFLINE": str(int(cause == "offline"))}
     if cause == "down":
         hub.close()
     elif cause != "offline":
         hub.only_answer = (cause,)
     fallback = str(tiny_models / "llama")
 
-    with Server(pawl, REPOSITORY, "--fallback-model", fallback) as server:
+    with Server(pawl, REPOSITORY, "--fallback-model", fallback, env=env) as server:
         assert server.get("/v1/models")["data"][0]["id"] == fallback
         assert REPOSITORY in server.log()
         assert f"serving {fallback} instead" in server.log()

@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 import re
-import subprocess
 import xml.etree.ElementTree as ET
 from pathlib import Path
 
@@ -58,7 +57,7 @@ def trace(tmp_path):
 def plug_in(tmp_path_factory):
     path = tmp_path_factory.mktemp("plug-in") / "<i>a,b&.so"
     command = ["cc", "-shared", "-fPIC", "-I", ROOT / "runtime", "-x", "c", "-", "-o", path]
-    subprocess.run(command, input=PLUG_IN, text=True, check=True)
+    call(*command, stdin=PLUG_IN.encode())
     return path
 
 
@@ -324,7 +323,7 @@ def test_a_model_that_does_not_fit_gets_advice_that_a_replay_can_take(pawl):
     small = ["replay", "--requests", 2, "--sheet", "h100,memory=10G"]
 
     assert "try a larger --memory, --quant" in error_of(pawl, *small, status=1)
-    assert call(pawl, *small, "--memory", "40G").returncode == 0
+    call(pawl, *small, "--memory", "40G")
 
 
 @pytest.mark.parametrize("flag", ["--html", "--timeline"])
