@@ -23,7 +23,8 @@ Its drafter proposes the script, 4 tokens a step (or --draft-depth), with every 
 import importlib.util
 import json
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -61,6 +62,7 @@ END_TOKENS = ["<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>"]
 
 # In a script: the engine stands still, up to a step's drafts before it, until there is another.
 HOLD = -2
+_OWN = -1  # the model picks this token itself
 
 # As the tokenizer would; a token a byte, but for tags such as <think>; or tags too in bytes.
 Cut = Literal["tokens", "bytes", "spelled"]
@@ -72,6 +74,29 @@ def _byte_tokens(tokenizer: Tokenizer) -> list[int]:
     others = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
     names = [chr(0x100 + others.index(b)) if b in others else chr(b) for b in range(256)]
     return [tokenizer.token_to_id(name) for name in names]
+
+
+class ScriptFile:
+    """Steers the driver on any model: `Server(driver("scripted"), model, env=script.env)`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "script"
+        self.env = {"PAWL_SCRIPT": str(self._path)}
+        self.write([])
+
+    def write(self, ids: Sequence[int]) -> None:
+        fresh = self._path.with_suffix(".new")
+        fresh.write_bytes(array("i", ids).tobytes())
+        fresh.replace(self._path)
+
+    @contextmanager
+    def holding(self, n_tokens: int) -> Iterator[None]:
+        """Within the block, the engine stands still once a reply has so many tokens."""
+        self.write([*[_OWN] * n_tokens, HOLD])
+        try:
+            yield
+        finally:
+            self.write([])
 
 
 class ScriptedServer(Server):
@@ -88,14 +113,13 @@ class ScriptedServer(Server):
             (folder / name).symlink_to(TRAINED / name)
 
         self._bytes = _byte_tokens(self.tokenizer)
-        self._script = folder / "script"
-        self.script([], end=False)
+        self._script = ScriptFile(folder)
         super().__init__(
             driver,
             folder,
             *("--chat-template", TEMPLATES.get(template, PUBLISHED / f"{template}.jinja")),
             *("--served-model-name", "scripted", "--threads", 1, *flags),
-            env={"PAWL_SCRIPT": str(self._script)},
+            env=self._script.env,
             exit_status=exit_status,
         )
 
@@ -123,7 +147,5 @@ class ScriptedServer(Server):
         pieces = [text] if isinstance(text, str | bytes) else [*text]
         ids = [i for p in pieces for i in ([p] if isinstance(p, int) else self.tokens(p, cut))]
         ids += self.tokens(END_TOKENS[0]) * end
-        fresh = self._script.with_suffix(".new")
-        fresh.write_bytes(array("i", ids).tobytes())
-        fresh.replace(self._script)
+        self._script.write(ids)
         return ids

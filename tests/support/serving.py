@@ -9,7 +9,8 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -29,6 +30,11 @@ def wait_until(condition: Callable[[], object], what: str, timeout_s: float = TI
     while not condition():
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.005)
+
+
+def wait_for_reply(sock: socket.socket) -> None:
+    """Until it has begun. Nothing of it is taken."""
+    assert sock.recv(1, socket.MSG_PEEK), "the connection was closed without a reply"
 
 
 def trace_lines(log: str) -> list[Json]:
@@ -163,6 +169,16 @@ class Server:
         sock.sendall(encode_request(method, path, body, headers))
         return sock
 
+    def send_as_slow_reader(self, path: str, body: Json) -> socket.socket:
+        """A POST whose client has little room for the reply. Returns once that has begun."""
+        sock = socket.socket()
+        sock.settimeout(TIMEOUT_S)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 32 << 10)
+        sock.connect((self.host, self.port))
+        sock.sendall(encode_request("POST", path, body))
+        wait_for_reply(sock)
+        return sock
+
     def request(
         self, method: str, path: str, body: Json | bytes = b"", headers: Headers = None
     ) -> Response:
@@ -197,3 +213,12 @@ class Server:
         """How many choices the engine is running or has queued."""
         health = self.get("/health")
         return int(health["running"] + health["waiting"])
+
+    @contextmanager
+    def occupied(self, fields: Json | None = None, headers: Headers = None) -> Iterator[None]:
+        """Within the block, a request runs that only the end of the context would end."""
+        wait_until(lambda: self.n_requests() == 0, "it is idle")
+        body = {"prompt": "a", "ignore_eos": True} | (fields or {})
+        with self.send("POST", "/v1/completions", body, headers):
+            wait_until(lambda: self.get("/health")["running"], "it runs")
+            yield

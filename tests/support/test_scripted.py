@@ -2,7 +2,8 @@
 
 import pytest
 
-from scripted import CUTS, TEMPLATES
+from scripted import CUTS, TEMPLATES, ScriptFile
+from serving import Response, Server, wait_until
 from ways import CHAT, COMPLETIONS, ask, ask_every_way, ways
 
 GREETING = {"messages": [{"role": "user", "content": "Hi"}]}
@@ -50,3 +51,16 @@ def test_a_ban_beats_the_script_which_then_goes_on(scripted):
 
     assert reply.content != "abcdefgh"
     assert reply.content.startswith("abc") and reply.content.endswith("efgh")
+
+
+def test_a_hold_stops_any_model_at_its_token_until_the_block_ends(driver, tiny_models, tmp_path):
+    script, flags = ScriptFile(tmp_path), ["--threads", 1, "--draft", "none"]
+    body = {"prompt": "a", "max_tokens": 9, "ignore_eos": True}
+    with Server(driver("scripted"), tiny_models / "qwen2", *flags, env=script.env) as server:
+        with script.holding(2):
+            sock = server.send("POST", COMPLETIONS, body)
+            wait_until(lambda: server.metrics()["vllm:generation_tokens_total"] >= 2, "it runs")
+
+            assert server.metrics()["vllm:generation_tokens_total"] == 2
+        with sock:
+            assert Response.read(sock).json()["usage"]["completion_tokens"] == 9

@@ -56,6 +56,10 @@ class Reply(Choice):
     usage: Json = field(default_factory=dict, compare=False)
     timings: Json = field(default_factory=dict, compare=False)
 
+    @property
+    def cached_tokens(self) -> int:
+        return self.usage["prompt_tokens_details"]["cached_tokens"]
+
 
 def ask(server: Server, path: str, body: Json) -> Reply:
     """One request to CHAT or COMPLETIONS. A stream's chunks are joined."""

@@ -4,7 +4,8 @@ from pathlib import Path
 import openai
 import pytest
 
-from serving import TIMEOUT_S, Server
+from clients import openai_client
+from serving import Server
 
 TEMPLATE = """\
 {#- It can be given tools, as it names <tool_call>, <function= and <parameter=. #}
@@ -39,7 +40,5 @@ def llama_server(pawl: Path, tiny_models: Path) -> Iterator[Server]:
 
 @pytest.fixture(scope="session")
 def client(server: Server) -> Iterator[openai.OpenAI]:
-    with openai.OpenAI(
-        base_url=f"{server.url}/v1", api_key="any", max_retries=0, timeout=TIMEOUT_S
-    ) as made:
+    with openai_client(server) as made:
         yield made

@@ -10,6 +10,7 @@ import anthropic
 import openai
 import pytest
 
+from clients import anthropic_client, openai_client
 from serving import TIMEOUT_S, Response, Server, encode_request, trace_lines, wait_until
 
 PATH = "/v1/completions"
@@ -95,13 +96,12 @@ def test_a_request_without_a_key_is_refused_before_its_body(guarded, line, frami
 
 
 def test_real_clients_send_their_key_and_understand_a_401(guarded):
-    options = {"max_retries": 0, "timeout": TIMEOUT_S}
-    with openai.OpenAI(base_url=f"{guarded.url}/v1", api_key=KEYS[0], **options) as client:
+    with openai_client(guarded, KEYS[0]) as client:
         assert client.completions.create(model="any", prompt="a", max_tokens=1).choices
         with pytest.raises(openai.AuthenticationError) as refusal:
             client.with_options(api_key="wrong").models.list()
         assert refusal.value.code == "invalid_api_key"
-    with anthropic.Anthropic(base_url=guarded.url, api_key="wrong", **options) as client:
+    with anthropic_client(guarded, "wrong") as client:
         with pytest.raises(anthropic.AuthenticationError) as refusal:
             client.messages.create(model="any", max_tokens=1, messages=[])
         assert refusal.value.body["error"]["type"] == "authentication_error"

@@ -1,20 +1,19 @@
 """The prefix cache through OpenAI's client, on the trained hybrid, with its head drafting."""
 
-import importlib.util
 import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 
 import openai
 import pytest
 
+from clients import openai_client
 from command_line import call_json
-from serving import TIMEOUT_S, Server
+from scripted import PUBLISHED
+from serving import Server
 
-TRL = Path(importlib.util.find_spec("trl").origin).parent / "chat_templates"
-TEMPLATES = {"own": (), "published": ("--chat-template", TRL / "qwen3_5_think.jinja")}
+TEMPLATES = {"own": (), "published": ("--chat-template", PUBLISHED / "qwen3_5_think.jinja")}
 HEROES = ("fox", "owl", "hare", "mouse", "bear", "frog", "goat", "wolf")
 RULES = " ".join(f"The {hero} keeps a lamp by the door." for hero in HEROES * 3)
 SLACK = 16  # tokens of the template that a turn may compute, beyond its messages
@@ -74,9 +73,7 @@ class Tenant:
 def serve(pawl, tiny_models, *flags):
     with (
         Server(pawl, tiny_models / "trained", "--threads", 1, *flags) as server,
-        openai.OpenAI(
-            base_url=f"{server.url}/v1", api_key="any", max_retries=0, timeout=TIMEOUT_S
-        ) as client,
+        openai_client(server) as client,
     ):
         yield Tenant(server, client)
 

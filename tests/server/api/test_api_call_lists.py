@@ -68,7 +68,7 @@ def test_a_list_of_calls_is_read_in_every_way(server_for, name, cut):
 
 @both_formats
 @pytest.mark.parametrize("stream", [False, True])
-def test_and_on_the_other_routes(server_for, name, stream):
+def test_a_list_of_calls_is_read_on_the_other_routes(server_for, name, stream):
     server = server_for(name)
     server.script(listed(name, *MADE))
     body = {"model": "any", "stream": stream}
@@ -174,10 +174,6 @@ def turn_of(reply):
     return turn | ({"reasoning_content": reply.reasoning} if reply.reasoning else {})
 
 
-def n_cached(reply):
-    return reply.usage["prompt_tokens_details"]["cached_tokens"]
-
-
 def test_a_template_that_reads_no_calls_is_given_them_with_tags_that_no_client_can_write(
     server_for,
 ):
@@ -238,7 +234,7 @@ def test_a_turn_of_calls_that_is_sent_back_comes_from_the_cache(server_for, name
     second = ask(server, CHAT, body | {"messages": messages, "max_tokens": 1})
 
     assert first.calls
-    assert n_cached(second) >= first.prompt_tokens + first.completion_tokens - 1
+    assert second.cached_tokens >= first.prompt_tokens + first.completion_tokens - 1
 
 
 @pytest.mark.parametrize("name", [*FROM_LLAMA_CPP, *FROM_TRL])
@@ -257,8 +253,8 @@ def test_snapshots_lie_at_the_system_prompt_s_end_and_where_the_next_turn_parts(
 
         prompt = server.post("/tokenize", {"messages": messages})["tokens"]
         n_common = sum(takewhile(bool, map(int.__eq__, last_prompt, prompt)))
-        assert n_cached(reply) >= n_common - 1, f"turn {number}"  # the last is computed again
+        assert reply.cached_tokens >= n_common - 1, f"turn {number}"  # the last is computed again
         last_prompt = prompt
         messages.append(turn_of(reply))
     other = ask(server, CHAT, body | {"messages": [RULES, ASK]})
-    assert n_cached(other) >= len(server.tokens(RULES["content"].strip()))
+    assert other.cached_tokens >= len(server.tokens(RULES["content"].strip()))

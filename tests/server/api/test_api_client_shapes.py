@@ -53,7 +53,7 @@ def test_a_tool_round_trip_in_each_client_s_shape(scripted, client):
     second = ask(server, CHAT, body)
 
     assert (second.content, second.finish_reason) == ("It is sunny.", "stop")
-    assert second.usage["prompt_tokens_details"]["cached_tokens"] > first.prompt_tokens
+    assert second.cached_tokens > first.prompt_tokens
 
 
 def test_the_tests_that_the_docs_name_exist():

@@ -9,11 +9,11 @@ import pydantic
 import pytest
 
 from agent import QUESTION, WEATHER, chat_tool, messages_tool, responses_tool
-from serving import TIMEOUT_S, Server
+from clients import anthropic_client, openai_client
+from serving import Server
 
 USER = {"role": "user", "content": QUESTION}
 PLAN, ANSWER = "I need the weather in Oslo.", "It is rainy in Oslo."
-OPTIONS = {"api_key": "any", "max_retries": 0, "timeout": TIMEOUT_S}
 both_ways = pytest.mark.parametrize("stream", [False, True])
 
 
@@ -35,13 +35,13 @@ def trained(pawl, tiny_models) -> Iterator[Server]:
 
 @pytest.fixture(scope="module")
 def gpt(trained) -> Iterator[openai.OpenAI]:
-    with openai.OpenAI(base_url=f"{trained.url}/v1", **OPTIONS) as client:
+    with openai_client(trained) as client:
         yield client
 
 
 @pytest.fixture(scope="module")
 def claude(trained) -> Iterator[anthropic.Anthropic]:
-    with anthropic.Anthropic(base_url=trained.url, **OPTIONS) as client:
+    with anthropic_client(trained) as client:
         yield client
 
 

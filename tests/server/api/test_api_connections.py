@@ -1,19 +1,26 @@
 """Requests as they look on the wire, and clients that are slow or go away."""
 
 import json
-import socket
+from collections.abc import Iterator
 
 import pytest
 
-from serving import TIMEOUT_S, Response, encode_request, wait_until
+from serving import Response, Server, encode_request, wait_until
 
 PATH = "/v1/completions"
 SHORT = {"prompt": "é🦀" * 5, "max_tokens": 8, "seed": 1}
 
 # Each would keep the engine busy for minutes: far longer than we wait for a cancellation.
 DECODING = {"prompt": ["a"] * 8, "n": 128, "ignore_eos": True}
-PREFILLING = {"prompt": [[1] * 2040] * 8, "n": 128, "max_tokens": 1}
+PREFILLING = {"prompt": [[1] * 2040] * 8, "n": 128, "max_tokens": 1}  # if nothing is cached
 CANCEL_TIMEOUT_S = 10
+
+
+@pytest.fixture(scope="module")
+def cacheless_server(pawl, tiny_models) -> Iterator[Server]:
+    flags = ["--context", 2048, "--max-batch", 12, "--threads", 1, "--no-prefix-cache"]
+    with Server(pawl, tiny_models / "qwen3_5", *flags) as running:
+        yield running
 
 
 def test_a_chunked_body_that_splits_characters_is_read_whole(server):
@@ -64,8 +71,13 @@ def test_an_http_1_0_proxy_gets_a_stream_without_chunks(server):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("work", [DECODING, PREFILLING], ids=["decode", "prefill"])
-def test_a_disconnect_cancels_running_and_queued_choices(server, work, stream):
+@pytest.mark.parametrize(
+    ("name", "work"),
+    [("server", DECODING), ("cacheless_server", PREFILLING)],
+    ids=["decode", "prefill"],
+)
+def test_a_disconnect_cancels_running_and_queued_choices(request, name, work, stream):
+    server = request.getfixturevalue(name)
     expected = server.post(PATH, SHORT)["choices"]
 
     with server.send("POST", PATH, work | {"stream": stream}):
@@ -88,13 +100,7 @@ def test_a_slow_reader_pauses_its_own_generation_and_loses_nothing(server):
     path = "/v1/chat/completions"  # its logprobs are bulky: a megabyte, far more than buffers hold
     body = {"messages": [{"role": "user", "content": "a"}], "logprobs": True, "top_logprobs": 20}
     body |= {"max_tokens": 800, "seed": 1, "ignore_eos": True}
-    with socket.socket() as slow:
-        slow.settimeout(TIMEOUT_S)
-        slow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 32 << 10)
-        slow.connect((server.host, server.port))
-        slow.sendall(encode_request("POST", path, body | {"stream": True}))
-        wait_until(server.n_requests, "it runs")
-
+    with server.send_as_slow_reader(path, body | {"stream": True}) as slow:
         later = server.post(path, body)["choices"][0]["message"]["content"]
 
         assert server.n_requests() == 1, "it began first, so it must have been held"

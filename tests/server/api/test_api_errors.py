@@ -7,13 +7,13 @@ import openai
 import pytest
 
 from serving import Response, Server
+from ways import CHAT, COMPLETIONS
 
 
 def said(content: object) -> list:
     return [{"role": "user", "content": content}]
 
 
-CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
 GOOD = {
     CHAT: {"messages": said("Hello"), "max_tokens": 1},
     COMPLETIONS: {"prompt": "Hello", "max_tokens": 1},

@@ -46,10 +46,6 @@ def n_logprobs(reply) -> int:
     return len(next(iter(reply.logprobs.values()), []))
 
 
-def cached(reply) -> int:
-    return reply.usage["prompt_tokens_details"]["cached_tokens"]
-
-
 def fresh_salt() -> Json:
     return {"cache_salt": uuid.uuid4().hex}
 
@@ -145,7 +141,7 @@ def test_a_stop_inside_accepted_drafts_ends_the_reply_and_its_state(trained, las
         follow_up = body | {"prompt": body["prompt"] + text + stop + ",", "max_tokens": 4}
         warm = ask(trained, COMPLETIONS, follow_up | salt)
         assert warm == ask(trained, COMPLETIONS, follow_up | fresh_salt())
-    assert cached(warm) > whole.prompt_tokens, "it began from the state at the stop"
+    assert warm.cached_tokens > whole.prompt_tokens, "it began from the state at the stop"
 
 
 @BOTH_ROUTES
@@ -301,7 +297,7 @@ def test_a_prompt_restored_near_a_snapshot_equals_a_cold_one(trained, boundary, 
             warm = ask(trained, COMPLETIONS, body | {"prompt": prompt})
 
             assert warm == ask(trained, COMPLETIONS, body | {"prompt": prompt} | fresh_salt())
-            n_restored += cached(warm) > 0
+            n_restored += warm.cached_tokens > 0
     assert n_restored >= 2 * len(offsets)
 
 

@@ -9,15 +9,21 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from serving import Server
+from scripted import ScriptFile
+from serving import Response, Server, wait_for_reply
+from ways import COMPLETIONS
 
-COMPLETIONS = "/v1/completions"
 POISON = 50
 SOUND = {"prompt": [10, 11], "max_tokens": 4, "temperature": 0, "logit_bias": {POISON: -100}}
 
 
 @pytest.fixture
-def poisoned(pawl: Path, tiny_models: Path, tmp_path: Path) -> Iterator[Server]:
+def script(tmp_path: Path) -> ScriptFile:
+    return ScriptFile(tmp_path)
+
+
+@pytest.fixture
+def poisoned(driver, script: ScriptFile, tiny_models: Path, tmp_path: Path) -> Iterator[Server]:
     """Can write the token POISON, but its logits are NaN once it has read it."""
     model = Path(shutil.copytree(tiny_models / "qwen2", tmp_path / "model"))
     config = json.loads((model / "config.json").read_text())
@@ -27,7 +33,8 @@ def poisoned(pawl: Path, tiny_models: Path, tmp_path: Path) -> Iterator[Server]:
     tensors["model.embed_tokens.weight"][POISON] = np.nan
     save_file(tensors, model / "model.safetensors")
 
-    with Server(pawl, model, "--context", 2048, "--max-batch", 1, "--threads", 1) as server:
+    flags = ["--context", 2048, "--max-batch", 1, "--threads", 1, "--draft", "none"]
+    with Server(driver("scripted"), model, *flags, env=script.env) as server:
         before = server.post(COMPLETIONS, SOUND)["choices"]
         yield server
         assert "a request failed" in server.log()
@@ -52,11 +59,15 @@ def test_a_failure_before_the_head_is_a_500(poisoned: Server, body: dict) -> Non
     assert "not finite" in error["message"]
 
 
-def test_a_failure_in_a_stream_is_its_last_event(poisoned: Server) -> None:
-    # The batch holds one sequence, so the long first reply streams before the second prompt runs.
-    body = SOUND | {"prompt": [[10, 11], [POISON]], "max_tokens": 2000, "ignore_eos": True}
+def test_a_failure_in_a_stream_is_its_last_event(poisoned: Server, script: ScriptFile) -> None:
+    # The batch holds one sequence, so the first reply streams before the second prompt runs.
+    body = SOUND | {"prompt": [[10, 11], [POISON]], "ignore_eos": True, "logprobs": 0}
+    with script.holding(2):
+        sock = poisoned.send("POST", COMPLETIONS, body | {"stream": True})
+        wait_for_reply(sock)
 
-    *chunks, last = poisoned.stream(COMPLETIONS, body)
+    with sock:
+        *chunks, last = Response.read(sock).chunks()
 
     assert {chunk["choices"][0]["index"] for chunk in chunks} == {0}
     assert last["error"]["type"] == "server_error"

@@ -5,19 +5,36 @@ from pathlib import Path
 
 import pytest
 
-from serving import Server
+from scripted import ScriptFile
+from serving import Response, Server, wait_for_reply
+from ways import COMPLETIONS
 
-COMPLETIONS = "/v1/completions"
 BODY = {"prompt": [10, 11], "max_tokens": 20, "ignore_eos": True, "logprobs": 0}
 CAUSE = "cuGraphLaunch: CUDA_ERROR_"
 
 
 @pytest.fixture
-def failing(pawl: Path, tiny_models: Path, gpusim: dict[str, str]) -> Iterator[Server]:
+def script(tmp_path: Path) -> ScriptFile:
+    return ScriptFile(tmp_path)
+
+
+@pytest.fixture
+def failing(driver, script: ScriptFile, tiny_models: Path, gpusim: dict) -> Iterator[Server]:
     """Its sixth step fails. From then on it must refuse everything, and still stop cleanly."""
-    flags = ["--device", "cuda", "--context", 64, "--max-batch", 1, "--chunk", 16]
-    env = gpusim | {"GPUSIM_FAIL": "cuGraphLaunch:6"}
-    with Server(pawl, tiny_models / "qwen2", *flags, env=env) as server:
+    flags = [
+        "--device",
+        "cuda",
+        "--context",
+        64,
+        "--max-batch",
+        1,
+        "--chunk",
+        16,
+        "--draft",
+        "none",
+    ]
+    env = gpusim | script.env | {"GPUSIM_FAIL": "cuGraphLaunch:6"}
+    with Server(driver("scripted"), tiny_models / "qwen2", *flags, env=env) as server:
         assert server.get("/health")["status"] == "ok"
         yield server
         for response in server.request("GET", "/health"), server.request("POST", COMPLETIONS, BODY):
@@ -38,8 +55,13 @@ def test_a_request_with_a_running_and_a_waiting_choice_gets_a_500(failing: Serve
     assert CAUSE in error["message"]
 
 
-def test_a_stream_ends_with_the_error(failing: Server) -> None:
-    *chunks, last = failing.stream(COMPLETIONS, BODY)
+def test_a_stream_ends_with_the_error(failing: Server, script: ScriptFile) -> None:
+    with script.holding(2):  # a failure that came before the head would be a 500
+        sock = failing.send("POST", COMPLETIONS, BODY | {"stream": True})
+        wait_for_reply(sock)
+
+    with sock:
+        *chunks, last = Response.read(sock).chunks()
 
     assert {chunk["choices"][0]["finish_reason"] for chunk in chunks} == {None}
     assert CAUSE in last["error"]["message"]

@@ -7,15 +7,14 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import openai
 import pytest
 
-from serving import HEARTBEAT, TIMEOUT_S, Response, Server, wait_until
+from clients import openai_client
+from serving import HEARTBEAT, Response, Server, wait_until
 
 PATH = "/v1/completions"
 SHORT = {"prompt": "Hello", "max_tokens": 4, "ignore_eos": True, "seed": 1}
 STREAMED = SHORT | {"stream": True}
-ENDLESS = {"prompt": "a", "ignore_eos": True}  # it would take hours
 
 
 @pytest.fixture(scope="module")
@@ -28,14 +27,6 @@ def serve(pawl, tiny_models):
 def server(serve) -> Iterator[Server]:
     with serve("--heartbeat", 0.01) as running:
         yield running
-
-
-@contextmanager
-def occupied(server: Server) -> Iterator[None]:
-    wait_until(lambda: server.n_requests() == 0, "it is idle")
-    with server.send("POST", PATH, ENDLESS):
-        wait_until(lambda: server.get("/health")["running"], "it runs")
-        yield
 
 
 @contextmanager
@@ -59,8 +50,8 @@ def test_a_silent_prefill_gets_heartbeats(server):
 def test_a_queued_stream_gets_heartbeats_and_then_its_reply(server):
     expected = server.post(PATH, SHORT)["choices"][0]["text"]
 
-    with openai.OpenAI(base_url=f"{server.url}/v1", api_key="any", timeout=TIMEOUT_S) as client:
-        with occupied(server):
+    with openai_client(server) as client:
+        with server.occupied():
             # This returns with the headers, which only a heartbeat can have brought.
             chunks = client.completions.create(
                 model="any", prompt="Hello", stream=True, extra_body=SHORT
@@ -72,7 +63,7 @@ def test_a_queued_stream_gets_heartbeats_and_then_its_reply(server):
 
 def test_a_run_of_tokens_that_have_no_text_gets_heartbeats_too(server):
     (control,) = server.post("/tokenize", {"prompt": "<|im_start|>"})["tokens"]
-    body = ENDLESS | {"stream": True, "logit_bias": {control: 100}}
+    body = {"prompt": "a", "ignore_eos": True, "stream": True, "logit_bias": {control: 100}}
 
     with server.send("POST", PATH, body) as sock, stream_of(sock) as events:
         assert any(event.startswith("data: {") for event in events)
@@ -81,7 +72,7 @@ def test_a_run_of_tokens_that_have_no_text_gets_heartbeats_too(server):
 
 
 def test_a_reply_that_is_not_streamed_gets_none(server):
-    with occupied(server):
+    with server.occupied():
         plain = server.send("POST", PATH, SHORT)
         wait_until(lambda: server.get("/health")["waiting"], "it is queued")
         with server.send("POST", PATH, STREAMED) as sock, stream_of(sock) as events:
@@ -95,7 +86,7 @@ def test_a_reply_that_is_not_streamed_gets_none(server):
 def test_a_failure_after_a_heartbeat_is_an_error_event(serve):
     with (
         serve("--heartbeat", 0.01, "--queue-timeout", 1) as server,
-        occupied(server),
+        server.occupied(),
         server.send("POST", PATH, STREAMED) as sock,
         stream_of(sock) as events,
     ):
@@ -106,5 +97,5 @@ def test_a_failure_after_a_heartbeat_is_an_error_event(serve):
 
 
 def test_without_heartbeats_the_same_failure_keeps_its_status(serve):
-    with serve("--heartbeat", 0, "--queue-timeout", 1) as server, occupied(server):
+    with serve("--heartbeat", 0, "--queue-timeout", 1) as server, server.occupied():
         assert server.request("POST", PATH, STREAMED).status == 429

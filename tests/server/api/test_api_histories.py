@@ -2,12 +2,11 @@
 
 import pytest
 
+from agent import xml_call
 from ways import CHAT, ask, ask_every_way
 
 TOOLS = [{"type": "function", "function": {"name": "clock"}}]
-CALL = (
-    "<tool_call>\n<function=clock>\n<parameter=zone>\nUTC\n</parameter>\n</function>\n</tool_call>"
-)
+CALL = xml_call("clock", zone="UTC")
 
 
 def say(role, content, **more):
@@ -62,7 +61,7 @@ def test_late_system_notes_stay_in_place_so_the_cache_keeps_growing(scripted, te
         messages += [calling(), RESULT, say("system", f"Note {number}.")]
         body = {"messages": messages, "tools": TOOLS, "max_tokens": 8, "stream": number % 2 == 1}
 
-        cached.append(ask(server, CHAT, body).usage["prompt_tokens_details"]["cached_tokens"])
+        cached.append(ask(server, CHAT, body).cached_tokens)
 
         assert f"<|im_start|>user\nNote {number}.<|im_end|>" in prompt_of(server, *messages)
     assert cached == sorted(set(cached))
@@ -103,7 +102,7 @@ def test_a_replayed_turn_comes_from_the_cache(server, stream):
     second = ask(server, CHAT, body | {"messages": [ASK, turn, RESULT]})
 
     n_computed = first.prompt_tokens + first.completion_tokens - 1  # all but the end token
-    assert second.usage["prompt_tokens_details"]["cached_tokens"] >= n_computed
+    assert second.cached_tokens >= n_computed
 
 
 def test_a_call_that_was_cut_short_can_be_sent_back(server):

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from serving import Response, Server
+from ways import CHAT, COMPLETIONS
 
-CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
 HELLO = {"prompt": "Hi", "max_tokens": 0}
 MAX_VALUES, MAX_CONTAINERS, MAX_DEPTH, MAX_TOKENS = 2**21, 2**19, 2048, 2_000_000
 

@@ -1,6 +1,5 @@
 """/metrics, as Prometheus's own parser reads it, against traffic whose totals are known."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,8 +7,9 @@ from contextlib import contextmanager
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from command_line import call
-from serving import Server, trace_lines, wait_until
+from command_line import call_json
+from scripted import ScriptFile
+from serving import Response, Server, trace_lines, wait_until
 
 PATH = "/v1/completions"
 NAME = 'org/"odd"\\name\n}é'
@@ -176,17 +176,21 @@ def test_tokens_count_as_they_come_and_a_disconnect_stops_the_work(server, work,
     )
 
 
-def test_a_small_pool_counts_preemptions_and_evicted_snapshots(pawl, tiny_models):
-    model = tiny_models / "qwen3_5"
+def test_a_small_pool_counts_preemptions_and_evicted_snapshots(pawl, driver, tiny_models, tmp_path):
+    model, script = tiny_models / "qwen3_5", ScriptFile(tmp_path)
     flags = ["--context", 512, "--max-batch", 2, "--draft", "none", "--threads", 1]
-    memory = json.loads(call(pawl, "inspect", model, *flags, "--json").stdout)["memory"]
+    memory = call_json(pawl, "inspect", model, *flags)["memory"]
     pool = 2 * memory["state_bytes_per_sequence"] + 640 * memory["kv_bytes_per_token"]
     flags += ["--memory", memory["weight_bytes"] + memory["scratch_bytes"] + pool, "--trace"]
 
-    with Server(pawl, model, *flags) as server:
+    with Server(driver("scripted"), model, *flags, env=script.env) as server:
         server.post(PATH, {"prompt": [3] * 100, "max_tokens": 1})
         before = server.metrics()
-        server.post(PATH, ENDLESS | {"prompt": ["a", "b"], "max_tokens": 500})
+        with script.holding(0):
+            sock = server.send("POST", PATH, ENDLESS | {"prompt": ["a", "b"], "max_tokens": 500})
+            wait_until(lambda: server.n_requests() == 2, "both can run side by side")
+        with sock:
+            assert Response.read(sock).status == 200
         after = server.metrics()
         wait_until(lambda: len(trace_lines(server.log())) == 2, "both are logged")
         lines = trace_lines(server.log())

@@ -2,32 +2,25 @@
 
 import re
 import socket
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import openai
 import pytest
 
+from clients import openai_client
 from dialects import MESSAGES, RESPONSES, named_events, response_events
-from serving import TIMEOUT_S, Response, Server, trace_lines, wait_until
+from serving import Response, Server, trace_lines, wait_until
 
 PATH = "/v1/completions"
 SHORT = {"prompt": "Hello", "max_tokens": 4, "ignore_eos": True}
-ENDLESS = {"prompt": "a", "ignore_eos": True, "priority": -100}  # it would take hours
-CONTEXT = 1 << 18
+FOREMOST = {"priority": -100}
+CONTEXT = 1 << 18  # which a reply would take hours to fill
 
 
 @pytest.fixture
 def serve(pawl, tiny_models):
     flags = ("--context", CONTEXT, "--max-batch", 1, "--threads", 1, "--trace")
     return lambda *more: Server(pawl, tiny_models / "qwen3_5", *flags, *more)
-
-
-@contextmanager
-def occupied(server: Server) -> Iterator[None]:
-    with server.send("POST", PATH, ENDLESS):
-        wait_until(lambda: server.get("/health")["running"], "it runs")
-        yield
 
 
 def enqueue(server: Server, body) -> socket.socket:
@@ -45,12 +38,7 @@ def traces(server: Server, n_lines: int) -> list[dict]:
 
 
 def expect_429(server: Server, stream: bool) -> str:
-    with (
-        openai.OpenAI(
-            base_url=f"{server.url}/v1", api_key="any", max_retries=0, timeout=TIMEOUT_S
-        ) as client,
-        pytest.raises(openai.RateLimitError) as refusal,
-    ):
+    with openai_client(server) as client, pytest.raises(openai.RateLimitError) as refusal:
         client.completions.create(model="any", prompt="Hello", max_tokens=4, stream=stream)
     error = refusal.value
     assert (error.type, error.code) == ("rate_limit_error", "rate_limit_exceeded")
@@ -61,7 +49,7 @@ def expect_429(server: Server, stream: bool) -> str:
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_full_queue_is_a_429_and_those_in_it_are_served(serve, stream):
     with serve("--max-queue", 2, "--queue-timeout", 0) as server:
-        with occupied(server):
+        with server.occupied(FOREMOST):
             queued = [enqueue(server, SHORT) for _ in range(2)]
 
             assert "queue" in expect_429(server, stream)
@@ -76,7 +64,7 @@ def test_a_full_queue_is_a_429_and_those_in_it_are_served(serve, stream):
 @pytest.mark.parametrize("stream", [False, True])
 def test_too_long_a_wait_is_a_429(serve, stream):
     with serve("--queue-timeout", 1) as server:
-        with occupied(server):
+        with server.occupied(FOREMOST):
             expect_429(server, stream)
         wait_until(lambda: server.n_requests() == 0, "it is idle")
 
@@ -84,7 +72,7 @@ def test_too_long_a_wait_is_a_429(serve, stream):
 
 
 def test_max_time_holds_in_the_queue(serve):
-    with serve("--queue-timeout", 0) as server, occupied(server):
+    with serve("--queue-timeout", 0) as server, server.occupied(FOREMOST):
         reply = server.post(PATH, SHORT | {"max_time": 0.05})
 
     assert reply["choices"][0]["stop_reason"] == "max_time"
@@ -93,8 +81,10 @@ def test_max_time_holds_in_the_queue(serve):
 
 def test_a_lower_priority_goes_sooner_though_it_came_later(serve):
     with serve("--queue-timeout", 0) as server, ExitStack() as sockets:
-        with occupied(server):
-            sockets.enter_context(enqueue(server, ENDLESS | {"priority": 1}))
+        with server.occupied(FOREMOST):
+            sockets.enter_context(
+                enqueue(server, {"prompt": "a", "ignore_eos": True, "priority": 1})
+            )
             urgent = sockets.enter_context(enqueue(server, SHORT))
             server.post(PATH, SHORT | {"max_time": 1e-9})  # so the engine has gone round once
 
@@ -116,7 +106,7 @@ def test_the_prompts_of_one_request_start_in_their_order(serve):
 
 
 def test_a_request_that_can_never_fit_is_refused_at_once_with_both_numbers(serve):
-    with serve("--queue-timeout", 0) as server, occupied(server):
+    with serve("--queue-timeout", 0) as server, server.occupied(FOREMOST):
         response = server.request("POST", PATH, {"prompt": [1] * (CONTEXT + 5)})
 
     error = response.json()["error"]
@@ -164,7 +154,7 @@ def test_a_request_that_is_refused_or_cancelled_is_traced_too(serve):
         server.request("POST", PATH, {"prompt": "a", "top_p": "confidential"})
         traces(server, 1)
         server.request("GET", PATH)
-        with occupied(server):
+        with server.occupied(FOREMOST):
             enqueue(server, SHORT).close()
             traces(server, 3)
         lines = traces(server, 4)
@@ -180,7 +170,7 @@ def test_responses_and_messages_wait_and_fail_in_their_own_events(serve):
 
     with (
         serve("--heartbeat", 0.02, "--queue-timeout", 1) as server,
-        occupied(server),
+        server.occupied(FOREMOST),
         server.send("POST", RESPONSES, body) as one,
         server.send("POST", MESSAGES, body) as two,
     ):

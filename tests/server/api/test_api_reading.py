@@ -6,6 +6,7 @@ import jsonschema
 import pytest
 from transformers import AutoTokenizer
 
+from agent import xml_call
 from scripted import CUTS, PUBLISHED, TRAINED
 from ways import CHAT, COMPLETIONS, ask, ask_every_way
 
@@ -33,8 +34,7 @@ FILE = '    indented "é😀"\\n\nsee </parameter> here\n'
 
 
 def xml(**values):
-    parameters = "".join(f"<parameter={k}>\n{v}\n</parameter>\n" for k, v in values.items())
-    return f"<tool_call>\n<function=write>\n{parameters}</function>\n</tool_call>"
+    return xml_call("write", **values)
 
 
 def arguments_of(reply):

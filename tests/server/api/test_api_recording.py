@@ -91,9 +91,7 @@ def flood(server: Server, senders: list[tuple[dict, dict]], while_queued=lambda:
     prompts have 101, 102, ... tokens."""
     (fields, headers), *others = senders
     with ExitStack() as stack:
-        endless = greedy([9], -1) | fields
-        with server.send("POST", PATH, endless, headers):
-            wait_until(lambda: server.get("/health")["running"], "it runs")
+        with server.occupied(greedy([9], -1) | fields, headers):
             queued = []
             for n, (fields, headers) in enumerate(others, 1):
                 body = greedy([n] * (100 + n), 2) | fields

@@ -1,35 +1,13 @@
 """What chat and completions have in common, on both routes, streamed and plain."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import pytest
 from tokenizers import Tokenizer
 
 from serving import Json, Server
-
-CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
-
-
-@dataclass
-class Choice:
-    text: str = ""
-    logprobs: list = field(default_factory=list)  # (token, logprob, alternatives)
-    finish_reason: str | None = None
-
-    def add(self, piece: Json) -> None:
-        assert self.finish_reason is None, "a choice finishes once, and last"
-        self.finish_reason = piece["finish_reason"]
-        message = piece.get("message", piece.get("delta"))
-        self.text += piece["text"] if message is None else message.get("content", "")
-        if lists := piece["logprobs"]:
-            self.logprobs += (
-                [(e["token"], e["logprob"], e["top_logprobs"]) for e in lists["content"]]
-                if message is not None
-                else zip(
-                    lists["tokens"], lists["token_logprobs"], lists["top_logprobs"], strict=True
-                )
-            )
+from ways import CHAT, COMPLETIONS, Choice
 
 
 @dataclass
@@ -145,15 +123,16 @@ def test_the_end_token_stops_a_reply_and_is_counted_but_not_shown(ask, favour):
 
     reply = ask(**ending)
 
-    assert (reply.only.text, reply.only.finish_reason) == ("", "stop")
-    assert reply.usage["completion_tokens"] == len(reply.only.logprobs) == 1
+    assert (reply.only.content, reply.only.finish_reason) == ("", "stop")
+    assert reply.usage["completion_tokens"] == 1
+    assert {len(items) for items in reply.only.logprobs.values()} == {1}
     assert ask(**ending, min_tokens=5).usage["completion_tokens"] > 5
 
 
 def test_choices_differ_and_a_seed_repeats_them(ask):
     reply = ask(n=4)
 
-    assert len({choice.text for choice in reply.choices}) == 4
+    assert len({choice.content for choice in reply.choices}) == 4
     assert ask(n=4) == reply
     assert ask().only == reply.choices[0]
 
@@ -161,10 +140,10 @@ def test_choices_differ_and_a_seed_repeats_them(ask):
 def test_a_seed_has_64_bits_and_minus_one_is_random(route):
     seeds = [0, 7, 2**32 + 7, 2**53, 2**53 + 1, 2**63 - 1, -(2**63)]
 
-    texts = [route(seed=seed).only.text for seed in seeds]
+    texts = [route(seed=seed).only.content for seed in seeds]
 
     assert len(set(texts)) == len(seeds)
-    assert [route(seed=seed).only.text for seed in seeds] == texts
+    assert [route(seed=seed).only.content for seed in seeds] == texts
     assert route(seed=-1) != route(seed=-1)
 
 
@@ -181,34 +160,35 @@ def test_each_penalty_reaches_the_sampler(route, name):
 def test_a_stop_string_ends_text_logprobs_and_usage(ask, favour):
     letters = {"logit_bias": favour("abcdefgh"), "top": 0, "max_tokens": 30}
     whole = ask(**letters).only
-    stop = whole.text[10:13]
-    at = whole.text.index(stop)
+    stop = whole.content[10:13]
+    at = whole.content.index(stop)
+    logprobs = {name: items[: at + 3] for name, items in whole.logprobs.items()}
 
     for value in stop, ["", "never", stop]:
         reply = ask(**letters, stop=value)
 
-        assert reply.only == Choice(whole.text[:at], whole.logprobs[: at + 3], "stop")
+        assert reply.only == Choice(whole.content[:at], logprobs=logprobs, finish_reason="stop")
         assert reply.usage["completion_tokens"] == at + 3
 
 
 def test_a_banned_token_never_appears(ask, favour):
-    first = ask(logit_bias=favour("ab"), temperature=0).only.text[0]
+    first = ask(logit_bias=favour("ab"), temperature=0).only.content[0]
 
     text = ask(
         logit_bias=favour("ab") | dict.fromkeys(favour(first), -100), temperature=0
-    ).only.text
+    ).only.content
 
     assert text == "ab".replace(first, "") * 12
 
 
 def test_bytes_become_whole_characters_or_replacements(ask, favour):
     halves = {"logit_bias": favour("Ã©")}  # the bytes C3 and A9, which together are é
-    assert ask(logit_bias=favour("Ã"), max_tokens=3).only.text == "\ufffd" * 3
+    assert ask(logit_bias=favour("Ã"), max_tokens=3).only.content == "\ufffd" * 3
 
-    longest = ask(**halves, max_tokens=24).only.text
+    longest = ask(**halves, max_tokens=24).only.content
     assert set(longest) == {"é", "\ufffd"}
     for limit in range(1, 24):
-        text = ask(**halves, max_tokens=limit).only.text
+        text = ask(**halves, max_tokens=limit).only.content
         assert longest.startswith(text[:-1])
         assert len(text.replace("é", "12")) == limit
 

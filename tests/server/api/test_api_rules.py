@@ -71,7 +71,7 @@ def test_reasoning_closes_at_the_budget_and_an_answer_follows(trained, budget):
 
 
 @pytest.mark.parametrize(("template", "opening"), [("xml", ""), ("hermes", "<think>")])
-def test_so_it_does_within_a_run_of_drafts_and_when_the_model_opens_it(scripted, template, opening):
+def test_a_budget_holds_within_drafts_whoever_opens_the_reasoning(scripted, template, opening):
     server = scripted(template)
     server.script(opening + "0123456789" * 3 + "</think>\n\nDone.", "bytes")
 
@@ -208,7 +208,7 @@ def test_a_schema_starts_where_the_answer_does(trained, thinking):
 
 
 @pytest.mark.parametrize(("template", "opening"), [("xml", ""), ("hermes", "\n<think>\n")])
-def test_and_not_at_a_brace_in_the_reasoning(scripted, template, opening):
+def test_a_schema_does_not_start_at_a_brace_in_the_reasoning(scripted, template, opening):
     server = scripted(template)
     answer = '{"name": "Ann", "is_kind": true}'
     server.script(f'{opening}Say {{"name"}}.\n</think>\n\n{answer}\n\nAnything else?')

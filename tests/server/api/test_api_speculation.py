@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
-from serving import TIMEOUT_S, Server
+from clients import openai_client
+from serving import Server
 
 STORY = [{"role": "user", "content": "Tell me a story."}]
 DRAFT_FIELDS = ("draft_n", "draft_n_accepted", "verify_n", "draft_ms", "verify_ms")
@@ -15,7 +16,7 @@ DRAFT_FIELDS = ("draft_n", "draft_n_accepted", "verify_n", "draft_ms", "verify_m
 def ask(pawl, tiny_models):
     with (
         Server(pawl, tiny_models / "trained", "--draft-depth", 4, "--threads", 1) as server,
-        openai.OpenAI(base_url=f"{server.url}/v1", api_key="any", timeout=TIMEOUT_S) as client,
+        openai_client(server) as client,
     ):
         yield lambda stream=False, **fields: client.chat.completions.create(
             model="any",

@@ -1,12 +1,11 @@
 """With a SentencePiece-style vocabulary, every route's text has its spaces, and no others."""
 
 import json
-from array import array
 
 import pytest
 
 from pieces import assemble, small_vocabulary
-from scripted import TRAINED
+from scripted import TRAINED, ScriptFile
 from serving import Server
 from ways import CHAT, COMPLETIONS, ask_every_way
 
@@ -36,11 +35,9 @@ def server(driver, tmp_path_factory):
         part.pop("eos_token_id", None)
     (folder / "config.json").write_text(json.dumps(model))
     (folder / "model.safetensors").symlink_to(TRAINED / "model.safetensors")
-    script = folder / "script"
-    script.touch()
-    env = {"PAWL_SCRIPT": str(script)}
-    with Server(driver("scripted"), folder, "--threads", 1, env=env) as served:
-        served.say = lambda text: script.write_bytes(array("i", [*ids_of(text), 2]).tobytes())
+    script = ScriptFile(folder)
+    with Server(driver("scripted"), folder, "--threads", 1, env=script.env) as served:
+        served.say = lambda text: script.write([*ids_of(text), 2])
         yield served
 
 

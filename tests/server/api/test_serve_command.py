@@ -8,9 +8,9 @@ import signal
 import socket
 import subprocess
 
-import openai
 import pytest
 
+from clients import openai_client
 from serving import TIMEOUT_S, Response, Server, encode_request, wait_until
 from tools import downloads
 
@@ -21,11 +21,7 @@ BULKY = SHORT | {"max_tokens": 800, "logprobs": 20, "stream": True}  # more than
 
 def unread_stream(server: Server) -> socket.socket:
     """A request that stays open until it is read, however fast the machine is."""
-    sock = socket.socket()
-    sock.settimeout(TIMEOUT_S)
-    sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 32 << 10)
-    sock.connect((server.host, server.port))
-    sock.sendall(encode_request("POST", PATH, BULKY))
+    sock = server.send_as_slow_reader(PATH, BULKY)
     wait_until(lambda: server.metrics()["vllm:generation_tokens_total"], "it runs")
     return sock
 
@@ -159,7 +155,7 @@ def test_a_real_model_by_hub_name_streams_a_sensible_answer(pawl):
     question = [{"role": "user", "content": "What is the capital of France?"}]
     with (
         Server(pawl, downloads.SMOLLM2_135M, "--temperature", 0) as server,
-        openai.OpenAI(base_url=f"{server.url}/v1", api_key="any", max_retries=0) as client,
+        openai_client(server) as client,
     ):
         chunks = list(
             client.chat.completions.create(
