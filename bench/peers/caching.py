@@ -18,7 +18,7 @@ from bench.peers.prompts import random_ids
 N_NEW_TOKENS = 8  # that follow the cached prefix
 N_QUIET_GAPS = 32
 STREAM_TOKENS = 4096  # more than a stream can make while a prompt is read
-SETTLED_S = 1.0
+SETTLED_S, WRITING_LIMIT_S = 1.0, 120
 
 
 def first_token(port: int, prompt: list[int]) -> tuple[float, Any]:
@@ -30,7 +30,7 @@ def first_token(port: int, prompt: list[int]) -> tuple[float, Any]:
 
 
 def wait_for_files(folder: Path) -> None:
-    """pawl writes them in the background, and tells nobody when it has finished."""
+    """So that writing them, which pawl does in the background, disturbs no timing."""
 
     def names() -> set[Path]:
         return set(folder.rglob("*"))
@@ -39,6 +39,15 @@ def wait_for_files(folder: Path) -> None:
     while (now := names()) != before:
         before = now
         time.sleep(SETTLED_S)
+
+
+def wait_for_snapshot(folder: Path, n_positions: int) -> None:
+    """pawl writes it after the pages before it. One that never comes shows in the results."""
+    deadline = time.monotonic() + WRITING_LIMIT_S
+    while time.monotonic() < deadline:
+        if any(int(file.stem.split("-")[-1], 16) == n_positions for file in folder.glob("*.state")):
+            return
+        time.sleep(0.01)
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,8 @@ def measure_prefix(engine: Contender, row: results.Prefix) -> None:
             ms, timings = first_token(port, prompt)
             row.cached_ms.append(ms)
             row.n_cached.append(timings["cache_n"])
+            if timings["cache_n"] and not engine.saves_by_request:
+                wait_for_snapshot(Path(folder), timings["cache_n"])
         with servers.serve(*command) as (_, port):
             servers.warm_up(port)
             restore_ms = engine.use_slot(port, "restore")

@@ -35,7 +35,7 @@ class Plan:
     seed: int = 1
     memory: str = "22M"
     limit_s: float = 1800
-    settle_s: float = 10  # for a server with no clients to come to rest
+    settle_s: float = 60  # for a server with no clients to come to rest
     device: str = "cpu"
     flags: Sequence[str] = ()
 
@@ -128,7 +128,7 @@ async def _soak(plan: Plan, process: Process, port: int, evidence: Evidence) -> 
     with closing(Connection(port)) as connection:
         try:
             asked = connection.ask(post(longest.path, longest.body))
-            response = await asyncio.wait_for(asked, 6 * plan.settle_s)
+            response = await asyncio.wait_for(asked, plan.settle_s)
             tally.judge_reply(longest, response, longest_solo)
         except (TimeoutError, ConnectionError):
             tally.faults.append(("pool", "a request that needs every block did not get them"))
