@@ -29,13 +29,20 @@ static bool is_mapped(const struct allocation *a) {
     return a->is_pinned || a->n_bytes >= MAPPED_FROM_BYTES;
 }
 
+static size_t writer_bytes(const struct allocation *a) { return a->n_bytes + 4; }
+
+bool heap_track_writers(struct allocation *a, struct pawl_error *err) {
+    if (!a->writers) a->writers = mem_map(writer_bytes(a), err);
+    return a->writers != NULL;
+}
+
 static void release(struct allocation *a) {
     if (is_mapped(a))
         mem_unmap(a->data, a->n_bytes);
     else
         mem_free(a->data);
     mem_free(a->is_ready);
-    mem_unmap(a->writers, heap_writer_bytes(a));
+    mem_unmap(a->writers, writer_bytes(a));
     a->writers = NULL;
     a->data = NULL;
     a->is_ready = NULL;

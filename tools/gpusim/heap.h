@@ -39,8 +39,6 @@ struct allocation {
     uint32_t *writers; /* see overlap.h; NULL until a kernel writes here */
 };
 
-static inline size_t heap_writer_bytes(const struct allocation *a) { return a->n_bytes + 4; }
-
 struct allocation *heap_allocate(int device, size_t n_bytes, struct pawl_error *err);
 struct allocation *heap_allocate_pinned(int device, size_t n_bytes, struct pawl_error *err);
 void heap_free(struct allocation *a);
@@ -63,6 +61,9 @@ struct allocation *heap_check(uint64_t address, size_t n_bytes, struct pawl_erro
 char *heap_read(struct allocation *a, uint64_t address, size_t n_bytes);
 char *heap_overwrite(struct allocation *a, uint64_t address, size_t n_bytes);
 void heap_fill(struct allocation *a, uint64_t address, size_t n_bytes, uint8_t value);
+
+/* Gives `a` its `writers`, unless it has them. */
+bool heap_track_writers(struct allocation *a, struct pawl_error *err);
 
 /* `memory` is aligned to 4 bytes. */
 void heap_poison(char *memory, size_t n_bytes);

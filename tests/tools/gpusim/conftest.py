@@ -66,3 +66,8 @@ def compile_cuda(nvcc, tmp_path_factory):
 @pytest.fixture(scope="session")
 def probes(compile_cuda) -> bytes:
     return compile_cuda("probes.cu", "-ptx", "-arch=compute_80")
+
+
+@pytest.fixture(scope="session")
+def overlap_probes(compile_cuda) -> bytes:
+    return compile_cuda("overlap_probes.cu", "-ptx", "-arch=compute_90")

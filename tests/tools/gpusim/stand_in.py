@@ -39,6 +39,11 @@ def module_text(name: str, parameters: str, body: str, variables: str = "") -> b
     return f"{head}{variables}.visible .entry {name}({parameters})\n{{\n{body}\n}}\n".encode()
 
 
+def logged(log: Path, *kinds: str) -> list[dict]:
+    lines = map(json.loads, log.read_text().splitlines())
+    return [line for line in lines if line["event"] in kinds]
+
+
 class Gpu:
     """`gpu.cuSomething(...)` calls that function, and raises DriverError if it fails.
 
@@ -117,6 +122,11 @@ class Gpu:
         else:
             self.cuLaunchKernel(kernel, *sizes, shared, stream, pointers, None)
 
+    def end_capture(self) -> int:
+        """The graph, ready to be launched."""
+        graph = c_size_t()
+        self.cuStreamEndCapture(self.stream, byref(graph))
+        return self.make("cuGraphInstantiateWithFlags", graph, 0)
+
     def events(self, *kinds: str) -> list[dict]:
-        lines = map(json.loads, self._log.read_text().splitlines())
-        return [line for line in lines if line["event"] in kinds]
+        return logged(self._log, *kinds)

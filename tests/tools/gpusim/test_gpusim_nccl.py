@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import json
 import os
 import re
 import signal
@@ -28,7 +27,9 @@ from ranks import (
     NcclError,
     UniqueId,
 )
-from stand_in import CAPTURE_THREAD_LOCAL, NON_BLOCKING, DriverError
+from stand_in import CAPTURE_THREAD_LOCAL, NON_BLOCKING, DriverError, logged
+
+from serving import wait_until
 
 
 @pytest.fixture(scope="session")
@@ -48,11 +49,7 @@ def run(folder, tmp_path):
 
 @pytest.fixture
 def events(tmp_path):
-    def read(kind: str) -> list[dict]:
-        lines = map(json.loads, (tmp_path / "log").read_text().splitlines())
-        return [line for line in lines if line["event"] == kind]
-
-    return read
+    return partial(logged, tmp_path / "log")
 
 
 def refusal(function, *arguments) -> tuple[int, str]:
@@ -64,9 +61,7 @@ def refusal(function, *arguments) -> tuple[int, str]:
 def capture(gpu, record) -> int:
     gpu.cuStreamBeginCapture(gpu.stream, CAPTURE_THREAD_LOCAL)
     record()
-    graph = c_size_t()
-    gpu.cuStreamEndCapture(gpu.stream, byref(graph))
-    return gpu.make("cuGraphInstantiateWithFlags", graph, 0)
+    return gpu.end_capture()
 
 
 # ---- Correct programs ----
@@ -114,8 +109,8 @@ def move_data(r, n):
 def test_data_arrives_in_rank_order(run, events, n_ranks, n):
     assert run(n_ranks, move_data, n) == [[n_ranks, i, i, 0] for i in range(n_ranks)]
 
-    logged = [e for e in events("nccl") if e["rank"] == 1]
-    assert [(e["function"], e["read_bytes"], e["written_bytes"]) for e in logged] == [
+    calls = [e for e in events("nccl") if e["rank"] == 1]
+    assert [(e["function"], e["read_bytes"], e["written_bytes"]) for e in calls] == [
         *[("ncclAllGather", n, n_ranks * n)] * 2,
         ("ncclBroadcast", n if n_ranks == 2 else 0, n),
         ("ncclBroadcast", n, n),
@@ -454,7 +449,9 @@ def test_killed_ranks_leave_no_shared_memory(run, tmp_path):
     run(2, die_with_a_communicator, tmp_path / "note")
 
     pid, n_while_alive = map(int, (tmp_path / "note").read_text().split())
-    assert (n_while_alive, segments_made_by(pid)) == (1, [])
+    assert n_while_alive == 1
+    # Whoever reads a dying process's files in /proc keeps its memory for that long.
+    wait_until(lambda: not segments_made_by(pid), "the segment is gone")
 
 
 # ---- Misuse within a rank ----
@@ -543,8 +540,6 @@ def read_a_result_early(r, kernels):
     return outcomes
 
 
-def test_a_kernel_that_starts_early_must_wait_for_a_collective(run, events, compile_cuda):
-    kernels = compile_cuda("overlap_probes.cu", "-ptx", "-arch=compute_90")
-
-    assert run(1, read_a_result_early, kernels) == [[True, False]]
+def test_a_kernel_that_starts_early_must_wait_for_a_collective(run, events, overlap_probes):
+    assert run(1, read_a_result_early, overlap_probes) == [[True, False]]
     assert "read before the wait of what the kernel 1 launches" in events("fault")[0]["message"]

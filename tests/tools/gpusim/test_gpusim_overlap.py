@@ -13,11 +13,6 @@ BUGS = {
 }
 
 
-@pytest.fixture(scope="module")
-def kernels(compile_cuda) -> bytes:
-    return compile_cuda("overlap_probes.cu", "-ptx", "-arch=compute_90")
-
-
 def run_after_a_producer(gpu, kernels, name, bug, early=True):
     data = gpu.put(np.arange(64, dtype=np.int32))
     chain = [gpu.kernel(kernels, each) for each in ("produce", "only_wait", name)]
@@ -28,12 +23,12 @@ def run_after_a_producer(gpu, kernels, name, bug, early=True):
 
 
 @pytest.mark.parametrize("name", BUGS)
-def test_a_bug_is_reported(gpu, kernels, capfd, name):
-    run_after_a_producer(gpu, kernels, name, 0)
+def test_a_kernel_that_starts_early_is_faulted_only_with_its_bug(gpu, overlap_probes, capfd, name):
+    run_after_a_producer(gpu, overlap_probes, name, 0)
     assert capfd.readouterr().err == ""
 
     with pytest.raises(DriverError):
-        run_after_a_producer(gpu, kernels, name, 1)
+        run_after_a_producer(gpu, overlap_probes, name, 1)
 
     assert BUGS[name] in capfd.readouterr().err
 
@@ -47,20 +42,20 @@ def test_a_bug_is_reported(gpu, kernels, capfd, name):
     ],
 )
 def test_only_weights_may_be_touched_early_whatever_ran_before(
-    gpu, kernels, capfd, name, bug, message
+    gpu, overlap_probes, capfd, name, bug, message
 ):
     data = gpu.put(np.arange(64, dtype=np.int32))
-    gpu.launch(gpu.kernel(kernels, "produce_and_let_start"), data, early=True)
+    gpu.launch(gpu.kernel(overlap_probes, "produce_and_let_start"), data, early=True)
     gpu.put(np.arange(64, dtype=np.int32))  # a copy waits for all that came before it
 
-    gpu.launch(gpu.kernel(kernels, name), data, bug, early=True)
+    gpu.launch(gpu.kernel(overlap_probes, name), data, bug, early=True)
     with pytest.raises(DriverError):
         gpu.wait()
 
     assert message in capfd.readouterr().err
 
 
-def test_a_kernel_that_does_not_start_early_need_not_wait(gpu, kernels):
-    run_after_a_producer(gpu, kernels, "read_early", 1, early=False)
+def test_a_kernel_that_does_not_start_early_need_not_wait(gpu, overlap_probes):
+    run_after_a_producer(gpu, overlap_probes, "read_early", 1, early=False)
 
     assert not gpu.events("fault")

@@ -140,7 +140,7 @@ CUresult cuInit(unsigned Flags) {
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev) {
     DRIVER_CALL(NEEDS_INIT);
-    if (dev < 0 || dev >= settings_get()->n_devices) return CUDA_ERROR_INVALID_DEVICE;
+    if (device_check(dev)) return CUDA_ERROR_INVALID_DEVICE;
     *pctx = &contexts[dev];
     contexts[dev].device = dev;
     contexts[dev].n_retains++;
@@ -149,7 +149,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev) {
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice dev) {
     DRIVER_CALL(NEEDS_INIT);
-    if (dev < 0 || dev >= settings_get()->n_devices) return CUDA_ERROR_INVALID_DEVICE;
+    if (device_check(dev)) return CUDA_ERROR_INVALID_DEVICE;
     CUcontext c = &contexts[dev];
     if (!c->n_retains) return call_refuse(CUDA_ERROR_INVALID_CONTEXT, "it is not retained");
     if (--c->n_retains) return CUDA_SUCCESS;

@@ -67,7 +67,7 @@ CUresult cuDeviceGetCount(int *count) {
     return CUDA_SUCCESS;
 }
 
-static CUresult check_device(CUdevice device) {
+CUresult device_check(CUdevice device) {
     return device >= 0 && device < settings_get()->n_devices ? CUDA_SUCCESS
                                                              : CUDA_ERROR_INVALID_DEVICE;
 }
@@ -75,19 +75,19 @@ static CUresult check_device(CUdevice device) {
 CUresult cuDeviceGet(CUdevice *device, int ordinal) {
     DRIVER_CALL(NEEDS_INIT);
     *device = ordinal;
-    return check_device(ordinal);
+    return device_check(ordinal);
 }
 
 CUresult cuDeviceGetName(char *name, int len, CUdevice dev) {
     DRIVER_CALL(NEEDS_INIT);
     snprintf(name, (size_t)max_int(len, 0), "Simulated GPU");
-    return check_device(dev);
+    return device_check(dev);
 }
 
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice dev) {
     DRIVER_CALL(NEEDS_INIT);
     *bytes = settings_get()->memory_bytes;
-    return check_device(dev);
+    return device_check(dev);
 }
 
 int device_shared_bytes(void) {
@@ -107,7 +107,7 @@ static int attribute_value(CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_INTEGRATED: return s->major == 12 && s->minor == 1; /* the GB10 */
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE: return N_LANES;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return MAX_BLOCK_THREADS;
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: return 48 << 10;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: return UNASKED_SHARED_BYTES;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return device_shared_bytes();
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
         return device_shared_bytes() + 1024;
@@ -119,6 +119,6 @@ static int attribute_value(CUdevice_attribute attribute) {
 CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev) {
     DRIVER_CALL(NEEDS_INIT);
     *pi = attribute_value(attrib);
-    if (*pi >= 0) return check_device(dev);
+    if (*pi >= 0) return device_check(dev);
     return call_refuse(CUDA_ERROR_NOT_SUPPORTED, "attribute %d is not simulated", (int)attrib);
 }

@@ -94,7 +94,10 @@ CUresult object_check(const void *handle, enum kind kind);
 
 /* ---- device.c ---- */
 
-/* The most shared memory that a block can opt in to. */
+CUresult device_check(CUdevice device);
+
+/* The shared memory that any block may have, and the most that one can opt in to. */
+enum { UNASKED_SHARED_BYTES = 48 << 10 };
 int device_shared_bytes(void);
 
 /* ---- memory.c ---- */
@@ -206,6 +209,9 @@ bool stream_advance(CUstream stream, uint64_t position);
 /* Each runs queued work, and returns the context's failure. */
 CUresult stream_run_until(CUstream stream, uint64_t position);
 CUresult stream_run_all(CUcontext context);
+
+/* stream_run_until, logged as a wait by the running call. */
+CUresult stream_wait_until(CUstream stream, uint64_t position);
 
 /* ---- graph.c ---- */
 

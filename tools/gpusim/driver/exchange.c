@@ -1,5 +1,4 @@
 /* The driver's side of the stand-in for NCCL: exchanges as items of a stream. */
-#include "base/mem.h"
 #include "tools/gpusim/driver/driver.h"
 
 static struct transfer *transfer_at(struct exchange *x, size_t i) {
@@ -19,7 +18,7 @@ static bool record_writes(const struct device_range *r, uint32_t launch_number,
                           struct pawl_error *err) {
     if (!r->n_bytes) return true;
     struct allocation *a = heap_find(r->address);
-    if (!a->writers && !(a->writers = mem_map(heap_writer_bytes(a), err))) return false;
+    if (!heap_track_writers(a, err)) return false;
     const size_t start = r->address - a->address;
     for (size_t i = start / 4; i * 4 < start + r->n_bytes; i++) a->writers[i] = launch_number;
     return true;

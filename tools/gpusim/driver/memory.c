@@ -123,9 +123,7 @@ static CUresult copy_within(CUdeviceptr to, CUdeviceptr from, size_t n, CUstream
 static CUresult wait_after(CUresult result) {
     if (result) return result;
     CUstream stream = call_context()->default_stream;
-    result = stream_run_until(stream, stream->n_queued);
-    log_event("wait", "\"function\": \"%s\"", call_name());
-    return result;
+    return stream_wait_until(stream, stream->n_queued);
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount,

@@ -1,7 +1,7 @@
 /* Modules, their kernels, and the limits of a launch. */
 #include "tools/gpusim/driver/driver.h"
 
-enum { UNASKED_SHARED_BYTES = 48 << 10, MAX_PARAM_BYTES = 4096 };
+enum { MAX_PARAM_BYTES = 4096 };
 
 struct CUmod_st {
     struct object object;

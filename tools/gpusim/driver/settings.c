@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static struct settings settings;
 
@@ -75,6 +76,14 @@ static void open_log(const char *name) {
     const char *path = getenv(name);
     settings.log_file = path ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666) : -1;
     if (path && settings.log_file < 0) reject(name, strerror(errno));
+}
+
+/* One process may load and unload the driver many times. */
+__attribute__((destructor)) static void close_log(void) {
+    if (!settings.n_sms || settings.log_file < 0) return;
+    const int file = settings.log_file;
+    settings.log_file = -1;
+    close(file);
 }
 
 const struct settings *settings_get(void) {

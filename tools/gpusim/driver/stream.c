@@ -120,7 +120,7 @@ CUresult cuStreamDestroy(CUstream hStream) {
     return CUDA_SUCCESS;
 }
 
-static CUresult wait_until(CUstream stream, uint64_t position) {
+CUresult stream_wait_until(CUstream stream, uint64_t position) {
     const CUresult result = stream_run_until(stream, position);
     log_event("wait", "\"function\": \"%s\"", call_name());
     return result;
@@ -134,7 +134,7 @@ CUresult cuStreamSynchronize(CUstream hStream) {
         return capture_refuse(hStream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
                               "the stream is being captured");
     if (hStream == call_context()->default_stream) result = add_implicit_waits(hStream);
-    return result ? result : wait_until(hStream, hStream->n_queued);
+    return result ? result : stream_wait_until(hStream, hStream->n_queued);
 }
 
 CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags) {
@@ -186,7 +186,7 @@ static CUresult check_uncaptured(CUevent event) {
 CUresult cuEventSynchronize(CUevent hEvent) {
     DRIVER_CALL(NEEDS_NO_CAPTURE);
     const CUresult result = check_uncaptured(hEvent);
-    return result || !hEvent->stream ? result : wait_until(hEvent->stream, hEvent->position);
+    return result || !hEvent->stream ? result : stream_wait_until(hEvent->stream, hEvent->position);
 }
 
 static CUresult check_timed(CUevent event) {

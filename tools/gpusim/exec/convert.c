@@ -154,7 +154,6 @@ OP(narrow_floats) {
 #define INTEGER NARROW "|u64|s64"
 #define FLOAT " f16|bf16|f32|f64"
 #define WHOLE " rni|rzi|rmi|rpi"
-#define MODES .modes = ops_with_modes
 
 const struct op_row convert_ops[] = {
     {"mov b32|u32|s32|f32|b16|u16|s16", "ds", move},

@@ -87,7 +87,6 @@ OF_DOUBLES(least_f64, fmin(a, b))
 OF_DOUBLES(greatest_f64, fmax(a, b))
 
 #define ROUNDED " rn|rz|rm|rp"
-#define MODES .modes = ops_with_modes
 
 const struct op_row float_ops[] = {
     {"add" ROUNDED "? ftz? sat? f32", "dss", add, MODES},

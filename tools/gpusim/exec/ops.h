@@ -64,6 +64,7 @@ op_fn ops_by_lane;
 
 /* A row's `modes`: calls its `run` under .ftz, .sat and the rounding. */
 op_fn ops_with_modes;
+#define MODES .modes = ops_with_modes
 
 /* What an atomic or a reduction makes of `old` and x, which are integers of the instruction's type.
  */

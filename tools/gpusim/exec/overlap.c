@@ -1,6 +1,5 @@
 #include "tools/gpusim/exec/overlap.h"
 
-#include "base/mem.h"
 #include "tools/gpusim/exec/ops.h"
 
 static uint32_t *writer_at(const struct allocation *in, uint64_t address) {
@@ -10,7 +9,7 @@ static uint32_t *writer_at(const struct allocation *in, uint64_t address) {
 static void record_writes(struct warp *w, const struct access *a, struct allocation *in,
                           const uint64_t addresses[], uint32_t lanes) {
     struct pawl_error err;
-    if (!in->writers && !(in->writers = mem_map(heap_writer_bytes(in), &err)))
+    if (!heap_track_writers(in, &err))
         warp_fault(w, a->in, first_lane(lanes), FAULT_HOST_MEMORY, "%s", err.message);
     EACH_OF(i, lanes) {
         for (uint32_t at = 0; at < a->n_bytes; at += 4)

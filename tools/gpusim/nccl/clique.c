@@ -1,6 +1,7 @@
 /* How ranks meet and part. A clique is a System V segment that is marked for removal from the
  * start. Linux lets others attach it all the same, and frees it with its last process. */
 #include "base/clock.h"
+#include "base/mem.h"
 #include "tools/gpusim/nccl/comm.h"
 
 #include <errno.h>
@@ -212,6 +213,7 @@ ncclResult_t clique_join(ncclComm_t comm, const ncclUniqueId *id, struct pawl_er
     struct clique *q = comm->clique = find_clique(id);
     if (!q) {
         error_set(err, PAWL_IO, "the id is not from ncclGetUniqueId, or its process has exited");
+        mem_free(comm);
         return ncclSystemError;
     }
     clique_lock(q);

@@ -134,7 +134,7 @@ uint64_t unique_name(void);
 
 bool clique_create(ncclUniqueId *id, struct pawl_error *err);
 
-/* Waits for all ranks. The caller has set the communicator's numbers and context. */
+/* Waits for all ranks. It takes over `comm`, whose numbers and context the caller has set. */
 ncclResult_t clique_join(ncclComm_t comm, const ncclUniqueId *id, struct pawl_error *err);
 void clique_leave(ncclComm_t comm, enum presence presence);
 

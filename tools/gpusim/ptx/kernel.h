@@ -65,13 +65,11 @@ enum combine {
 enum {
     FLAG_FTZ = 1,
     FLAG_SAT = 2,
-    FLAG_NAN = 4,
-    FLAG_RELU = 8,
-    FLAG_TO_INTEGER = 16, /* .rni and the like */
-    FLAG_STRONG = 32,     /* an access that may race: .volatile, .relaxed and the like */
-    FLAG_TRANSPOSE = 64,
-    FLAG_CACHE_HINT = 128,
-    FLAG_READ_ONLY = 256, /* .nc */
+    FLAG_TO_INTEGER = 4, /* .rni and the like */
+    FLAG_STRONG = 8,     /* an access that may race: .volatile, .relaxed and the like */
+    FLAG_TRANSPOSE = 16,
+    FLAG_CACHE_HINT = 32,
+    FLAG_READ_ONLY = 64, /* .nc */
 };
 
 /* Each of the first four has an x, a y and a z. */
