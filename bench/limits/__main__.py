@@ -14,7 +14,7 @@ from pathlib import Path
 from bench.limits import inputs
 from bench.limits.inputs import Input
 from bench.peers.process import BenchError, run
-from bench.peers.program import path, run_main, some_of
+from bench.peers.program import make_parser, path, run_main, some_of
 from tools import downloads
 
 STAGES = ("http", "json", "render", "tokenize", "read")
@@ -34,11 +34,7 @@ class Group:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="python -m bench.limits",
-        description=__doc__,
-        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
-    )
+    parser = make_parser("bench.limits", __doc__)
     add = parser.add_argument
     add("--driver", type=path, default="build/drivers/cost", help="the program that measures")
     add("--stages", type=some_of(STAGES), default=",".join(STAGES), help="what to measure")

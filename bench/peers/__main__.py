@@ -10,15 +10,11 @@ import os
 from bench.peers import files, report, results, speculation
 from bench.peers.engines import WINDOW, Choice
 from bench.peers.parts import DEFAULT_PARTS, PARTS, Benchmark
-from bench.peers.program import count, path, run_main, some_of
+from bench.peers.program import count, make_parser, path, run_main, some_of
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="python -m bench.peers",
-        description=__doc__,
-        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
-    )
+    parser = make_parser("bench.peers", __doc__)
     add = parser.add_argument
     add("--pawl", type=path, default="build/pawl", help="the program to measure")
     add("--peer", action="append", default=[], help="a further peer's build folder")

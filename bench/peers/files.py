@@ -7,7 +7,7 @@ from pathlib import Path
 from bench.peers import generated_experts, generated_qwen, widened_qwen
 from bench.peers.process import run, say
 from tools import downloads
-from tools.gguf_writer import convert_smollm2
+from tools.smollm2_gguf import convert_smollm2
 
 TYPES = ("BF16", "Q8_0", "Q4_K_M")
 EXPERTS, FEW_EXPERTS = "qwen3.5-a3b-4-layers", "qwen3.5-a3b-16-experts"
@@ -53,6 +53,11 @@ def gguf_file(model: str, weight_type: str) -> Path:
         quantize = llama_cpp_build() / "bin" / "llama-quantize"
         run(quantize, gguf_file(model, "BF16"), partial, weight_type)
     return partial.rename(path)
+
+
+def named_or_given(model: str) -> Path:
+    """The BF16 file of one of MODELS. Any other text is a path."""
+    return gguf_file(model, "BF16") if model in MODELS else Path(model).expanduser().absolute()
 
 
 def default_text() -> Path:

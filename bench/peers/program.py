@@ -10,6 +10,14 @@ from bench.peers.process import BenchError
 from tools.downloads import DownloadError
 
 
+def make_parser(package: str, description: str) -> argparse.ArgumentParser:
+    return argparse.ArgumentParser(
+        prog=f"python -m {package}",
+        description=description,
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+
+
 def some_of(choices: Iterable[str]) -> Callable[[str], list[str]]:
     by_lower_case = {choice.lower(): choice for choice in choices}
 

@@ -1,6 +1,6 @@
 """The results of the benchmark as tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from statistics import median
 
 from bench.peers.results import (
@@ -157,13 +157,19 @@ def _scrapes_row(s: Scrapes) -> dict[str, str]:
     }
 
 
-def markdown_table(rows: list[dict[str, str]]) -> Iterator[str]:
+def _markdown_table(rows: list[dict[str, str]]) -> Iterator[str]:
     used = [title for title in rows[0] if any(row[title] for row in rows)]
     widths = {title: max(len(title), *(len(row[title]) for row in rows)) for title in used}
     titles = {title: title for title in widths}
     rule = {title: "-" * width for title, width in widths.items()}
     for row in (titles, rule, *rows):
         yield "| " + " | ".join(row[title].ljust(width) for title, width in widths.items()) + " |"
+
+
+def document(setup: Mapping[str, object], tables: Iterable[list[dict[str, str]]]) -> str:
+    """The set-up, and then each table that has rows."""
+    head = "\n".join(f"{key}: {value}" for key, value in setup.items())
+    return "\n\n".join([head, *("\n".join(_markdown_table(rows)) for rows in tables if rows)])
 
 
 def as_text(results: Results) -> str:
@@ -179,5 +185,4 @@ def as_text(results: Results) -> str:
         [_stall_row(row) for row in results.table(Stall)],
         [_scrapes_row(row) for row in results.table(Scrapes)],
     )
-    setup = "\n".join(f"{key}: {value}" for key, value in results.setup.items())
-    return "\n\n".join([setup, *("\n".join(markdown_table(rows)) for rows in tables if rows)])
+    return document(results.setup, tables)

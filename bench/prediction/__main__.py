@@ -12,7 +12,7 @@ from pathlib import Path
 
 from bench.peers import files
 from bench.peers.process import say
-from bench.peers.program import count, path, run_main, some_of
+from bench.peers.program import count, make_parser, path, run_main, some_of
 from bench.prediction.trial import Figures, Trial
 from bench.prediction.workloads import WORKLOADS
 
@@ -21,11 +21,7 @@ MEASURES = {"reply_tokens_per_s": "reply tokens/s", "first_token_ms": "first tok
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="python -m bench.prediction",
-        description=__doc__,
-        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
-    )
+    parser = make_parser("bench.prediction", __doc__)
     add, names = parser.add_argument, ",".join(WORKLOADS)
     add("--pawl", type=path, default="build/pawl", help="the program to measure")
     add("--model", default="smollm2-135m", help=f"a path, or one of {', '.join(files.MODELS)}")
@@ -55,7 +51,7 @@ def table(results: dict[str, tuple[Figures, Figures]]) -> str:
 
 
 def compare(args: argparse.Namespace, folder: Path) -> None:
-    model = files.gguf_file(args.model, "BF16") if args.model in files.MODELS else path(args.model)
+    model = files.named_or_given(args.model)
     quant = () if args.quant == "none" else ("--quant", args.quant)
     engine = (model, *quant, "--device", args.device, "--threads", args.threads)
     trial = Trial(args.pawl, engine, args.cost or folder / "cost.json")

@@ -10,7 +10,7 @@ import os
 from bench.peers import files
 from bench.peers.parts import WIDENED, processor_name
 from bench.peers.process import run, say
-from bench.peers.program import count, path, run_main, some_of
+from bench.peers.program import count, make_parser, path, run_main, some_of
 from bench.ranks import memory, report, speed
 from bench.ranks.speed import Match
 from bench.ranks.splits import ONE_THREAD, SHARDS, STAGES, TWO_THREADS
@@ -19,11 +19,7 @@ PARTS = ("memory", "decode", "prefill", "sharded-prefill")
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="python -m bench.ranks",
-        description=__doc__,
-        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
-    )
+    parser = make_parser("bench.ranks", __doc__)
     add = parser.add_argument
     add("--pawl", type=path, default="build/pawl", help="the program to measure")
     add("--model", default=WIDENED, help=f"a GGUF file, or one of {', '.join(files.MODELS)}")
@@ -53,7 +49,7 @@ def measure(args: argparse.Namespace, results: report.Results) -> None:
             args.json.write_text(report.as_json(results), encoding="utf-8")
 
     save()  # a path that cannot be written fails now
-    model = files.gguf_file(args.model, "BF16") if args.model in files.MODELS else path(args.model)
+    model = files.named_or_given(args.model)
     if "memory" in args.parts:
         results.memory = memory.measure(args.pawl, model)
         save()

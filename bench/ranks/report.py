@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from statistics import median
 
-from bench.peers.report import markdown_table, ratio_cells
+from bench.peers.report import document, ratio_cells
 from bench.ranks.memory import Holding
 from bench.ranks.speed import Score
 
@@ -55,8 +55,7 @@ def as_text(results: Results) -> str:
         [_memory_row(held, results.memory[0]) for held in results.memory],
         [_speed_row(score) for score in results.speed],
     )
-    setup = "\n".join(f"{key}: {value}" for key, value in results.setup.items())
-    return "\n\n".join([setup, *("\n".join(markdown_table(rows)) for rows in tables if rows)])
+    return document(results.setup, tables)
 
 
 def as_json(results: Results) -> str:

@@ -3,12 +3,11 @@
 docs/reliability.md gives the method.
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
 from bench.peers.process import BenchError, say
-from bench.peers.program import count, path, run_main
+from bench.peers.program import count, make_parser, path, run_main
 from bench.soak import checks, trial
 from bench.soak.checks import MIB
 from bench.soak.trial import Evidence, Plan
@@ -16,11 +15,7 @@ from bench.soak.trial import Evidence, Plan
 
 def parse_arguments() -> tuple[Plan, float]:
     """Also gives the bytes by which memory may grow."""
-    parser = argparse.ArgumentParser(
-        prog="python -m bench.soak",
-        description=__doc__,
-        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
-    )
+    parser = make_parser("bench.soak", __doc__)
     add = parser.add_argument
     add("--pawl", type=path, default="build/pawl", help="the program to test")
     add("--requests", type=count, default=Plan.n_requests, help="in all")

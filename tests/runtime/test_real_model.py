@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 
 from serving import TIMEOUT_S, Server
 from tools.downloads import SMOLLM2_135M
-from tools.gguf_writer import convert_smollm2
+from tools.smollm2_gguf import convert_smollm2
 
 # Made by tools/reference/smollm2_greedy.py, in F32.
 REPLIES = json.loads((Path(__file__).parents[1] / "data" / "smollm2_greedy.json").read_text())
