@@ -148,7 +148,6 @@ $(ARCHIVES): $(BUILD)/sources
 $(BUILD)/pawl $(BUILD)/drivers/scripted: $(CLI_OBJECTS) $(ARCHIVES)
 $(BUILD)/drivers/scripted: private LDLIBS += \
 	-Wl,--wrap=pawl_engine_create,--wrap=edits_write,--wrap=edits_most
-$(BUILD)/drivers/starved: private LDLIBS += -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free
 $(BUILD)/unit-tests: $(TEST_OBJECTS) $(ARCHIVES)
 $(BUILD)/unit-tests: private LDLIBS += -lcriterion
 $(DRIVERS): $(BUILD)/drivers/%: $(BUILD)/obj/tests/drivers/%.o $(ARCHIVES)

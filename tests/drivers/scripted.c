@@ -5,12 +5,10 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "runtime/request.h"
+#include "tests/support/wrap.h"
 
 #include <stdlib.h>
 #include <unistd.h>
-
-#define WRAP(name)                                                                                 \
-    __typeof__(name) real_##name __asm__("__real_" #name), wrap_##name __asm__("__wrap_" #name)
 
 WRAP(pawl_engine_create);
 WRAP(edits_write);

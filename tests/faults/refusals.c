@@ -1,12 +1,15 @@
-/* refusals.c: stands between a program and the system, and refuses the calls that a test asks it
- * to.
+/* refusals.c: stands between a program and the system, and refuses calls when it is told to.
  *
- * The linker sends pawl's calls of each function in a WRAP line here. jansson and PCRE2 are given
- * these allocators, and the GPU simulator asks before each of its calls. The test steers through
- * the file that PAWL_REFUSALS names, which both map: see tests/support/refusing.py. */
+ * The linker sends pawl's calls of each function in a WRAP line here. A test steers through the
+ * file that PAWL_REFUSALS names, which both map: see tests/support/refusing.py. Then jansson and
+ * PCRE2 are given these allocators too, and the GPU simulator asks before each of its calls.
+ * Without such a file the program steers itself, through refusals.h. */
 #define PCRE2_CODE_UNIT_WIDTH 8
 
+#include "tests/faults/refusals.h"
+
 #include "base/util.h"
+#include "tests/support/wrap.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -29,9 +32,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define WRAP(name)                                                                                 \
-    __typeof__(name) real_##name __asm__("__real_" #name), wrap_##name __asm__("__wrap_" #name)
-
 enum resource { NOTHING, MEMORY, DESCRIPTORS, DISK, GPU };
 enum { MAX_FRAMES = 96, N_OWN_FRAMES = 2, N_SLOTS = 1 << 16 };
 
@@ -47,7 +47,7 @@ struct board {
     uint64_t refused_stacks[N_SLOTS];                    /* a set of hashes */
 };
 
-static struct board *board;
+static struct board own_board, *board = &own_board;
 
 /* ---- Deciding ---- */
 
@@ -95,6 +95,23 @@ __attribute__((noinline)) static bool is_refused(enum resource resource, int fau
 #define NO_MEMORY is_refused(MEMORY, ENOMEM)
 #define NO_DESCRIPTOR is_refused(DESCRIPTORS, EMFILE)
 #define NO_SPACE is_refused(DISK, ENOSPC)
+
+/* ---- Steering from within ---- */
+
+void refusals_begin(int64_t n_granted) {
+    board->n_calls = board->refused_call = 0;
+    board->n_skipped = n_granted;
+    board->resource = MEMORY;
+}
+
+bool refusals_end(void) {
+    board->resource = NOTHING;
+    return board->refused_call > 0;
+}
+
+bool refusals_is_anything_held(void) {
+    return board->n_blocks || board->n_mapped_bytes || board->n_threads;
+}
 
 /* ---- Memory ---- */
 
@@ -301,7 +318,8 @@ static void watch_simulator(void) {
 
 __attribute__((constructor)) static void start(void) {
     const char *path = getenv("PAWL_REFUSALS");
-    const int fd = path ? real_open(path, O_RDWR) : -1;
+    if (!path) return;
+    const int fd = real_open(path, O_RDWR);
     board = real_mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (board == MAP_FAILED) {
         perror("cannot map the file that PAWL_REFUSALS names");
