@@ -1,9 +1,8 @@
-"""The program when descriptors or disk run out, or a download is cut: the user loses nothing."""
+"""Results and downloads when the disk fills or a connection is cut: the user loses nothing."""
 
 import json
 import os
 import random
-import resource
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,8 +12,8 @@ import pytest
 
 from command_line import TIMEOUT_S, call, error_of
 from mock_hub import REPOSITORY, MockHub
-from refusing import CAUSES, DESCRIPTORS, DISK, INNERMOST, MEMORY, Refusals, long
-from serving import Response, Server, encode_request, wait_until
+from refusing import DESCRIPTORS, DISK, INNERMOST, MEMORY, Refusals, check_error, long
+from serving import wait_until
 
 
 def run(refusals: Refusals, *words: object, env: dict | None = None) -> subprocess.CompletedProcess:
@@ -25,12 +24,6 @@ def run(refusals: Refusals, *words: object, env: dict | None = None) -> subproce
         text=True,
         timeout=TIMEOUT_S,
     )
-
-
-def check_error(result: subprocess.CompletedProcess, lacking: str) -> None:
-    error = result.stderr.partition("pawl: error: ")[2]
-    assert result.returncode == 1, result.stderr
-    assert any(cause in error for cause in CAUSES[lacking]), result.stderr
 
 
 def contents(folder: Path) -> dict[str, bytes]:
@@ -92,7 +85,7 @@ def test_a_result_replaces_the_older_one_whole_or_not_at_all(
             with refusal:
                 result = run(refusals, *words, out)
             if refusal.came:
-                check_error(result, DISK)
+                check_error(result.returncode, result.stderr, DISK)
                 assert contents(out.parent) == {"out": before.encode()}
             else:
                 assert result.returncode == 0, result.stderr
@@ -183,70 +176,6 @@ def test_an_update_that_fails_leaves_the_older_model_and_resumes(
                 assert contents(Path(result.stdout.strip())) == NEWER
                 continue
             assert refusal.came
-            check_error(result, lacking)
+            check_error(result.returncode, result.stderr, lacking)
             assert pulled(pawl, offline) in (OLDER, NEWER)
             assert lacking == MEMORY or pulled(pawl, env, "--refresh") == NEWER
-
-
-# ---- Serving ----
-
-SERVE = ["--context", 256, "--max-batch", 1, "--threads", 1]
-BODY = {"prompt": list(range(10, 110)), "max_tokens": 4, "temperature": 0}
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("lacking", [DESCRIPTORS, DISK, MEMORY])
-def test_a_server_that_cannot_start_says_why(driver, tiny_models, tmp_path, lacking):
-    out = tmp_path / "out"
-    flags = ["--record", out / "record", "--timeline", out / "timeline", "--api-key", "key"]
-    with Refusals(driver("faulty_pawl"), tmp_path) as refusals:
-        for refusal in refusals.sweep(lacking, INNERMOST):
-            shutil.rmtree(out, ignore_errors=True)
-            out.mkdir()
-            words = [refusals.program, "serve", tiny_models / "qwen2.gguf", "--port", 0, *SERVE]
-            with (
-                refusal,
-                subprocess.Popen(
-                    [str(word) for word in words + flags],
-                    env=os.environ | refusals.env,
-                    stderr=subprocess.PIPE,
-                    text=True,
-                ) as process,
-            ):
-                log = ""
-                for line in process.stderr:
-                    log += line
-                    if line.startswith("pawl: ready"):
-                        process.terminate()
-            if "pawl: ready" in log:
-                assert process.returncode == 0, log
-            else:
-                check_error(subprocess.CompletedProcess([], process.returncode, "", log), lacking)
-            assert refusals.held() == (0, 0, 0)
-
-
-def test_a_server_without_descriptors_serves_its_clients_and_recovers(pawl, tiny_models, tmp_path):
-    def text_of(sock, first_token):
-        sock.sendall(encode_request("POST", "/v1/completions", ask(first_token)))
-        return Response.read(sock).json()["choices"][0]["text"]
-
-    def ask(first_token):
-        return BODY | {"prompt": [first_token, *BODY["prompt"]]}
-
-    model = tiny_models / "trained"
-    with Server(pawl, model, *SERVE) as server, server.connect() as sock:
-        right = [text_of(sock, token) for token in range(3)]
-
-    with Server(pawl, model, *SERVE, "--cache-dir", tmp_path) as server, server.connect() as sock:
-        assert text_of(sock, 0) == right[0]
-        usual = resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE)
-        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (3, usual[1]))
-
-        assert text_of(sock, 1) == right[1]
-        with server.send("POST", "/v1/completions", ask(2)) as late:
-            wait_until(lambda: "Too many open files" in server.log(), "the server says why")
-            n_files = len(list(tmp_path.iterdir()))
-            resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, usual)
-
-            assert Response.read(late).json()["choices"][0]["text"] == right[2]
-        wait_until(lambda: len(list(tmp_path.iterdir())) > n_files, "the cache is written again")

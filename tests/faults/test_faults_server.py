@@ -1,14 +1,20 @@
-"""`pawl serve` when memory fails it, one call after another, from accept to the last byte."""
+"""`pawl serve` when memory, descriptors or disk fail it, from its start to a reply's last byte."""
 
 import http.client
 import json
+import os
 import re
+import resource
+import shutil
+import subprocess
 from typing import Any, NamedTuple
 
 import pytest
 
-from refusing import INNERMOST, MEMORY, WHOLE_STACK, Refusals, long
-from serving import Response, Server, wait_until
+from refusing import DESCRIPTORS, DISK, INNERMOST, MEMORY, WHOLE_STACK, Refusals, check_error, long
+from serving import Response, Server, encode_request, wait_until
+
+# ---- Requests without memory ----
 
 FLAGS = ["--context", 256, "--max-batch", 2, "--threads", 1, "--served-model-name", "m"]
 ACCESS = ["--api-key", "a", "--api-key", "b", "--allowed-origins", "http://page"]
@@ -202,3 +208,67 @@ def test_a_request_without_memory_is_refused_and_the_next_is_served(
         assert refusals.held() == (0, 0, 0)
     assert json.loads((tmp_path / "timeline").read_text())
     assert [json.loads(line) for line in (tmp_path / "record").read_text().splitlines()]
+
+
+# ---- Starting, and descriptors ----
+
+SERVE = ["--context", 256, "--max-batch", 1, "--threads", 1]
+BODY = {"prompt": list(range(10, 110)), "max_tokens": 4, "temperature": 0}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("lacking", [DESCRIPTORS, DISK, MEMORY])
+def test_a_server_that_cannot_start_says_why(driver, tiny_models, tmp_path, lacking):
+    out = tmp_path / "out"
+    flags = ["--record", out / "record", "--timeline", out / "timeline", "--api-key", "key"]
+    with Refusals(driver("faulty_pawl"), tmp_path) as refusals:
+        for refusal in refusals.sweep(lacking, INNERMOST):
+            shutil.rmtree(out, ignore_errors=True)
+            out.mkdir()
+            words = [refusals.program, "serve", tiny_models / "qwen2.gguf", "--port", 0, *SERVE]
+            with (
+                refusal,
+                subprocess.Popen(
+                    [str(word) for word in words + flags],
+                    env=os.environ | refusals.env,
+                    stderr=subprocess.PIPE,
+                    text=True,
+                ) as process,
+            ):
+                log = ""
+                for line in process.stderr:
+                    log += line
+                    if line.startswith("pawl: ready"):
+                        process.terminate()
+            if "pawl: ready" in log:
+                assert process.returncode == 0, log
+            else:
+                check_error(process.returncode, log, lacking)
+            assert refusals.held() == (0, 0, 0)
+
+
+def test_a_server_without_descriptors_serves_its_clients_and_recovers(pawl, tiny_models, tmp_path):
+    def text_of(sock, first_token):
+        sock.sendall(encode_request("POST", "/v1/completions", ask(first_token)))
+        return Response.read(sock).json()["choices"][0]["text"]
+
+    def ask(first_token):
+        return BODY | {"prompt": [first_token, *BODY["prompt"]]}
+
+    model = tiny_models / "trained"
+    with Server(pawl, model, *SERVE) as server, server.connect() as sock:
+        right = [text_of(sock, token) for token in range(3)]
+
+    with Server(pawl, model, *SERVE, "--cache-dir", tmp_path) as server, server.connect() as sock:
+        assert text_of(sock, 0) == right[0]
+        usual = resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE)
+        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (3, usual[1]))
+
+        assert text_of(sock, 1) == right[1]
+        with server.send("POST", "/v1/completions", ask(2)) as late:
+            wait_until(lambda: "Too many open files" in server.log(), "the server says why")
+            n_files = len(list(tmp_path.iterdir()))
+            resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, usual)
+
+            assert Response.read(late).json()["choices"][0]["text"] == right[2]
+        wait_until(lambda: len(list(tmp_path.iterdir())) > n_files, "the cache is written again")

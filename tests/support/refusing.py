@@ -41,6 +41,13 @@ def long(*values: object) -> object:
     return pytest.param(*values, marks=pytest.mark.long)
 
 
+def check_error(status: int, stderr: str, lacking: str) -> None:
+    """The program has failed, and has said what it lacked."""
+    error = stderr.partition("pawl: error: ")[2]
+    assert status == 1, stderr
+    assert any(cause in error for cause in CAUSES[lacking]), stderr
+
+
 class _Board(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_int64) for name in _COUNTERS.split()),
