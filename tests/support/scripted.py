@@ -30,7 +30,7 @@ from typing import Literal
 
 from tokenizers import Tokenizer
 
-from serving import Server
+from serving import PATIENT, Server
 
 TRAINED = Path(__file__).resolve().parent.parent / "data" / "models" / "trained"
 PUBLISHED = Path(importlib.util.find_spec("trl").origin).parent / "chat_templates"
@@ -118,7 +118,7 @@ class ScriptedServer(Server):
             driver,
             folder,
             *("--chat-template", TEMPLATES.get(template, PUBLISHED / f"{template}.jinja")),
-            *("--served-model-name", "scripted", "--threads", 1, *flags),
+            *("--served-model-name", "scripted", "--threads", 1, *PATIENT, *flags),
             env=self._script.env,
             exit_status=exit_status,
         )

@@ -21,6 +21,10 @@ TIMEOUT_S = 120  # only a hang takes this long, even under a sanitizer
 
 HEARTBEAT = ": waiting"
 
+# For a server that gets many choices at once. By default it refuses those whose wait it expects to
+# be long, and so would refuse them on a slow or busy machine.
+PATIENT = ("--queue-timeout", 0)
+
 Json = dict[str, Any]
 Headers = dict[str, str] | None
 

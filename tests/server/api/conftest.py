@@ -5,7 +5,7 @@ import openai
 import pytest
 
 from clients import openai_client
-from serving import Server
+from serving import PATIENT, Server
 
 TEMPLATE = """\
 {#- It can be given tools, as it names <tool_call>, <function= and <parameter=. #}
@@ -25,9 +25,8 @@ def server(
     template = tmp_path_factory.mktemp("server") / "template.jinja"
     template.write_text(TEMPLATE)
     flags = ["--served-model-name", "org/tiny", "--chat-template", template, "--context", 2048]
-    with Server(
-        pawl, tiny_models / "qwen3_5", *flags, "--max-batch", 12, "--threads", 1
-    ) as running:
+    flags += ["--max-batch", 12, "--threads", 1, *PATIENT]
+    with Server(pawl, tiny_models / "qwen3_5", *flags) as running:
         yield running
 
 

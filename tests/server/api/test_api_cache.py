@@ -11,7 +11,7 @@ import pytest
 from clients import openai_client
 from command_line import call_json
 from scripted import PUBLISHED
-from serving import Server
+from serving import PATIENT, Server
 
 TEMPLATES = {"own": (), "published": ("--chat-template", PUBLISHED / "qwen3_5_think.jinja")}
 HEROES = ("fox", "owl", "hare", "mouse", "bear", "frog", "goat", "wolf")
@@ -72,7 +72,7 @@ class Tenant:
 @contextmanager
 def serve(pawl, tiny_models, *flags):
     with (
-        Server(pawl, tiny_models / "trained", "--threads", 1, *flags) as server,
+        Server(pawl, tiny_models / "trained", "--threads", 1, *PATIENT, *flags) as server,
         openai_client(server) as client,
     ):
         yield Tenant(server, client)

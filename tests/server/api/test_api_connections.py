@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from serving import Response, Server, encode_request, wait_until
+from serving import PATIENT, Response, Server, encode_request, wait_until
 
 PATH = "/v1/completions"
 SHORT = {"prompt": "é🦀" * 5, "max_tokens": 8, "seed": 1}
@@ -18,7 +18,7 @@ CANCEL_TIMEOUT_S = 10
 
 @pytest.fixture(scope="module")
 def cacheless_server(pawl, tiny_models) -> Iterator[Server]:
-    flags = ["--context", 2048, "--max-batch", 12, "--threads", 1, "--no-prefix-cache"]
+    flags = ["--context", 2048, "--max-batch", 12, "--threads", 1, "--no-prefix-cache", *PATIENT]
     with Server(pawl, tiny_models / "qwen3_5", *flags) as running:
         yield running
 
