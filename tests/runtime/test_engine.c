@@ -106,8 +106,7 @@ Test(engine, a_stop_string_ends_the_reply_once_it_is_long_enough) {
     }
 }
 
-/* The model's own logits lie within 8 of 0, so a lead of 20 is lost after 2 to 18 uses at 2 each.
- */
+/* The model's logits lie within 8 of 0, so a lead of 20 is lost after 2 to 18 uses at 2 each. */
 Test(engine, penalties_count_the_right_tokens) {
     const struct pawl_bias bias[] = {{token_of("x"), 100}, {token_of("y"), 80}};
     struct reply *frequency = biased(bias, 2, 20), *presence = biased(bias, 2, 20);
@@ -254,6 +253,7 @@ Test(engine, max_time_ends_a_prefill_or_a_reply_and_changes_no_token) {
 Test(engine, max_time_ends_a_queued_request) {
     restart_slowly();
     struct reply *ahead = reply_prepare(1, 399, 1), *queued = reply_prepare(1, 1, 2);
+    ahead->awaited = queued;
     reply_submit(ahead, engine);
 
     expect_timed_out(queued);

@@ -140,10 +140,7 @@ TEST_ON_KERNELS(promise, replies_that_outgrow_the_pool_are_evicted_and_still_the
             alone[i]->options.prompt_logprobs = together[i]->options.prompt_logprobs = 0;
             reply_run(alone[i], roomy);
         }
-        together[0]->pause_at = 1; /* until the others are there too */
-        for (int i = 0; i < 4; i++) reply_submit(together[i], tight);
-        reply_await_tokens(together[0], 1);
-        pawl_request_pause(together[0]->request, false);
+        reply_submit_together(together, 4, tight);
         int n_evictions = 0;
         for (int i = 0; i < 4; i++) {
             reply_wait(together[i]);

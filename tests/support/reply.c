@@ -3,7 +3,6 @@
 #include "base/util.h"
 #include "tests/support/rig.h"
 
-#include <sched.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -41,8 +40,14 @@ static void take_back(struct reply *r, const struct pawl_event *event) {
     r->n_text_bytes = event->n_kept_bytes;
 }
 
+static void await_submission(const struct reply *r) {
+    while (!r->request) usleep(100);
+}
+
 static void record(void *user, const struct pawl_event *event) {
     struct reply *r = user;
+    if (r->awaited) await_submission(r->awaited);
+    r->awaited = NULL;
     if (event->kind == PAWL_EVENT_REWIND) {
         take_back(r, event);
         return;
@@ -69,7 +74,7 @@ static void record(void *user, const struct pawl_event *event) {
     if (event->kind != PAWL_EVENT_TOKEN) return;
 
     if (r->n_reply_tokens + 1 == r->pause_at) {
-        while (!r->request) sched_yield(); /* pawl_submit may not have returned yet */
+        await_submission(r); /* pawl_submit may not have returned yet */
         pawl_request_pause(r->request, true);
     }
     r->n_reply_tokens++;
@@ -125,6 +130,11 @@ void reply_wait(struct reply *r) {
 void reply_run(struct reply *r, struct pawl_engine *engine) {
     reply_submit(r, engine);
     reply_wait(r);
+}
+
+void reply_submit_together(struct reply *const replies[], int n, struct pawl_engine *engine) {
+    replies[0]->awaited = replies[n - 1];
+    for (int i = 0; i < n; i++) reply_submit(replies[i], engine);
 }
 
 void reply_await_tokens(const struct reply *r, int n_reply_tokens) {

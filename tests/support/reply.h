@@ -23,6 +23,7 @@ struct reply {
     struct pawl_sampling sampling;
     struct pawl_request_options options;
     int pause_at; /* the request pauses itself after this many reply tokens, if not 0 */
+    const struct reply *awaited; /* if not NULL, its first event waits for that one's submission */
 
     /* What came: prompt tokens that were scored, then the reply's. */
     struct pawl_request *_Atomic request;
@@ -47,6 +48,9 @@ void reply_set_chat(struct reply *r, const struct pawl_engine *engine, const cha
 void reply_submit(struct reply *r, struct pawl_engine *engine);
 void reply_wait(struct reply *r);
 void reply_run(struct reply *r, struct pawl_engine *engine);
+
+/* Submits them in order. None can get far before the last has come, however slow this thread is. */
+void reply_submit_together(struct reply *const replies[], int n, struct pawl_engine *engine);
 
 /* Waits until the reply has at least this many tokens. */
 void reply_await_tokens(const struct reply *r, int n_reply_tokens);

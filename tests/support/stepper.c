@@ -3,20 +3,33 @@
 #include "runtime/emit.h"
 #include "tests/support/rig.h"
 
+#include <float.h>
+#include <math.h>
+
+static const double TURN_MS = 0.1, PASS_MS = 0.4, ROW_MS = 0.02;
+
 static void ignore_wake(void *user) { (void)user; }
+
+static bool wait_and_tick(struct backend *be, struct pawl_error *err) {
+    struct stepper *s = (struct stepper *)((char *)be->ops - offsetof(struct stepper, ops));
+    s->now_ms += PASS_MS + ROW_MS * be->batch->n_rows;
+    return s->wait(be, err);
+}
 
 void stepper_open(struct stepper *s, struct pawl_options options) {
     struct pawl_error err;
-    *s = (struct stepper){0};
+    *s = (struct stepper){.now_ms = 1}; /* to a request, 0 means never */
     options.size = sizeof options;
-    if (!options.chunk_ms) options.chunk_ms = 1e9f; /* so that no plan depends on the clock */
+    if (!options.chunk_ms) options.chunk_ms = 1e9f; /* so that chunks are whole */
     if (!options.device) options.device = "cpu";
     cr_assert(
         setup_open(&s->setup, &options, &err) && setup_load(&s->setup, &err) &&
             (s->step = step_create(&s->setup, (struct tiers_wake){.call = ignore_wake}, &err)),
         "%s", err.message);
     s->ops = *s->setup.backend->ops;
+    s->wait = s->ops.wait, s->ops.wait = wait_and_tick;
     s->setup.backend->ops = &s->ops;
+    s->setup.virtual_ms = &s->now_ms;
 }
 
 void stepper_close(struct stepper *s) {
@@ -65,13 +78,22 @@ static void check_invariants(const struct stepper *s) {
         cr_assert_fail("%s", err.message);
 }
 
+/* The tiers spend their share of a step by the real clock. So they get either no time, in which
+ * they move one block, or all that they need. */
+static bool pump(struct stepper *s) {
+    s->step->last_ms = s->n_turns % 4 ? DBL_MIN : INFINITY;
+    return step_pump(s->step);
+}
+
 bool stepper_step(struct stepper *s) {
     struct pawl_error err;
+    s->n_turns++;
+    s->now_ms += TURN_MS;
     retire_finished(s);
     bool busy = scheduler_plan(&s->step->plan, s->live);
     check_invariants(s);
     if (busy && !step_run(s->step, &err)) cr_assert_fail("%s", err.message);
-    busy |= step_pump(s->step);
+    busy |= pump(s);
     for (const struct pawl_request *r = s->live; r; r = r->next) busy |= r->cache.load != NULL;
     retire_finished(s);
     check_invariants(s);

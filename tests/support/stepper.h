@@ -1,4 +1,6 @@
-/* stepper.h: an engine without its thread, so that a test can look between steps. */
+/* stepper.h: an engine without its thread, so that a test can look between steps.
+ *
+ * Its clock is virtual, so the same calls give the same plans, however busy the machine is. */
 #ifndef TESTS_SUPPORT_STEPPER_H
 #define TESTS_SUPPORT_STEPPER_H
 
@@ -12,6 +14,9 @@ struct stepper {
     struct backend_ops ops; /* the back end's table, for the test to change */
     struct step *step;
     struct pawl_request *live;
+    bool (*wait)(struct backend *be, struct pawl_error *err); /* the back end's own */
+    double now_ms;
+    int n_turns;
 };
 
 /* Takes options as engine_with does. The stepper must not move after this. */

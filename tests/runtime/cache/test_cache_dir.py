@@ -3,12 +3,12 @@
 import shutil
 import signal
 import stat
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.support.serving import TIMEOUT_S, Server, wait_until
+from command_line import error_of
+from serving import Server, wait_until
 
 PROMPT = [10 + i * 37 % 200 for i in range(600)]
 
@@ -27,8 +27,8 @@ def folder(tmp_path: Path) -> Path:
 
 @pytest.fixture
 def serve(pawl, tiny_models, folder):
-    def start(*flags: object, model: Path = tiny_models / "trained", program: Path = pawl):
-        return Server(program, model, "--cache-dir", folder, "--context", 1024, *flags)
+    def start(*flags: object, model: Path = tiny_models / "trained", program: Path = pawl, **more):
+        return Server(program, model, "--cache-dir", folder, "--context", 1024, *flags, **more)
 
     return start
 
@@ -42,11 +42,10 @@ def test_a_killed_server_s_files_give_the_same_reply(serve, tiny_models, folder,
     names = {path.name for path in folder.iterdir()}
     shutil.rmtree(folder)
 
-    with pytest.raises(AssertionError), serve(model=model) as server:  # it does not exit with 0
+    with serve(model=model, exit_status=-signal.SIGKILL) as server:
         ask(server)
         wait_until(lambda: names <= {p.name for p in folder.iterdir()}, "the files are written")
         server.process.kill()
-    assert server.process.returncode == -signal.SIGKILL
     assert names <= {path.name for path in folder.iterdir()}
 
     with serve("--trace", "--chunk", 50, model=model) as server:
@@ -123,7 +122,5 @@ def test_the_folder_keeps_the_latest_prompts_within_its_limit(serve, folder):
 def test_a_folder_that_cannot_be_used_is_an_error(pawl, tiny_models, tmp_path):
     path = tmp_path / "file"
     path.touch()
-    command = [pawl, "run", tiny_models / "trained", "--cache-dir", path, "--max-tokens", "1", "Hi"]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S, check=False)
-    assert result.returncode != 0
-    assert f"cannot use {path} as the cache folder" in result.stderr
+    words = ["run", tiny_models / "trained", "--cache-dir", path, "--max-tokens", 1, "Hi"]
+    assert f"cannot use {path} as the cache folder" in error_of(pawl, *words, status=1)

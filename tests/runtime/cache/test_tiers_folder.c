@@ -132,12 +132,13 @@ Test(tiers_folder, warnings_do_not_flood_the_log) {
 
 Test(tiers_folder, a_half_written_file_goes_unless_its_writer_is_alive) {
     open_and_store((struct pawl_options){0});
+    shelf_close(&s); /* or its thread could come upon the files before they are ready */
     const char *dead = scratch_write_text("cache/pawl-0123456789abcdef.tmp", "half");
     const char *live = scratch_write_text("cache/pawl-fedcba9876543210.tmp", "half");
     const int fd = open(live, O_WRONLY);
     cr_assert_eq(flock(fd, LOCK_EX), 0);
 
-    shelf_restart(&s);
+    shelf_open(&s, (struct shelf_options){.n_disk = 200});
 
     cr_expect(!file_exists(dead) && file_exists(live));
     cr_expect_eq(count_in_log("half-written"), 1);

@@ -24,7 +24,8 @@ static struct reply *chat(const struct pawl_engine *engine, int i, int n_reply) 
 
 static void run_chats(struct reply *replies[], struct pawl_options options, int n_reply) {
     struct pawl_engine *engine = engine_with(options);
-    for (int i = 0; i < N_CHATS; i++) reply_submit(replies[i] = chat(engine, i, n_reply), engine);
+    for (int i = 0; i < N_CHATS; i++) replies[i] = chat(engine, i, n_reply);
+    reply_submit_together(replies, N_CHATS, engine);
     for (int i = 0; i < N_CHATS; i++) reply_wait(replies[i]);
     pawl_engine_destroy(engine);
 }

@@ -67,32 +67,22 @@ static struct reply *request(int i) {
     return r;
 }
 
-/* Policies see this clock, so that a busy machine cannot change which requests meet. */
-static double now_ms;
-
-static void step_and_tick(struct stepper *s) {
-    stepper_step(s);
-    now_ms += 0.5;
-}
-
 static void expect_same_under(const char *policy, struct reply *const alone[],
                               struct pawl_options options) {
     struct stepper s;
     options.policy = policy;
     stepper_open(&s, options);
-    now_ms = 1;
-    s.setup.virtual_ms = &now_ms;
     struct reply *together[N_REQUESTS], *warm_up = request(0);
     warm_up->sampling.max_tokens = 1;
     stepper_submit(&s, warm_up);
-    while (s.live) step_and_tick(&s);
+    while (s.live) stepper_step(&s);
     free(warm_up);
     for (int i = 0; i < N_REQUESTS; i++) {
         stepper_submit(&s, together[i] = request(i));
-        while (i == 0 && !s.live->admitted_ms) step_and_tick(&s); /* so that it has a hit */
-        if (i >= 3) step_and_tick(&s);
+        while (i == 0 && !s.live->admitted_ms) stepper_step(&s); /* so that it has a hit */
+        if (i >= 3) stepper_step(&s);
     }
-    while (s.live) step_and_tick(&s);
+    while (s.live) stepper_step(&s);
 
     int n_preemptions = 0, n_cached_tokens = 0, n_accepted = 0;
     for (int i = 0; i < N_REQUESTS; i++) {
@@ -125,7 +115,8 @@ static void check_every_policy(const char *model, const char *draft) {
     options.own_policy = &chaos;
     options.memory = memory_for(options, 288, 3);
     for (int i = 0; policy_builtin(i); i++) {
-        const bool is_wave = policy_builtin(i) == &policy_wave; /* it would wait for 500 steps */
+        const bool is_wave =
+            policy_builtin(i) == &policy_wave; /* it would wait for hundreds of steps */
         expect_same_under(is_wave ? "wave:wait_ms=5" : policy_builtin(i)->name, alone, options);
     }
     expect_same_under("srf:preemptions=2", alone, options);
