@@ -127,8 +127,7 @@ static const struct problem problems[] = {
     {2, 2, 96, 22, true, false, 128, {9, 130}, 0},
     {40, 1, 32, 16, false, true, 32, {5, 3}, 0},    /* more heads to a KV head than a group holds */
     {3, 1, 32, 32, false, true, 32, {530, 257}, 0}, /* three spans, and just over one */
-    {8, 1, 96, 32, false, false, 32, {34, 2}, 0},   /* enough queries for cuda to walk, in one chunk
-                                                     */
+    {8, 1, 96, 32, false, false, 32, {34, 2}, 0},   /* enough queries for cuda to walk at once */
     {8, 1, 256, 64, true, true, 32, {34, 1}, 0},
 };
 

@@ -6,8 +6,6 @@
 #include <math.h>
 #include <stdio.h>
 
-static const struct pool_shape no_pool = {.page_tokens = 32};
-
 enum op { MATMUL, MATMUL_BIAS, MATMUL_ADD, SWIGLU, EMBED, NORM_THEN_MATMUL };
 
 /* An op on rows first_row .. first_row + n_rows - 1 of one endless random input. The weights are
@@ -96,7 +94,7 @@ static float *solve(const char *device, const struct problem *p) {
             r.input[row * p->n_cols + column] = exact_input(p, p->first_row + row, column);
     }
     if (p->with_nan) r.input[p->n_cols - 3] = NAN;
-    rig_load(&rig, no_pool);
+    rig_load(&rig, RIG_NO_POOL);
     const bool suits = choose(rig.be, r.w, p);
     if (suits) rig_run(&rig, &(struct batch){.n_rows = p->n_rows, .tokens = tokens}, forward, &r);
     rig_close(&rig);

@@ -4,8 +4,6 @@
 
 #include <math.h>
 
-static const struct pool_shape no_pool = {.page_tokens = 32};
-
 enum { N_ROWS = 11 };
 static const int32_t sources[N_ROWS] = {10, 0, 3, 3, 9, 1, 7, 2, 8, 5, 4};
 
@@ -48,7 +46,7 @@ TEST_ON_DEVICES(draft_ops, join_norms_the_embedding_once_and_an_earlier_steps_ro
                                    .embedded_values = rig_floats(&rig, n_values, 4, 0.1f),
                                    .hidden_values = rig_floats(&rig, n_values, 5, 30),
                                    .output = rig_array(&rig, 2 * n_values, sizeof(float))};
-        rig_load(&rig, no_pool);
+        rig_load(&rig, RIG_NO_POOL);
 
         rig_run(&rig, &(struct batch){.n_rows = N_ROWS}, leave_hidden, &r);
         rig_run(&rig, &(struct batch){.n_rows = N_ROWS - 2, .sources = sources}, join, &r);
@@ -101,7 +99,7 @@ TEST_ON_DEVICES(draft_ops, copied_rows_are_exact_and_their_neighbours_untouched)
         const struct weight_source *b = rig_source(&rig, *l, N_TO, N_COLS, 2);
         const struct copy_run r = {rig_matrix(&rig, &a, 1), rig_matrix(&rig, &b, 1),
                                    .y = rig_tensor(&rig, N_COLS, TENSOR_PLAIN)};
-        rig_load(&rig, no_pool);
+        rig_load(&rig, RIG_NO_POOL);
         const float *whole = rows_of(&rig, r, r.from);
         float *wanted = rows_of(&rig, r, r.to);
         for (int i = 0; i < N_COPIES; i++)

@@ -50,7 +50,7 @@ static void *step(void *rank) {
 static void load_and_run(int n_ranks, forward_fn *forward) {
     pthread_t threads[PIPED_MAX_RANKS];
     for (int i = 0; i < n_ranks; i++) {
-        rig_load(&ranks[i].rig, (struct pool_shape){.page_tokens = 32});
+        rig_load(&ranks[i].rig, RIG_NO_POOL);
         ranks[i].forward = forward;
         cr_assert_eq(pthread_create(&threads[i], NULL, step, &ranks[i]), 0);
     }

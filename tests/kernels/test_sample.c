@@ -40,7 +40,7 @@ static void sample_masked(struct batch_result results[], const char *device, con
         {{VALUES_F32, SCALING_NONE}, n_tokens, WIDTH, read_head_row, .done = NULL}, logits};
     const struct run r = {rig_tensor(&rig, WIDTH, TENSOR_MATMUL_INPUT),
                           rig_matrix(&rig, (const struct weight_source *[]){&head.source}, 1)};
-    rig_load(&rig, (struct pool_shape){.page_tokens = 32});
+    rig_load(&rig, RIG_NO_POOL);
     const struct batch batch = {.n_rows = 2,
                                 .n_samples = n_samples,
                                 .samples = samples,

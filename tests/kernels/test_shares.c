@@ -3,7 +3,6 @@
 #include "tests/support/rig.h"
 
 enum { N_TOKENS = 45, N_COLS = 256 };
-static const struct pool_shape no_pool = {.page_tokens = 32};
 
 struct lookup {
     struct tensor *y;
@@ -39,7 +38,7 @@ TEST_ON_DEVICES(shares, embedding_leaves_other_shards_tokens_and_further_columns
         const struct matrix *whole = rig_matrix(&rig, &source, 1),
                             *own = rig_share(&rig, source, *s);
         struct tensor *y = rig_tensor(&rig, N_COLS + 1, TENSOR_PLAIN);
-        rig_load(&rig, no_pool);
+        rig_load(&rig, RIG_NO_POOL);
 
         const float *got = embed_all(&rig, y, own), *rows = embed_all(&rig, y, whole);
 
@@ -66,7 +65,7 @@ TEST_ON_DEVICES(shares, only_rows_that_lie_in_both_shares_are_copied) {
         rig_share(&rig, rig_source(&rig, rig_layouts[10], N_TOKENS, N_COLS, 1), to_rows),
         rig_share(&rig, rig_source(&rig, rig_layouts[10], N_TOKENS, N_COLS, 2), from_rows)};
     struct tensor *y = rig_tensor(&rig, N_COLS, TENSOR_PLAIN);
-    rig_load(&rig, no_pool);
+    rig_load(&rig, RIG_NO_POOL);
     float *wanted = embed_all(&rig, y, m[0]);
     const float *rows = embed_all(&rig, y, m[1]);
     for (int i = 0; i < N_HELD; i++)
@@ -90,7 +89,7 @@ TEST_ON_DEVICES(shares, a_few_columns_of_very_long_rows_load_as_they_do_within_s
     const struct weight_source *first = rig_source(&rig, rig_layouts[10], N_TOKENS, N_SHORT, 1);
     const struct matrix *own = rig_matrix(&rig, &few, 1), *whole = rig_matrix(&rig, &first, 1);
     struct tensor *y = rig_tensor(&rig, N_SHORT, TENSOR_PLAIN);
-    rig_load(&rig, no_pool);
+    rig_load(&rig, RIG_NO_POOL);
 
     const float *got = embed_all(&rig, y, own), *wanted = embed_all(&rig, y, whole);
 
@@ -123,7 +122,7 @@ TEST_ON_DEVICES(shares, the_parts_of_a_step_are_kept_each_at_its_own_rows) {
                               rig_tensor(&rig, WIDTH, TENSOR_PLAIN),
                               rig_floats(&rig, N_VALUES, 1, 1)};
     const struct keeping shown = {k.kept, .values = rig_array(&rig, N_VALUES, sizeof(float))};
-    rig_load(&rig, no_pool);
+    rig_load(&rig, RIG_NO_POOL);
 
     for (const struct stretch *p = parts; p < parts + COUNT_OF(parts); p++)
         rig_run(&rig, &(struct batch){.n_rows = p->n, .first_row = p->first}, keep, &k);

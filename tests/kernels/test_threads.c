@@ -28,6 +28,9 @@ Test(threads, each_task_runs_once_whether_the_team_is_spinning_or_asleep) {
         threads_run(team, count, &job, n_tasks);
 
         for (int i = 0; i < MOST_TASKS; i++) n_wrong += tally.runs[i] != (i < n_tasks);
+        int n_by_threads = 0;
+        for (int i = 0; i < N_THREADS; i++) n_by_threads += tally.by_thread[i];
+        n_wrong += n_by_threads != n_tasks;
     }
     cr_expect_eq(n_wrong, 0);
     threads_destroy(team);

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +20,9 @@ def model(tmp_path):
     return Path(shutil.copytree(QWEN2, tmp_path / "model"))
 
 
-def run(pawl, model, *flags):
-    command = [pawl, "run", model, "Hi", "--max-tokens", "4", "--temperature", "0", *flags]
-    return subprocess.run(command, capture_output=True, text=True, timeout=60)
+def run(pawl, model, *flags, status):
+    words = ["run", model, "Hi", "--max-tokens", 4, "--temperature", 0, *flags]
+    return call(pawl, *words, status=status)
 
 
 def edit_config(model, changes):
@@ -66,9 +65,8 @@ def test_a_setting_that_cannot_be_honoured_is_named(pawl, model, changes, named)
     edit_tensors(model, lambda tensors: tensors.pop("lm_head.weight", None))
     edit_config(model, {"tie_word_embeddings": True} | changes)
 
-    result = run(pawl, model)
+    result = run(pawl, model, status=1)
 
-    assert result.returncode == 1
     assert named in result.stderr and str(model) in result.stderr
 
 
@@ -160,9 +158,8 @@ def test_a_tensor_that_would_be_ignored_is_named(pawl, model):
     name = "model.layers.1.self_attn.o_proj.bias"
     edit_tensors(model, lambda tensors: tensors.update({name: np.ones(96, np.float16)}))
 
-    result = run(pawl, model)
+    result = run(pawl, model, status=1)
 
-    assert result.returncode == 1
     assert name in result.stderr
 
 
@@ -173,18 +170,15 @@ def test_a_nan_in_the_weights_fails_the_request(pawl, model, flags):
 
     edit_tensors(model, poison)
 
-    result = run(pawl, model, *flags)
+    result = run(pawl, model, *flags, status=1)
 
-    assert result.returncode == 1
     assert "not finite" in result.stderr
 
 
 def test_both_spellings_of_the_rope_settings_are_read(pawl, model):
     def reply(changes):
         edit_config(model, {"rope_parameters": None, "rope_theta": None} | changes)
-        result = run(pawl, model, "--max-tokens", "30")
-        assert result.returncode == 0, result.stderr
-        return result.stdout
+        return run(pawl, model, "--max-tokens", 30, status=0).stdout
 
     old = reply({"rope_theta": 50, "rope_scaling": {"type": "linear", "factor": 3}})
     parameters = {"rope_theta": 50, "rope_type": "linear", "factor": 3}

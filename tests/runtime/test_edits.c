@@ -13,14 +13,7 @@ enum { VOCAB = 400, LENGTH = 400 };
 
 static struct tokenizer *tokenizer;
 
-static void start(void) {
-    struct pawl_error err;
-    struct checkpoint *checkpoint = must_open(TINY("qwen3"));
-    tokenizer = tokenizer_create(checkpoint, &err);
-    cr_assert(tokenizer, "%s", err.message);
-    checkpoint_close(checkpoint);
-}
-
+static void start(void) { tokenizer = must_open_tokenizer(TINY("qwen3")); }
 static void stop(void) { tokenizer_destroy(tokenizer); }
 
 TestSuite(edits, .init = start, .fini = stop);

@@ -224,7 +224,7 @@ Test(rules, a_trimmed_head_gets_the_mask_in_its_own_rows) {
     const struct draft_head *head = s.setup.draft.head;
     struct pass *p = &s.step->pass;
     struct pawl_rules_options options = plain_options();
-    options.tools = TOOLS, options.tool_choice = PAWL_TOOLS_REQUIRED,
+    options.tools = TOOLS, options.tool_choice = PAWL_TOOLS_REQUIRED;
     options.thinking_token_budget = 0;
     struct reply *masked = prepare(&s, options, OFF, 1), *forced = prepare(&s, options, ON, 1);
     stepper_submit(&s, masked), stepper_submit(&s, forced);
@@ -244,8 +244,8 @@ Test(rules, a_trimmed_head_gets_the_mask_in_its_own_rows) {
     cr_expect(allows_call && head->n_slots > 0);
     cr_expect(p->samples[1].given < head->matrix->n_rows &&
               head_token(head, p->samples[1].given) == CLOSE_TOKEN);
-    atomic_store(&masked->request->cancelled, true),
-        atomic_store(&forced->request->cancelled, true);
+    atomic_store(&masked->request->cancelled, true);
+    atomic_store(&forced->request->cancelled, true);
     stepper_step(&s);
     finish(masked), finish(forced);
     stepper_close(&s);

@@ -13,6 +13,15 @@ struct checkpoint *must_open(const char *path) {
     return c;
 }
 
+struct tokenizer *must_open_tokenizer(const char *path) {
+    struct pawl_error err;
+    struct checkpoint *c = must_open(path);
+    struct tokenizer *t = tokenizer_create(c, &err);
+    checkpoint_close(c);
+    cr_assert_not_null(t, "%s", err.message);
+    return t;
+}
+
 static void expect_bad_model(const struct pawl_error *err, const char *path) {
     cr_expect_eq(err->status, PAWL_BAD_MODEL, "%s", err->message);
     cr_expect(strstr(err->message, path), "the file is not named in: %s", err->message);

@@ -86,6 +86,8 @@ struct matrix *rig_matrix(struct rig *rig, const struct weight_source *const sou
 /* One shard's rows of an embedding or an output head. */
 struct matrix *rig_share(struct rig *rig, const struct weight_source *whole, struct stretch rows);
 
+#define RIG_NO_POOL ((struct pool_shape){.page_tokens = 32})
+
 /* Loads, and fills the pool and the plain tensors with NaNs, which reused memory may hold. */
 void rig_load(struct rig *rig, struct pool_shape pool);
 void rig_run(struct rig *rig, const struct batch *batch, forward_fn *forward, const void *arg);

@@ -104,7 +104,7 @@ Test(cuda_step, a_graph_that_was_dropped_is_recorded_again_on_cuda) {
         rig_tensor(&rig, WIDTH, TENSOR_PLAIN), rig_tensor(&rig, WIDTH, TENSOR_MATMUL_INPUT),
         rig_matrix(&rig, (const struct weight_source *[]){rig_source(&rig, f16, 20, WIDTH, 1)}, 1),
         rig_vector(&rig, WIDTH, 2, 1, 0.5f), 0};
-    rig_load(&rig, (struct pool_shape){.page_tokens = 32});
+    rig_load(&rig, RIG_NO_POOL);
 
     struct small_model models[N];
     float logprobs[2][N];

@@ -3,8 +3,6 @@
 #include "kernels/cuda/internal.h"
 #include "tests/support/rig.h"
 
-static const struct pool_shape no_pool = {.page_tokens = 32};
-
 struct run {
     struct tensor *x, *y;
     struct matrix *w;
@@ -37,7 +35,7 @@ Test(cuda_weights, a_matrix_larger_than_both_pinned_buffers_arrives_whole_on_cud
                           .output = rig_array(&rig, (size_t)N_PROBES * N_COLS, sizeof(float))};
     int32_t tokens[N_PROBES];
     for (int i = 0; i < N_PROBES; i++) tokens[i] = N_ROWS - 1 - i * 1861;
-    rig_load(&rig, no_pool);
+    rig_load(&rig, RIG_NO_POOL);
 
     rig_run(&rig, &(struct batch){.n_rows = N_PROBES, .tokens = tokens}, look_up, &r);
 
@@ -63,7 +61,7 @@ Test(cuda_weights, a_weight_beyond_f16_is_refused_on_cuda) {
         rig_matrix(&rig, (const struct weight_source *[]){&source}, 1);
         struct pawl_error err;
 
-        const bool loaded = backend_load(rig.be, no_pool, &err);
+        const bool loaded = backend_load(rig.be, RIG_NO_POOL, &err);
 
         cr_assert_eq(loaded, n_rows == 17);
         cr_expect(loaded || strstr(err.message, "[18, 32] matrix has a weight beyond 65504"));
@@ -88,7 +86,7 @@ Test(cuda_weights, a_scale_that_allows_a_weight_beyond_f16_is_refused_on_cuda) {
         rig_matrix(&rig, (const struct weight_source *[]){&source}, 1);
         struct pawl_error err;
 
-        const bool loaded = backend_load(rig.be, no_pool, &err);
+        const bool loaded = backend_load(rig.be, RIG_NO_POOL, &err);
 
         cr_assert_eq(loaded, source.n_rows == 17);
         cr_expect(loaded || strstr(err.message, "or a scale that allows one"));
@@ -121,7 +119,7 @@ Test(cuda_weights, cublas_takes_a_large_matrix_a_slab_at_a_time_on_cuda) {
                     rig_tensor(&rig, N_OUTPUTS, TENSOR_PLAIN), rig_matrix(&rig, &source, 1),
                     rig_floats(&rig, (size_t)N_ROWS * N_COLS, 2, 1), rig_floats(&rig, N, 3, 1)};
     const float *in_slabs = r.output;
-    rig_load(&rig, no_pool);
+    rig_load(&rig, RIG_NO_POOL);
     cuda_of(rig.be)->expanded_bytes = sizeof(uint16_t) * TILE_OUTPUTS * N_COLS;
 
     rig_run(&rig, &(struct batch){.n_rows = N_ROWS}, multiply, &r);

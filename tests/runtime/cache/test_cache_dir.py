@@ -123,4 +123,4 @@ def test_a_folder_that_cannot_be_used_is_an_error(pawl, tiny_models, tmp_path):
     path = tmp_path / "file"
     path.touch()
     words = ["run", tiny_models / "trained", "--cache-dir", path, "--max-tokens", 1, "Hi"]
-    assert f"cannot use {path} as the cache folder" in error_of(pawl, *words, status=1)
+    assert f"cannot use {path} as the cache folder" in error_of(pawl, *words, status=2)

@@ -1,6 +1,7 @@
 #include "base/mem.h"
 #include "base/util.h"
 #include "runtime/chat/chat.h"
+#include "tests/support/checkpoints.h"
 #include "tests/support/scratch.h"
 
 #include <criterion/criterion.h>
@@ -13,11 +14,7 @@ static struct tokenizer *tokenizer;
 static struct pawl_error err;
 
 static void set_up(void) {
-    struct checkpoint *files = checkpoint_open("tests/data/models/qwen3", &err);
-    cr_assert_not_null(files, "%s", err.message);
-    tokenizer = tokenizer_create(files, &err);
-    cr_assert_not_null(tokenizer, "%s", err.message);
-    checkpoint_close(files);
+    tokenizer = must_open_tokenizer("tests/data/models/qwen3");
     scratch_create();
 }
 

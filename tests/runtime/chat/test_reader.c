@@ -131,43 +131,10 @@ Test(reader, strings_are_streamed_as_they_come) {
 
 Test(reader, calls_in_json_keep_their_arguments_as_written) {
     reading_options.format = TOOL_FORMAT_HERMES;
-    expect(
-        "So.\n" HERMES(
-            "{'name': 'f', 'arguments': {'s': '</tool_call>\\u00e9\\'', 'i': [0]}}") "\n" HERMES("{"
-                                                                                                 "'"
-                                                                                                 "a"
-                                                                                                 "r"
-                                                                                                 "g"
-                                                                                                 "u"
-                                                                                                 "m"
-                                                                                                 "e"
-                                                                                                 "n"
-                                                                                                 "t"
-                                                                                                 "s"
-                                                                                                 "'"
-                                                                                                 ":"
-                                                                                                 "{"
-                                                                                                 "'"
-                                                                                                 "s"
-                                                                                                 "'"
-                                                                                                 ":"
-                                                                                                 "'"
-                                                                                                 "}"
-                                                                                                 "'"
-                                                                                                 "}"
-                                                                                                 ","
-                                                                                                 "'"
-                                                                                                 "n"
-                                                                                                 "a"
-                                                                                                 "m"
-                                                                                                 "e"
-                                                                                                 "'"
-                                                                                                 ":"
-                                                                                                 "'"
-                                                                                                 "g"
-                                                                                                 "'"
-                                                                                                 "}"),
-        "[A]So.[C]f[=]{'s': '</tool_call>\\u00e9\\'', 'i': [0]}[C]g[=]{'s':'}'} #2");
+#define NAME_FIRST HERMES("{'name': 'f', 'arguments': {'s': '</tool_call>\\u00e9\\'', 'i': [0]}}")
+#define NAME_LAST HERMES("{'arguments':{'s':'}'},'name':'g'}")
+    expect("So.\n" NAME_FIRST "\n" NAME_LAST,
+           "[A]So.[C]f[=]{'s': '</tool_call>\\u00e9\\'', 'i': [0]}[C]g[=]{'s':'}'} #2");
     reading_options.format = TOOL_FORMAT_LLAMA3;
     expect("{'name': 'f', 'parameters': {'i': 1}}\n{'type': 'function', 'name': 'g', "
            "'parameters': {}}",

@@ -1,6 +1,7 @@
 #include "runtime/chat/thinking.h"
 
 #include "base/util.h"
+#include "tests/support/checkpoints.h"
 
 #include <criterion/criterion.h>
 #include <string.h>
@@ -48,9 +49,7 @@ Test(thinking, only_the_open_turn_of_a_prompt_counts) {
         {ASKED("hi") "<think>\n\n</think>\n\nThe tag is <think>", THINKING_ANSWER},
     };
     struct pawl_error err;
-    struct checkpoint *files = checkpoint_open("tests/data/models/trained", &err);
-    struct tokenizer *tokenizer = files ? tokenizer_create(files, &err) : NULL;
-    cr_assert(tokenizer, "%s", err.message);
+    struct tokenizer *tokenizer = must_open_tokenizer("tests/data/models/trained");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct token_list list = {0};
         const struct tokenizer_input in = {.text = cases[i].prompt,
@@ -61,5 +60,4 @@ Test(thinking, only_the_open_turn_of_a_prompt_counts) {
         mem_free(list.ids);
     }
     tokenizer_destroy(tokenizer);
-    checkpoint_close(files);
 }

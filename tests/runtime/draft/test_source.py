@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from command_line import call
+from command_line import call, call_json
 from tools import trained_gguf
 from tools.gguf_writer import write_gguf
 
@@ -110,7 +110,7 @@ def test_without_a_whole_head_auto_warns_once_and_drafts_from_suffixes(pawl, tra
 
 def test_a_head_that_was_given_up_on_takes_no_memory(pawl, headless):
     sizes = [
-        json.loads(call(pawl, "inspect", headless[0], "--json", "--draft", draft).stdout)["memory"]
+        call_json(pawl, "inspect", headless[0], "--draft", draft)["memory"]
         for draft in ("auto", "suffix")
     ]
 

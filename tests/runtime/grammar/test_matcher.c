@@ -3,6 +3,7 @@
 #include "base/util.h"
 #include "runtime/grammar/grammar.h"
 #include "runtime/grammar/walk.h"
+#include "tests/support/checkpoints.h"
 
 #include <criterion/criterion.h>
 #include <stdio.h>
@@ -136,13 +137,7 @@ Test(matcher, a_string_takes_exactly_valid_utf8) {
 
 /* ---- Masks ---- */
 
-static struct tokenizer *trained_tokenizer(void) {
-    struct checkpoint *c = checkpoint_open("tests/data/models/trained", &err);
-    struct tokenizer *t = c ? tokenizer_create(c, &err) : NULL;
-    checkpoint_close(c);
-    if (!t) cr_assert_fail("%s", err.message);
-    return t;
-}
+#define TRAINED "tests/data/models/trained"
 
 /* Checks every token of the mask, and returns how many added tokens it allows. */
 static int check_mask(struct masker *k, const struct tokenizer *t) {
@@ -164,7 +159,7 @@ static int check_mask(struct masker *k, const struct tokenizer *t) {
 }
 
 Test(matcher, a_mask_has_added_tokens_by_their_bytes_but_no_control_token) {
-    struct tokenizer *t = trained_tokenizer();
+    struct tokenizer *t = must_open_tokenizer(TRAINED);
     struct masker *k = masker_create(t, N_TOKENS, &err);
     start(tools, NULL);
 
@@ -185,7 +180,7 @@ Test(matcher, masks_stay_exact_as_grammars_share_the_cache_and_overflow_it) {
         "{\"pattern\": \"^[a-m ]*$\", \"minLength\": 590, \"maxLength\": 602}",
         "{\"pattern\": \"^[a-z]*$\", \"minLength\": 600}",
     };
-    struct tokenizer *t = trained_tokenizer();
+    struct tokenizer *t = must_open_tokenizer(TRAINED);
     struct masker *k = masker_create(t, N_TOKENS, &err);
 
     for (size_t i = 0; i < COUNT_OF(schemas); i++) {
