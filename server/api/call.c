@@ -8,7 +8,6 @@
 #include "server/api/relay.h"
 #include "server/api/reply.h"
 #include "server/api/trace.h"
-#include "server/http/budget.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -24,7 +23,6 @@ struct call {
     /* For a route that generates. */
     struct api_request request;
     size_t key_number;
-    size_t n_request_bytes; /* that it keeps, here and in the engine */
     struct reply *reply;
     struct relay *relay;
     bool is_streaming; /* the status line has gone out */
@@ -47,8 +45,8 @@ static void name_client_by_key(struct call *c) {
 
 static bool start_generating(struct call *c, struct pawl_error *err) {
     name_client_by_key(c);
-    c->n_request_bytes = api_request_bytes(&c->request);
-    if (!api_request_check(&c->request, err) || !http_hold(c->exchange, c->n_request_bytes, err))
+    if (!api_request_check(&c->request, err) ||
+        !http_hold(c->exchange, HTTP_FOR_REQUEST, api_request_bytes(&c->request), err))
         return false;
     c->reply = reply_create(&c->request, err);
     c->relay = c->reply ? relay_create(&c->request, c->exchange, err) : NULL;
@@ -62,7 +60,7 @@ static bool run_route(struct call *c, const json_t *body, struct pawl_error *err
         return error_set(err, PAWL_BAD_INPUT, "the request's body must be a JSON object");
     if (c->route->post)
         return c->route->post(&c->out, c->request.model, body, err) && buf_check(&c->out, err) &&
-               http_hold(c->exchange, c->out.n_bytes, err);
+               http_hold(c->exchange, HTTP_FOR_REPLY, c->out.n_bytes, err);
     return c->route->read(&c->request, body, err) && start_generating(c, err);
 }
 
@@ -179,10 +177,9 @@ static bool take_events(struct call *c, struct pawl_error *err) {
     for (const struct pawl_event *event; (event = relay_next(c->relay, &choice));)
         if (!reply_add(c->reply, &c->out, choice, event, err)) return false;
 
-    /* A request that was let in is not given up for an ordinary reply, or for one that is done. */
-    const size_t n_bytes = reply_bytes(c->reply);
-    return n_bytes <= BUDGET_SMALL_BYTES || reply_is_complete(c->reply) ||
-           http_hold(c->exchange, c->n_request_bytes + n_bytes, err);
+    /* A reply that is done is not given up. */
+    return reply_is_complete(c->reply) ||
+           http_hold(c->exchange, HTTP_FOR_REPLY, reply_bytes(c->reply), err);
 }
 
 static void send_more(struct call *c) {

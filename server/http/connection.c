@@ -42,8 +42,8 @@ void connection_close(struct connection *c) {
 
     if (c->input.failed || c->output.failed) report_no_memory(c->fd, c->has_begun_reply);
     close(c->fd);
-    budget_set(&loop->budget, &c->body_share, 0);
-    budget_set(&loop->budget, &c->output_share, 0);
+    quota_set(&loop->quota, &c->body_share, 0);
+    quota_set(&loop->quota, &c->output_share, 0);
     http_parser_reset(&c->parser);
     buf_free(&c->input);
     buf_free(&c->output);
@@ -94,7 +94,7 @@ static bool parse_input(struct connection *c) {
         http_parser_feed(p, c->input.data + c->n_parsed, c->input.n_bytes - c->n_parsed);
 
     /* Only the body earns time: the framing of chunks could go on almost without end. And little
-     * can be saved up, or a client that has gone silent would keep its share of the budget. */
+     * can be saved up, or a client that has gone silent would keep its share of the quota. */
     const struct http_limits *limits = &c->loop->limits;
     const size_t n_body_bytes = p->request.body.n_bytes;
     const double earned_ms = 1e3 * (double)(n_body_bytes - n_before) / SLOWEST_UPLOAD_BYTES_PER_S;
@@ -110,8 +110,8 @@ static bool parse_input(struct connection *c) {
     const char *problem = NULL;
     const int status = screen(c, &problem);
     if (status) return answer(c, status, problem);
-    if (!budget_ask(&c->loop->budget, &c->body_share, n_body_bytes))
-        return answer(c, 503, BUDGET_SPENT);
+    if (!quota_ask(&c->loop->quota, &c->body_share, n_body_bytes))
+        return answer(c, 503, QUOTA_SPENT);
     if (p->state == HTTP_PARSER_DONE) return answer(c, 0, NULL);
     if (p->request.expects_continue) buf_add_string(&c->output, "HTTP/1.1 100 Continue\r\n\r\n");
     p->request.expects_continue = false;
@@ -130,7 +130,7 @@ static bool send_output(struct connection *c) {
     struct buf *out = &c->output;
     if (out->failed) return false;
     if (!out->n_bytes) return true;
-    budget_set(&c->loop->budget, &c->output_share, max_size(c->output_share, out->n_bytes));
+    quota_set(&c->loop->quota, &c->output_share, max_size(c->output_share, out->n_bytes));
     const ssize_t n = send(c->fd, out->data + c->n_sent, out->n_bytes - c->n_sent, MSG_NOSIGNAL);
     if (n < 0 && errno != EAGAIN) return false;
 
@@ -154,7 +154,7 @@ static bool send_output(struct connection *c) {
 static void end_reply(struct connection *c) {
     c->has_begun_reply = false;
     buf_free(&c->output);
-    budget_set(&c->loop->budget, &c->output_share, 0);
+    quota_set(&c->loop->quota, &c->output_share, 0);
     if (c->is_last_reply) shutdown(c->fd, SHUT_WR);
     enter(c, c->is_last_reply ? CONNECTION_CLOSING : CONNECTION_IDLE);
 }

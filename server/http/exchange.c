@@ -17,7 +17,7 @@ struct http_exchange {
     struct http_loop *loop;
     struct connection *connection;
     struct http_request request;
-    size_t share; /* of the budget */
+    size_t shares[HTTP_N_HOLDINGS]; /* of the quota */
     struct buf extra_headers;
     int status;
     double written_ms;   /* when a piece was last written, or else when the request arrived */
@@ -48,18 +48,22 @@ static void detach(struct http_exchange *x) {
     x->connection = NULL;
 }
 
-bool http_hold(struct http_exchange *x, size_t n_bytes, struct pawl_error *err) {
-    struct budget *budget = &x->loop->budget;
-    if (n_bytes > budget->max_bytes)
+bool http_hold(struct http_exchange *x, enum http_holding what, size_t n_bytes,
+               struct pawl_error *err) {
+    struct quota *quota = &x->loop->quota;
+    const size_t n_both =
+        n_bytes + x->shares[what == HTTP_FOR_REPLY ? HTTP_FOR_REQUEST : HTTP_FOR_REPLY];
+    if (n_both > quota->max_bytes)
         return error_set(err, PAWL_BAD_INPUT,
                          "the request would hold %s of memory, and the limit is %s; ask for fewer "
                          "choices, or send less",
-                         format_size(n_bytes).text, format_size(budget->max_bytes).text);
-    return budget_ask(budget, &x->share, n_bytes) || error_set(err, PAWL_NO_MEMORY, BUDGET_SPENT);
+                         format_size(n_both).text, format_size(quota->max_bytes).text);
+    return quota_ask(quota, &x->shares[what], n_bytes) ||
+           error_set(err, PAWL_NO_MEMORY, QUOTA_SPENT);
 }
 
 static void exchange_free(struct http_exchange *x) {
-    budget_set(&x->loop->budget, &x->share, 0);
+    for (int i = 0; i < HTTP_N_HOLDINGS; i++) quota_set(&x->loop->quota, &x->shares[i], 0);
     http_request_free(&x->request);
     buf_free(&x->extra_headers);
     mem_free(x);
@@ -258,7 +262,7 @@ bool exchange_start(struct connection *c, int status, const char *problem) {
     c->exchange = x;
     x->request = c->parser.request;
     c->parser.request = (struct http_request){0};
-    x->share = c->body_share;
+    x->shares[HTTP_FOR_REQUEST] = c->body_share;
     c->body_share = 0;
 
     const struct http_handler *handler = &c->loop->handler;

@@ -59,10 +59,14 @@ struct http_task {
 bool http_defer(struct http_exchange *x, const struct http_task *task, void *user,
                 struct pawl_error *err);
 
-/* For a task's `work` or `step`: says how much memory the task now keeps, which until then is taken
- * to be its body's size. Fails with PAWL_NO_MEMORY if the server holds too much for other requests,
- * and with PAWL_BAD_INPUT if it never could hold that much. */
-bool http_hold(struct http_exchange *x, size_t n_bytes, struct pawl_error *err);
+/* Each is a share of its own in quota.h, so a large request is not given up for a small reply. */
+enum http_holding { HTTP_FOR_REQUEST, HTTP_FOR_REPLY, HTTP_N_HOLDINGS };
+
+/* For a task's `work` or `step`: says how much memory the task now keeps. Until then that is its
+ * body's size for the request, and none for the reply. Fails with PAWL_NO_MEMORY if the server
+ * holds too much for other requests, and with PAWL_BAD_INPUT if it never could hold that much. */
+bool http_hold(struct http_exchange *x, enum http_holding what, size_t n_bytes,
+               struct pawl_error *err);
 
 /* Asks for a call of `step`. Any thread; allocates nothing. Several wakes may share one call. */
 void http_wake(struct http_exchange *x);

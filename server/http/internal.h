@@ -7,8 +7,8 @@
 #ifndef SERVER_HTTP_INTERNAL_H
 #define SERVER_HTTP_INTERNAL_H
 
-#include "server/http/budget.h"
 #include "server/http/queue.h"
+#include "server/http/quota.h"
 #include "server/http/server.h"
 
 #include <stdint.h>
@@ -18,7 +18,7 @@ struct http_loop {
     struct http_handler handler;
     int epoll_fd;
     struct queue *loop_jobs, *worker_jobs, *large_jobs;
-    struct budget budget;
+    struct quota quota;
     struct connection *connections; /* a list */
     int n_connections;
     int n_surplus; /* those of them that came beyond the limit, and are being told so */
@@ -47,7 +47,7 @@ struct connection {
     struct buf input;
     size_t n_parsed;
     struct http_parser parser;
-    size_t body_share; /* of the budget; it passes to the exchange */
+    size_t body_share; /* of the quota; it passes to the exchange */
     bool is_screened;  /* the handler has seen the head, and the body is being read */
     struct http_exchange *exchange;
 

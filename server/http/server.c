@@ -237,7 +237,7 @@ struct http_server *http_server_create(const char *host, int port, const struct 
         .loop = {.limits = *limits,
                  .handler = *handler,
                  .epoll_fd = -1,
-                 .budget.max_bytes = limits->max_held_bytes},
+                 .quota.max_bytes = limits->max_held_bytes},
         .accept_again_ms = INFINITY,
         .drain = {.run = drain, .argument = s},
         .stop = {.run = stop, .argument = s},

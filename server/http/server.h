@@ -24,7 +24,7 @@ struct http_handler {
 
 struct http_limits {
     size_t max_head_bytes, max_body_bytes;
-    size_t max_held_bytes;   /* of all bodies, tasks and unsent replies together; see budget.h */
+    size_t max_held_bytes;   /* of all bodies, tasks and unsent replies together; see quota.h */
     size_t max_unsent_bytes; /* a stream that has more waiting is congested */
     int max_connections;
     int n_workers;

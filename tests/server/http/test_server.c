@@ -3,7 +3,7 @@
 
 #include "base/mem.h"
 #include "base/util.h"
-#include "server/http/budget.h"
+#include "server/http/quota.h"
 
 #include <criterion/criterion.h>
 #include <criterion/redirect.h>
@@ -57,8 +57,13 @@ static void toy_work(void *user) {
     const char *path = http_exchange_request(t->x)->path;
     struct pawl_error err;
     t->status = 200;
-    if (strncmp(path, "/keep/", 6) == 0 && !http_hold(t->x, strtoul(path + 6, NULL, 10), &err))
-        t->status = err.status == PAWL_NO_MEMORY ? 503 : 400;
+    if (strncmp(path, "/keep/", 6) == 0) { /* bytes for the request, then perhaps for the reply */
+        char *rest;
+        const size_t n_request_bytes = strtoul(path + 6, &rest, 10);
+        if (!http_hold(t->x, HTTP_FOR_REQUEST, n_request_bytes, &err) ||
+            !http_hold(t->x, HTTP_FOR_REPLY, strtoul(rest, NULL, 10), &err))
+            t->status = err.status == PAWL_NO_MEMORY ? 503 : 400;
+    }
     n_worked++;
     if (is_path(t->x, "/hold")) sem_wait(&gate);
     buf_add(&t->body, body->data, body->n_bytes);
@@ -434,7 +439,7 @@ Test(http_server, requests_whose_clients_have_gone_do_not_pile_up) {
     WAIT_UNTIL(status_of(post("/echo", 1)) == 200);
 }
 
-Test(http_server, bodies_together_may_fill_the_budget_and_then_only_small_ones_pass) {
+Test(http_server, bodies_together_may_fill_the_quota_and_then_only_small_ones_pass) {
     limits.max_held_bytes = 1000000;
     start();
     const int first = post("/silent", 600000);
@@ -443,8 +448,8 @@ Test(http_server, bodies_together_may_fill_the_budget_and_then_only_small_ones_p
     expect_refusal(post("/silent", 400001), 503);
     post("/silent", 400000);
     WAIT_UNTIL(n_started == 2);
-    expect_refusal(post("/now", BUDGET_SMALL_BYTES + 1), 503);
-    expect_reply(post("/now", BUDGET_SMALL_BYTES), "now");
+    expect_refusal(post("/now", QUOTA_SMALL_BYTES + 1), 503);
+    expect_reply(post("/now", QUOTA_SMALL_BYTES), "now");
 
     close(first);
     WAIT_UNTIL(status_of(post("/now", 600000)) == 200);
@@ -473,6 +478,17 @@ Test(http_server, a_task_is_told_whether_its_memory_is_short_for_now_or_for_ever
     expect_head(ask(GET("/keep/1000001")), 400, "");
     expect_head(ask(GET("/keep/1000000")), 503, "");
     expect_head(ask(GET("/keep/999999")), 200, "");
+}
+
+Test(http_server, a_request_that_fills_the_quota_is_given_up_only_for_a_large_reply) {
+    limits.max_held_bytes = 2000000;
+    start();
+    post("/silent", 1000000);
+    WAIT_UNTIL(n_started == 1);
+
+    expect_head(ask(GET("/keep/1000000+1000001")), 400, "");
+    expect_head(ask(GET("/keep/1000000+262145")), 503, "");
+    WAIT_UNTIL(status_of(ask(GET("/keep/1000000+262144"))) == 200); /* once those have gone */
 }
 
 Test(http_server, a_reply_counts_until_it_has_been_read) {
