@@ -53,8 +53,9 @@ static struct {
 /* ---- Starting and ending MPI ---- */
 
 static struct pawl_error load_problem, start_problem;
-static atomic_bool is_abandoned;
+static atomic_bool is_abandoned, was_tried;
 
+bool mpi_was_tried(void) { return was_tried; }
 void mpi_abandon(void) { is_abandoned = true; }
 
 static void end_mpi(void) {
@@ -249,6 +250,7 @@ static bool join_in_time(struct mpi_link *l, struct pawl_error *err) {
 }
 
 struct link *mpi_link_create(const struct link_options *options, struct pawl_error *err) {
+    was_tried = true;
     struct mpi_link *l = mem_alloc(sizeof *l, err);
     if (!l) return NULL;
     *l = (struct mpi_link){.link = {transfer, destroy, .options = *options}};

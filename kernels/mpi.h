@@ -21,6 +21,9 @@ bool mpi_find_version(struct mpi_version *version, struct pawl_error *err);
  * within the timeout, only on_failure tells. */
 struct link *mpi_link_create(const struct link_options *options, struct pawl_error *err);
 
+/* Whether this process has tried to make a link, and so to meet the others. */
+bool mpi_was_tried(void);
+
 /* A rank is lost, so MPI must not be ended at exit: that would wait for it. */
 void mpi_abandon(void);
 

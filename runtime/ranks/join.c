@@ -193,11 +193,10 @@ static bool read_link_options(struct link_options *out, const struct pawl_option
     return true;
 }
 
-bool ranks_decline(const struct pawl_options *opt, const struct pawl_error *cause) {
-    struct link_options options;
+bool ranks_decline(const struct link_options *options, const struct pawl_error *cause) {
     struct pawl_error err;
-    struct ranks *r = read_link_options(&options, opt, &err) ? allocate(&err) : NULL;
-    if (r && meet_by_mpi(r, &options, &err)) {
+    struct ranks *r = allocate(&err);
+    if (r && meet_by_mpi(r, options, &err)) {
         err = *cause;
         ranks_agree(r, false, &err); /* where the others agree on their roles */
     }

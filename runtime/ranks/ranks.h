@@ -66,9 +66,9 @@ struct ranks {
  * *out even after a failure. */
 bool ranks_join(struct ranks **out, struct pawl_options *opt, bool assists, struct pawl_error *err);
 
-/* Instead of that, on a further rank under mpirun that has failed already: meets the others only to
+/* Instead of that, on a rank under mpirun that has failed already: meets the others only to
  * make `cause` the error of all. False if they were not told. */
-bool ranks_decline(const struct pawl_options *opt, const struct pawl_error *cause);
+bool ranks_decline(const struct link_options *options, const struct pawl_error *cause);
 
 /* Ranks that never run, for pawl_inspect. */
 struct ranks *ranks_imagine(const struct topology *t, struct pawl_error *err);

@@ -81,20 +81,10 @@ class Job:
 
 def call_job(*words, **options):
     """As command_line.call, and checks that no process is left."""
-
-    def once():
-        with Job() as job:
-            result = call(*job.prefix, *words, **options)
-            job.wait_until_gone()
-        return result
-
-    try:
-        return once()
-    except BrokenPipeError:
-        # mpirun itself now and then dies so, when it kills ranks that are still starting MPI.
-        if "mpirun" not in words:
-            raise
-        return once()
+    with Job() as job:
+        result = call(*job.prefix, *words, **options)
+        job.wait_until_gone()
+    return result
 
 
 class RankServer(Server):

@@ -15,6 +15,10 @@
 enum { CLI_MAX_ARGUMENTS = 2 };
 enum { EXIT_FAILED = 1, EXIT_WRONG_CALL = 2 };
 
+static inline int cli_status_of(const struct pawl_error *err) {
+    return err->status == PAWL_BAD_INPUT ? EXIT_WRONG_CALL : EXIT_FAILED;
+}
+
 /* A flag as it was given. The value of a bare boolean flag is "true". */
 struct cli_flag {
     const struct field *field;

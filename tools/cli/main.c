@@ -90,7 +90,8 @@ static int run_command(const struct cli_command *command, char *const *words) {
     struct pawl_error err;
     const bool parsed =
         (!command->prepare || command->prepare(&err)) && call_parse(&call, command, words, &err);
-    const bool assists = (command->loads_engine || command == &cli_rank) && rank_is_further();
+    const bool is_rank = command->loads_engine || command == &cli_rank;
+    const bool assists = is_rank && rank_is_further();
     const bool ok = parsed ? (assists ? rank_assist : command->run)(&call, &err)
                            : assists && rank_decline(&call, &err);
     call_free(&call);
@@ -99,9 +100,10 @@ static int run_command(const struct cli_command *command, char *const *words) {
 
     call_name_flag(command, &err);
     log_info("error: %s", err.message);
-    if (err.status != PAWL_BAD_INPUT) return EXIT_FAILED;
-    if (!parsed) fprintf(stderr, "`pawl help %s` says how to call it.\n", command->name);
-    return EXIT_WRONG_CALL;
+    if (!parsed && err.status == PAWL_BAD_INPUT)
+        fprintf(stderr, "`pawl help %s` says how to call it.\n", command->name);
+    if (is_rank && !assists) rank_dismiss_others(&err);
+    return cli_status_of(&err);
 }
 
 static bool is_help(const char *word) {

@@ -3,6 +3,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "kernels/mpi.h"
+#include "runtime/ranks/options.h"
 #include "runtime/ranks/ranks.h"
 #include "tools/cli/launch.h"
 
@@ -55,16 +57,31 @@ static void become_further(void) {
 
 /* Rank 0 reports the error. If it has started this process, it would take a failure for a loss. */
 static int status_of_refusal(const struct pawl_error *err) {
-    return parent ? 0 : err->status == PAWL_BAD_INPUT ? EXIT_WRONG_CALL : EXIT_FAILED;
+    return parent ? 0 : cli_status_of(err);
 }
 
-/* If rank 0 has failed too, it never comes, and mpirun ends this process in its wait. */
+static bool is_awaited(void) { return rank_count_started() > 1 && !mpi_was_tried(); }
+
+static void decline(const struct cli_call *call, const struct pawl_error *err) {
+    const struct link_options options = {ranks_loading_timeout_ms(&call->options), on_loss, NULL};
+    if (is_awaited() && ranks_decline(&options, err)) exit(status_of_refusal(err));
+}
+
 bool rank_decline(const struct cli_call *call, struct pawl_error *err) {
     become_further();
-    struct pawl_options options = call->options;
-    options.observer = &observer;
-    if (rank_is_further() && ranks_decline(&options, err)) exit(status_of_refusal(err));
+    decline(call, err);
     return false;
+}
+
+static void stop_waiting(void *err, const struct pawl_error *cause) {
+    (void)cause;
+    _exit(cli_status_of(err));
+}
+
+/* Left to itself, mpirun would kill them as they start MPI, and now and then dies of that. */
+void rank_dismiss_others(struct pawl_error *err) {
+    enum { PATIENCE_MS = 10000 }; /* one of them may be in a long download */
+    if (is_awaited()) ranks_decline(&(struct link_options){PATIENCE_MS, stop_waiting, err}, err);
 }
 
 static bool read_meeting(struct pawl_meeting *meeting, const char *text, struct pawl_error *err) {
@@ -108,9 +125,10 @@ bool rank_assist(const struct cli_call *call, struct pawl_error *err) {
     if (meeting_text) paths.options.meeting = &meeting;
     const enum pawl_assist_end end = found ? pawl_assist(&paths.options, err) : PAWL_ASSIST_FAILED;
     cli_free_paths(&paths);
-    if (!found) return rank_decline(call, err);
     if (end == PAWL_ASSIST_REFUSED) exit(status_of_refusal(err));
-    return end == PAWL_ASSIST_DONE || error_context(err, "rank %d", own_rank);
+    if (end == PAWL_ASSIST_DONE) return true;
+    decline(call, err);
+    return error_context(err, "rank %d", own_rank);
 }
 
 /* See launch.c. Each variable ends with a NUL, and so does the list. */

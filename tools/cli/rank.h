@@ -14,8 +14,12 @@ bool rank_is_further(void);
  * the process. */
 bool rank_assist(const struct cli_call *call, struct pawl_error *err);
 
-/* On a further rank that cannot even try to assist. Leaves it to rank 0 to report `err`, and ends
- * the process. Returns false if rank 0 cannot be told. */
+/* On a further rank that has failed before meeting the others. Leaves it to rank 0 to report `err`,
+ * and ends the process. Returns false if rank 0 cannot be told. */
 bool rank_decline(const struct cli_call *call, struct pawl_error *err);
+
+/* On rank 0, once it has reported `err`. Ranks that still wait to meet it are told, and end without
+ * a word. If they do not come soon, the process ends with the error's status. */
+void rank_dismiss_others(struct pawl_error *err);
 
 #endif

@@ -92,6 +92,24 @@ def test_a_mistake_that_all_ranks_see_is_reported_once(run, tmp_path):
     assert "no flag --sed" in refusal(*mpirun, *run(*STAGES, "--sed", 1), status=2)
     absent = run(*STAGES, model=tmp_path / "absent.gguf")
     assert refusal(*mpirun, *absent, status=1).startswith("cannot read")
+    assert "must name a file" in refusal(*mpirun, *run(*STAGES, "--tuning", ""), status=2)
+
+
+def test_ranks_end_by_themselves_when_the_first_refuses(pawl, run, tmp_path):
+    noted = ["sh", "-c", f'"$0" rank; echo $? >{tmp_path}/status', pawl]
+    patient = ["sh", "-c", '"$@"; echo $?', "sh", *run(*STAGES, "--sed", 1)]
+
+    result = call_job(*BRISK_MPIRUN, *apart(patient, noted))
+
+    assert result.stdout == (tmp_path / "status").read_text() == "2\n"
+    assert len(errors_in(result.stderr)) == 1
+
+
+@pytest.mark.long
+def test_a_refusal_does_not_wait_for_ever_for_a_rank(run):
+    ranks = apart(run(*STAGES, "--sed", 1), ["sleep", 600])
+
+    assert "no flag --sed" in refusal(*BRISK_MPIRUN, *ranks, status=2)
 
 
 def test_a_mistake_of_one_rank_is_reported_with_its_number(pawl, run, tmp_path):
