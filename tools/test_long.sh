@@ -26,9 +26,10 @@ sanitized() {
     rm -rf "$folder/reports"
     mkdir -p "$folder/reports"
     options="log_path='$(realpath "$folder")/reports/report':abort_on_error=1"
-    echo leak:libpmix.so >"$folder/known-leaks" # on a thread of Open MPI's; see kernels/mpi.c too
-    LSAN_OPTIONS="suppressions='$(realpath "$folder")/known-leaks':print_suppressions=0" \
-        ASAN_OPTIONS=$options TSAN_OPTIONS=$options UBSAN_OPTIONS=$options:print_stacktrace=1 \
+    leaks="suppressions='$PWD/tests/known_leaks.txt':print_suppressions=0"
+    races="suppressions='$PWD/tests/known_races.txt'"
+    LSAN_OPTIONS=$leaks TSAN_OPTIONS=$options:$races \
+        ASAN_OPTIONS=$options UBSAN_OPTIONS=$options:print_stacktrace=1 \
         $make check BUILD="$folder" CFLAGS="-O1 -g1 -fno-omit-frame-pointer $flags" \
         BORROW="$(echo $borrowed)" "$@"
     status=$?
@@ -49,9 +50,9 @@ stage_address_and_undefined() {
         return $first
 }
 
-# Only the tests of what starts threads: the kernels' team, the engine, the tiers and the server.
-# `doctor` runs every op on the team, and beside it on the reference, which has no threads. Most of
-# the others run the kernels on one thread, so the second half borrows them all.
+# Only the tests of what starts threads: the kernels' team, the engine, the tiers, the server and
+# the ranks. `doctor` runs every op on the team, and beside it on the reference, which has no
+# threads. Most of the others run the kernels on one thread, so the second half borrows them all.
 stage_threads() {
     early='engine|threads' late='http_server|tiers|tiers_folder'
     unused=$(grep -rLE --include='test_*.c' "\(($early|$late)," tests)
@@ -59,9 +60,13 @@ stage_threads() {
         CRITERION_ARGS="--filter '@($early)/*'" \
         PYTEST_ARGS='tests/tools/cli/test_cli_doctor.py -k checks'
     first=$?
+    ranks=tests/runtime/ranks exact=tests/runtime/ranks/test_ranks_exact.py
+    ranks="$ranks/test_ranks_api.py $ranks/test_ranks_end.py"
+    ranks="$ranks '$exact::test_batches_mtp_drafts_and_snapshots_change_no_bit[cpu-2x2]'"
+    ranks="$ranks '$exact::test_preemption_the_host_s_tier_and_the_disk_change_no_bit[cpu-1x2]'"
     sanitized tsan -fsanitize=thread "$unused $inner_loops kernels/cpu/simd/%" \
         CRITERION_ARGS="--filter '@($late)/*'" \
-        PYTEST_ARGS='tests/server --ignore tests/server/api/test_api_limits.py' &&
+        PYTEST_ARGS="tests/server --ignore tests/server/api/test_api_limits.py $ranks" &&
         return $first
 }
 

@@ -7,7 +7,6 @@ import pty
 import re
 import select
 import shutil
-import signal
 import subprocess
 import termios
 from pathlib import Path
@@ -27,8 +26,6 @@ def call(pawl, *words, status=0, stdin=b"", env=None, timeout_s=TIMEOUT_S):
         check=False,
     )
     result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
-    if result.returncode == -signal.SIGPIPE:
-        raise BrokenPipeError(f"{pawl} was ended by SIGPIPE: {result.stderr}")
     assert result.returncode == status, result.stderr
     return result
 
