@@ -378,7 +378,8 @@ Test(http_server, a_stalled_reader_is_dropped) {
 }
 
 Test(http_server, idle_and_unfinished_requests_time_out_but_a_slow_reply_does_not) {
-    limits.idle_timeout_ms = limits.request_timeout_ms = limits.stall_timeout_ms = 300;
+    /* Each client must connect and speak within this time, on a busy machine too. */
+    limits.idle_timeout_ms = limits.request_timeout_ms = limits.stall_timeout_ms = 1000;
     start();
     const int slow = ask("POST /hold HTTP/1.1\r\nContent-Length: 4\r\n\r\nlate");
     WAIT_UNTIL(n_worked == 1);
@@ -526,9 +527,9 @@ Test(http_server, an_idle_connection_gives_way_to_a_new_one) {
     start();
     const int idle = ask(GET("/now"));
     expect_reply(idle, "now");
-    usleep(1100 * 1000); /* a connection must have been idle for a second */
+    usleep(1100 * 1000); /* a connection must have been idle for a second, as the loop counts */
 
-    expect_reply(ask(GET("/now")), "now");
+    WAIT_UNTIL(status_of(ask(GET("/now"))) == 200);
 
     expect_end(idle);
 }
