@@ -15,10 +15,10 @@ from pathlib import Path
 TIMEOUT_S, LONG_TIMEOUT_S = 120, 1200
 
 
-def call(pawl, *words, status=0, stdin=b"", env=None, timeout_s=TIMEOUT_S):
+def call(program, *words, status=0, stdin=b"", env=None, timeout_s=TIMEOUT_S):
     """Checks the exit status, and returns the result with its output decoded but not translated."""
     result = subprocess.run(
-        [pawl, *map(str, words)],
+        [program, *map(str, words)],
         input=stdin,
         capture_output=True,
         env=os.environ | (env or {}),

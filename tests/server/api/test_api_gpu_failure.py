@@ -21,18 +21,8 @@ def script(tmp_path: Path) -> ScriptFile:
 @pytest.fixture
 def failing(driver, script: ScriptFile, tiny_models: Path, gpusim: dict) -> Iterator[Server]:
     """Its sixth step fails. From then on it must refuse everything, and still stop cleanly."""
-    flags = [
-        "--device",
-        "cuda",
-        "--context",
-        64,
-        "--max-batch",
-        1,
-        "--chunk",
-        16,
-        "--draft",
-        "none",
-    ]
+    flags = ["--device", "cuda", "--context", 64, "--max-batch", 1, "--chunk", 16]
+    flags += ["--draft", "none"]
     env = gpusim | script.env | {"GPUSIM_FAIL": "cuGraphLaunch:6"}
     with Server(driver("scripted"), tiny_models / "qwen2", *flags, env=env) as server:
         assert server.get("/health")["status"] == "ok"
