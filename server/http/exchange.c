@@ -53,7 +53,7 @@ bool http_hold(struct http_exchange *x, enum http_holding what, size_t n_bytes,
     struct quota *quota = &x->loop->quota;
     const size_t n_both =
         n_bytes + x->shares[what == HTTP_FOR_REPLY ? HTTP_FOR_REQUEST : HTTP_FOR_REPLY];
-    if (n_both > quota->max_bytes)
+    if (n_bytes > QUOTA_SMALL_BYTES && n_both > quota->max_bytes)
         return error_set(err, PAWL_BAD_INPUT,
                          "the request would hold %s of memory, and the limit is %s; ask for fewer "
                          "choices, or send less",

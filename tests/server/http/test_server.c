@@ -492,6 +492,13 @@ Test(http_server, a_request_that_fills_the_quota_is_given_up_only_for_a_large_re
     WAIT_UNTIL(status_of(ask(GET("/keep/1000000+262144"))) == 200); /* once those have gone */
 }
 
+Test(http_server, a_small_reply_passes_though_its_request_holds_all_of_the_quota) {
+    limits.max_held_bytes = 1000000;
+    start();
+
+    expect_head(ask(GET("/keep/1000000+262144")), 200, "");
+}
+
 Test(http_server, a_reply_counts_until_it_has_been_read) {
     enum { N_BYTES = 8 << 20 }; /* more than the kernel's buffers hold */
     static char received[N_BYTES];
