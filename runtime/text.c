@@ -24,7 +24,7 @@ static bool give_up(const struct pawl_engine *e, struct token_list *list, const 
     if (err->status == PAWL_CONTEXT_EXCEEDED)
         error_format(err, err->status, field,
                      "This model's maximum context length is %d tokens, but the prompt has more "
-                     "than %zu",
+                     "than %zu, the most that are counted",
                      e->setup.info.context, list->max_ids);
     return false;
 }

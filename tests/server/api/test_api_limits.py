@@ -114,7 +114,7 @@ def test_tokens_are_counted_up_to_a_bound(server):
         assert (error["code"], error["param"]) == ("context_length_exceeded", "prompt")
         assert error["message"] == (
             "This model's maximum context length is 2048 tokens, "
-            f"but the prompt has more than {MAX_TOKENS}"
+            f"but the prompt has more than {MAX_TOKENS}, the most that are counted"
         )
 
 
