@@ -169,10 +169,12 @@ void call_name_flag(const struct cli_command *command, struct pawl_error *err) {
     enum group group;
     if (!find_setting(command, err->field, n_bytes, &group)) return;
     const struct flag_text flag = flag_text(err->field);
-    const bool starts_with_name =
-        text_starts_with(err->message, err->field) && strchr(" :", err->message[n_bytes]);
-    if (starts_with_name)
-        error_format(err, err->status, err->field, "%s%s", flag.text, err->message + n_bytes);
+    int n_before = 0; /* another rank's error starts with its number */
+    sscanf(err->message, "rank %*u: %n", &n_before);
+    const char *text = err->message + n_before;
+    if (text_starts_with(text, err->field) && strchr(" :", text[n_bytes]))
+        error_format(err, err->status, err->field, "%.*s%s%s", n_before, err->message, flag.text,
+                     text + n_bytes);
     else if (!strstr(err->message, flag.text))
         error_prepend(err, "%s", flag.text);
 }

@@ -216,7 +216,7 @@ def test_ranks_must_have_one_kind_of_device(pawl, run, gpus):
 
     message = refusal(*BRISK_MPIRUN, *ranks, status=2, env=gpus)
 
-    assert "rank 1" in message and "is cpu here, but cuda on rank 0" in message
+    assert message.startswith("rank 1: --device is cpu here, but cuda on rank 0")
 
 
 # ---- Memory ----
