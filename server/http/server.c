@@ -21,6 +21,7 @@ enum {
     ACCEPT_PAUSE_MS = 50, /* after finding no room for a connection */
     MIN_IDLE_MS = 1000,   /* a connection that is idle for less is likely about to be used */
     WARNING_GAP_MS = 60000,
+    QUIET_MS = 1000, /* without a task, after which freed memory goes back to the system */
 };
 
 const struct http_limits http_default_limits = {
@@ -42,6 +43,7 @@ struct http_server {
     struct listener listener;
     double accept_again_ms; /* INFINITY while we are accepting */
     double warn_again_ms;
+    double trim_at_ms; /* INFINITY if no task has run since the last trim */
     struct queue_job drain, stop;
     sem_t drained;
     bool is_drained, is_stopping;
@@ -131,8 +133,18 @@ static void check_drained(struct http_server *s) {
     sem_post(&s->drained);
 }
 
+/* The heap would otherwise stay as large as the largest crowd or request has made it. */
+static void trim_when_quiet(struct http_server *s) {
+    const double now_ms = clock_ms();
+    if (s->loop.n_tasks) s->trim_at_ms = now_ms + QUIET_MS;
+    if (now_ms < s->trim_at_ms) return;
+    mem_trim();
+    s->trim_at_ms = INFINITY;
+}
+
 static int wait_timeout_ms(const struct http_server *s) {
-    const double left_ms = fmin(s->loop.next_deadline_ms, s->accept_again_ms) - clock_ms();
+    const double own_ms = fmin(s->accept_again_ms, s->trim_at_ms);
+    const double left_ms = fmin(s->loop.next_deadline_ms, own_ms) - clock_ms();
     return isinf(left_ms) ? -1 : (int)ceil(fmax(left_ms, 0));
 }
 
@@ -154,6 +166,7 @@ static void run_turn(struct http_server *s) {
     for (int i = 0; has_client && i < s->listener.n_fds; i++) accept_one(s, s->listener.fds[i]);
     check_deadlines(s);
     check_drained(s);
+    trim_when_quiet(s);
 }
 
 static void drain(void *server) { ((struct http_server *)server)->loop.is_draining = true; }
@@ -239,6 +252,7 @@ struct http_server *http_server_create(const char *host, int port, const struct 
                  .epoll_fd = -1,
                  .quota.max_bytes = limits->max_held_bytes},
         .accept_again_ms = INFINITY,
+        .trim_at_ms = INFINITY,
         .drain = {.run = drain, .argument = s},
         .stop = {.run = stop, .argument = s},
     };

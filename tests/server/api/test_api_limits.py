@@ -1,11 +1,13 @@
 """Each limit on a request's JSON admits its own size, and refuses the next by name."""
 
 import json
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
-from serving import Response, Server
+from serving import Response, Server, wait_until
 from ways import CHAT, COMPLETIONS
 
 HELLO = {"prompt": "Hi", "max_tokens": 0}
@@ -39,6 +41,22 @@ def test_the_json_of_a_body_is_bounded(server, make, most, words):
     server.post("/tokenize", with_unknown_field(make(most)))
     beyond = server.request("POST", "/tokenize", with_unknown_field(make(most + 1)))
     assert words in refusal(beyond)["message"]
+
+
+def test_a_quiet_server_gives_back_what_a_large_request_took(pawl, build_dir, tiny_models):
+    if "-fsanitize" in (build_dir / "flags").read_text():
+        pytest.skip("a sanitizer has a heap of its own")
+    with Server(pawl, tiny_models / "qwen3_5", "--threads", 1) as server:
+
+        def kib(name: str) -> int:
+            status = Path(f"/proc/{server.process.pid}/status").read_text()
+            return int(re.search(rf"{name}:\s+(\d+)", status)[1])
+
+        before = kib("VmRSS")
+        server.post("/tokenize", with_unknown_field(listing("{}", MAX_CONTAINERS - 2)))
+        taken = kib("VmHWM") - before
+
+        wait_until(lambda: kib("VmRSS") - before < taken / 4, "most of it is given back")
 
 
 def test_json_within_the_arguments_of_calls_is_bounded_in_all(server):
