@@ -36,6 +36,7 @@ class Plan:
     memory: str = "22M"
     limit_s: float = 1800
     settle_s: float = 60  # for a server with no clients to come to rest
+    trim_s: float = 1.5  # a second after that, it gives freed memory back
     device: str = "cpu"
     flags: Sequence[str] = ()
 
@@ -44,7 +45,7 @@ class Plan:
 class Rest:
     """The server while it has no client but the one that asks."""
 
-    resident_bytes: int  # anonymous memory only: mapped files come and go with the system's cache
+    resident_bytes: int
     n_descriptors: int
     metrics: dict[str, float]  # by name, and then the value of any label but model_name
 
@@ -64,13 +65,23 @@ class Evidence:
     log: str = ""
 
 
+def _resident_bytes(proc: Path) -> int:
+    """Anonymous memory only, as mapped files come and go with the system's cache.
+
+    The mappings that ask for huge pages count whole. They are made at the start, and when the last
+    of their pages is first touched is chance: in the host tier, it is when the disk falls behind.
+    """
+    pattern = r"^Size: +(\d+) kB$.*?^Anonymous: +(\d+) kB$.*?^VmFlags:([^\n]*)"
+    mappings = re.findall(pattern, (proc / "smaps").read_text(), re.M | re.S)
+    return 1024 * sum(int(size if "hg" in flags.split() else own) for size, own, flags in mappings)
+
+
 async def _rest(process: Process, connection: Connection) -> Rest:
     text = (await connection.ask(head("GET", "/metrics", ""))).body.decode()
     samples = re.findall(r'^(\S+)\{model_name="[^"]*"(?:,\w+="([^"]*)")?\} (\S+)$', text, re.M)
     proc = Path(f"/proc/{process.pid}")
-    status = dict(line.split(":", 1) for line in (proc / "status").read_text().splitlines())
     return Rest(
-        resident_bytes=int(status["RssAnon"].split()[0]) * 1024,
+        resident_bytes=_resident_bytes(proc),
         n_descriptors=len(list((proc / "fd").iterdir())),
         metrics={f"{name} {label}".strip(): float(value) for name, label, value in samples},
     )
@@ -84,8 +95,10 @@ async def _settled(process: Process, port: int, plan: Plan, first: Rest | None) 
             rest = await _rest(process, connection)
             is_quiet = not first or rest.n_descriptors <= first.n_descriptors
             if (is_quiet and rest.n_held() == 0) or time.monotonic() > deadline:
-                return rest
+                break
             await asyncio.sleep(0.01)
+        await asyncio.sleep(plan.trim_s if first else 0)
+        return await _rest(process, connection)
 
 
 async def _context(port: int) -> int:
