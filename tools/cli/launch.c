@@ -238,8 +238,12 @@ static bool start_ranks(struct pawl_options *options, struct pawl_meeting *meeti
     return check_gpus(device, n_ranks, err) && start_on_gpus(meeting, words, n_ranks, err);
 }
 
+int launch_count_ranks(const struct pawl_options *options) {
+    return max_int(options->tensor_parallel, 1) * max_int(options->pipeline_parallel, 1);
+}
+
 struct pawl_engine *launch_engine(const struct pawl_options *given, struct pawl_error *err) {
-    const int n_ranks = max_int(given->tensor_parallel, 1) * max_int(given->pipeline_parallel, 1);
+    const int n_ranks = launch_count_ranks(given);
     const int n_started = rank_count_started();
     if (n_started > 1 && n_ranks != n_started) {
         error_format(err, PAWL_BAD_INPUT, "",

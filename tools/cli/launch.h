@@ -15,6 +15,9 @@
 /* How long rank 0 lives on after a loss, so that open requests get their error. */
 enum { LAUNCH_GRACE_S = 1 };
 
+/* How many the options ask for. */
+int launch_count_ranks(const struct pawl_options *options);
+
 struct pawl_engine *launch_engine(const struct pawl_options *given, struct pawl_error *err);
 
 /* Call it once a command has returned `ok`. False if a rank was lost: the command has then failed,

@@ -41,8 +41,7 @@ const char *cli_tuning(const struct pawl_options *options) {
 }
 
 void cli_take_one_ranks_threads(struct pawl_options *options) {
-    const int n_ranks =
-        max_int(options->tensor_parallel, 1) * max_int(options->pipeline_parallel, 1);
+    const int n_ranks = launch_count_ranks(options);
     if (!options->threads) options->threads = max_int(machine_cores() / n_ranks, 1);
 }
 
