@@ -5,6 +5,7 @@ import openai
 import pytest
 
 from clients import openai_client
+from scripted import ScriptFile
 from serving import PATIENT, Server
 
 TEMPLATE = """\
@@ -41,3 +42,8 @@ def llama_server(pawl: Path, tiny_models: Path) -> Iterator[Server]:
 def client(server: Server) -> Iterator[openai.OpenAI]:
     with openai_client(server) as made:
         yield made
+
+
+@pytest.fixture
+def script(tmp_path) -> ScriptFile:
+    return ScriptFile(tmp_path)

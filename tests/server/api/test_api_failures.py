@@ -18,11 +18,6 @@ SOUND = {"prompt": [10, 11], "max_tokens": 4, "temperature": 0, "logit_bias": {P
 
 
 @pytest.fixture
-def script(tmp_path: Path) -> ScriptFile:
-    return ScriptFile(tmp_path)
-
-
-@pytest.fixture
 def poisoned(driver, script: ScriptFile, tiny_models: Path, tmp_path: Path) -> Iterator[Server]:
     """Can write the token POISON, but its logits are NaN once it has read it."""
     model = Path(shutil.copytree(tiny_models / "qwen2", tmp_path / "model"))

@@ -14,11 +14,6 @@ CAUSE = "cuGraphLaunch: CUDA_ERROR_"
 
 
 @pytest.fixture
-def script(tmp_path: Path) -> ScriptFile:
-    return ScriptFile(tmp_path)
-
-
-@pytest.fixture
 def failing(driver, script: ScriptFile, tiny_models: Path, gpusim: dict) -> Iterator[Server]:
     """Its sixth step fails. From then on it must refuse everything, and still stop cleanly."""
     flags = ["--device", "cuda", "--context", 64, "--max-batch", 1, "--chunk", 16]
